@@ -278,9 +278,7 @@ class FakeTelegram:
         if fault.endswith(("drop", "hang")):
             await asyncio.Future()
         if fault == "502-html":
-            return web.Response(
-                status=502, text="<html><h1>502 Bad Gateway</h1></html>", content_type="text/html"
-            )
+            return web.Response(status=502, text="<html><h1>502 Bad Gateway</h1></html>", content_type="text/html")
         return _error(*ERRORS[fault]) if fault else response
 
     def _take_fault(self, method, text):
@@ -317,15 +315,11 @@ class FakeTelegram:
             reply = form.get("reply_parameters", {})
             target_id = reply.get("message_id", form.get("reply_to_message_id"))
             target = self._find(target_id or 0)
-            optional = reply.get(
-                "allow_sending_without_reply", form.get("allow_sending_without_reply") == "true"
-            )
+            optional = reply.get("allow_sending_without_reply", form.get("allow_sending_without_reply") == "true")
             _require(target or optional or not target_id, "message to be replied not found")
             self._spend_token()
             silent, reply_to = form.get("disable_notification") == "true", target and target.id
-            message = Message(
-                next(self._ids), text, text, document, entities, silent, reply_to, self._now(), arrived
-            )
+            message = Message(next(self._ids), text, text, document, entities, silent, reply_to, self._now(), arrived)
             self.messages.append(message)
         else:
             message = self._find(form.get("message_id", 0))

@@ -1,0 +1,1 @@
+"""A module or folder per actor, above the parts that they share."""

@@ -1,0 +1,1 @@
+"""The gateway agent, which holds the comms policy."""

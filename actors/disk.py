@@ -1,0 +1,59 @@
+"""Keeps a reserve file for the journal to release when the disk fills, and tells the owner how things stand."""
+
+import os
+import shutil
+from typing import Any
+
+from actors.kit.services import DISK
+from actors.kit.worker import Worker
+from config.folder import write_durably
+from protocols.events import Draft, new_flow_id
+from protocols.messages import Evidence, Message, Severity
+from protocols.record import GATEWAY
+from protocols.reports import Problem
+
+ANOMALY = "disk-space"
+_MIB = 1024 * 1024
+_RESERVE_BYTES = 16 * _MIB
+_LOW_BYTES = 256 * _MIB
+
+
+class DiskWatch(Worker):
+    topic = DISK
+    _free = 0
+    _problem: Problem | None = None
+
+    def work(self) -> float:
+        folder, journal = self.services.folder, self.services.journal
+        total, _, self._free = shutil.disk_usage(folder.path)
+        size = min(_RESERVE_BYTES, total // 8)
+        # Twice its size, or making the reserve would fill the disk again.
+        if not folder.reserve.exists() and self._free >= 2 * size:
+            # Random, so that a compressing file system really sets the space aside.
+            write_durably(folder.reserve, os.urandom(size))
+        journal.disk_full = not folder.reserve.exists()
+        low = self._free < min(_LOW_BYTES, total // 4)
+
+        where = f"the disk that holds {folder.path}"
+        if journal.disk_full:
+            text, severity = f"{where} is full: only criticals are accepted", Severity.CRITICAL
+        elif low:
+            text, severity = f"{where} is nearly full: {self._free // _MIB} MiB left", Severity.HIGH
+        else:
+            text, severity = f"{where} has room again", None
+        self._problem = Problem(text, serious=journal.disk_full) if severity else None
+        self._report(text, severity)
+        return 2 if journal.disk_full else 30
+
+    def _report(self, text: str, severity: Severity | None) -> None:
+        known = self.views.incidents([(GATEWAY, ANOMALY)]).get((GATEWAY, ANOMALY))
+        if severity != (known.incident.severity if known and known.incident.status == "open" else None):
+            evidence = Evidence(ANOMALY, "open" if severity else "resolved")
+            message = Message(text, severity=severity or Severity.NORMAL, evidence=evidence)
+            self.append([Draft(GATEWAY, new_flow_id(), message)])
+
+    def describe(self) -> dict[str, Any]:
+        return {"freeMiB": self._free // _MIB}
+
+    def problems(self) -> list[Problem]:
+        return [self._problem] if self._problem else []

@@ -1,0 +1,1 @@
+"""Carries out recorded decisions: one sender per platform."""

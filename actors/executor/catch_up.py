@@ -1,0 +1,51 @@
+"""After a gap, what queued up becomes one message."""
+
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from protocols.aggregates import GAP_SECONDS, Aggregate
+from protocols.deliveries import CatchUp, Delivery
+from protocols.events import Draft, new_flow_id
+from protocols.record import GATEWAY
+from stream.views import Views
+
+_MAX_MERGED = 10_000
+# An ask needs its own message to be answered, and the others have shapes of their own.
+_KEPT_APART = ("ask", "progress", "digest")
+
+
+def is_late(delivery: Delivery, now: datetime) -> bool:
+    return (now - delivery.due_at).total_seconds() > GAP_SECONDS
+
+
+def merge(views: Views, late: Delivery, now: datetime) -> Draft[CatchUp] | None:
+    merged = Aggregate(
+        id=0,
+        reason="catch-up",
+        source=GATEWAY,
+        flow_id=new_flow_id(),
+        opened_at=late.due_at,
+        deadline=late.due_at,
+        closed_at=now,
+    )
+    taken = []
+    for delivery in views.queued(late.platforms[0], now, _MAX_MERGED):
+        # One that is half sent must be finished, and one that fails by itself would take the rest with it.
+        fresh = not delivery.posted and delivery.not_before is None and delivery.platforms == late.platforms
+        aggregate = views.aggregate(delivery.aggregate)
+        if fresh and aggregate and aggregate.reason not in _KEPT_APART and not merged.full:
+            taken.append(delivery)
+            start = min(merged.opened_at, delivery.due_at)
+            merged = replace(
+                merged,
+                opened_at=start,
+                deadline=start,
+                critical=merged.critical or delivery.critical,
+                size=merged.size + aggregate.size,
+                characters=merged.characters + aggregate.characters,
+            )
+    if len(taken) < 2 or late not in taken:
+        return None
+    in_doubt = any(delivery.in_doubt for delivery in taken)
+    return Draft(GATEWAY, merged.flow_id, CatchUp(tuple(d.id for d in taken), merged, late.platforms, in_doubt))

@@ -1,0 +1,73 @@
+"""Reads what a message should say, from the state of things at the moment of sending."""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from protocols.aggregates import Aggregate
+from protocols.deliveries import Delivery
+from protocols.events import Draft
+from protocols.incidents import Incident, Notice, Pinged
+from protocols.messages import Message
+from stream.digest import DigestFacts, digest_facts
+from stream.views import Ticketed, Views
+
+
+class Item(NamedTuple):
+    source: str
+    message: Message
+    at: datetime
+    times: int = 1
+    incident: Incident | None = None
+    closing: Message | None = None
+
+
+class Contents(NamedTuple):
+    aggregate: Aggregate
+    items: list[Item]
+    digest: DigestFacts | None
+    omitted: tuple[int, ...]
+    """Members that expired, or whose ping is no longer owed."""
+    pings: list[Draft[Any]]
+    """What the latch must learn once the message arrives."""
+
+    @property
+    def empty(self) -> bool:
+        return not self.items and not (self.digest and any(self.digest))
+
+
+def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: datetime) -> Contents:
+    members = views.members(aggregate.id, newest_only=aggregate.reason == "progress")
+    incidents = views.incidents({(e.source, e.payload.anomaly_id) for e, _ in members if type(e.payload) is Notice})
+    wanted = (n for found in incidents.values() for n in (found.incident.firing, found.incident.closing) if n)
+    words = {event.sequence: event.payload for event in views.events(wanted)} if incidents else {}
+    # An edit shows the members that the message was sent with.
+    left_out = set(delivery.rendering.omitted) if delivery.rendering else None
+
+    items: dict[object, Item] = {}
+    omitted, pings = [], []
+    for event, times in members:
+        payload = event.payload
+        found = incidents[event.source, payload.anomaly_id] if type(payload) is Notice else None
+        if left_out is not None:
+            shown = event.sequence not in left_out
+        else:
+            shown = _still_owed(payload, found, delivery) if found else not payload.expired(now)
+        if not shown:
+            omitted.append(event.sequence)
+        elif found is None:
+            items[event.sequence] = Item(event.source, payload, event.written_at, times)
+        elif (incident := found.incident).key not in items:
+            firing, closing = words[incident.firing], words.get(incident.closing or 0)
+            items[incident.key] = Item(event.source, firing, incident.first_observed_at, 1, incident, closing)
+            slot = incident.notice or payload.slot
+            ping = Pinged(incident.anomaly_id, payload.ticket, slot, incident.face, aggregate.id)
+            pings.append(Draft(event.source, event.flow_id, ping))
+    digest = digest_facts(views, aggregate, now) if aggregate.reason == "digest" else None
+    return Contents(aggregate, list(items.values()), digest, tuple(omitted), pings)
+
+
+def _still_owed(notice: Notice, found: Ticketed, delivery: Delivery) -> bool:
+    if found.spent_ticket >= notice.ticket:
+        return False
+    # An attempt that may have arrived must be followed by the truth, even if the ping was since withdrawn.
+    return found.incident.notice is not None or delivery.in_doubt

@@ -1,0 +1,116 @@
+"""Lays out a whole message: one item, several gathered, or the digest."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+
+from actors.executor import wording
+from actors.executor.contents import Contents, Item
+from config.settings import Settings
+from protocols.deliveries import Page
+from protocols.incidents import Incident
+from protocols.text import one_line, plural, span, utf16_length
+from stream.digest import DigestFacts
+
+Sections = list[tuple[str, list[str]]]
+
+
+def compose(contents: Contents, settings: Settings, room: int, now: datetime) -> Page:
+    """`room` is what one message holds. Whatever may need editing later is kept within it."""
+    aggregate, items = contents.aggregate, contents.items
+    if contents.digest is not None:
+        return _digest(contents, contents.digest, settings, room, now)
+    if len(items) == 1:
+        return Page(wording.heading(items[0], settings), wording.body(items[0], settings))
+
+    incidents = [item.incident for item in items if item.incident]
+    amounts = ((len(incidents), "condition"), (len(items) - len(incidents), "message"))
+    what = " and ".join(plural(count, noun) for count, noun in amounts if count)
+    if aggregate.reason == "catch-up":
+        start, end = aggregate.opened_at, aggregate.closed_at or now
+        heading = f"Catch-up after a gap of {span(end - start)} from {wording.local_time(start, settings)}: {what}"
+    elif aggregate.reason == "quiet-hours":
+        heading = f"During quiet hours: {what}"
+    else:
+        heading = f"{one_line(aggregate.source, 256)}: {what}"
+    with_source = any(item.source != aggregate.source for item in items)
+    return _gathered(heading, sorted(items, key=_worst_first), settings, room - utf16_length(heading), with_source)
+
+
+def _gathered(heading: str, items: list[Item], settings: Settings, room: int, with_source: bool) -> Page:
+    """The fullest form that fits: every word, else every name, else counts by name."""
+    entries = [wording.entry(item, settings, with_source=with_source) for item in items]
+    whole = "\n".join(entries)
+    incidents = [item.incident for item in items if item.incident]
+    # With no incident in it, it needs no edit to stay true, and may run over several messages.
+    if utf16_length(whole) <= (room if incidents else 3 * room):
+        return Page(heading, whole)
+    plain = [entry for entry, item in zip(entries, items, strict=True) if not item.incident]
+    named = "\n".join([*_by_state(incidents, with_source), *plain])
+    if utf16_length(named) <= room:
+        return Page(heading, named, whole)
+    return Page(heading, _fit([("By name:", _counts_by_name(items, with_source))], room), whole)
+
+
+def _digest(contents: Contents, facts: DigestFacts, settings: Settings, room: int, now: datetime) -> Page:
+    def listed(incident: Incident) -> str:
+        at = wording.local_time(incident.closed_at or incident.first_observed_at, settings)
+        return f"{wording.incident_line(incident)} {'at' if incident.closed_at else 'since'} {at}"
+
+    def entries(items: Iterable[Item]) -> list[str]:
+        return [wording.entry(item, settings, with_source=True) for item in items]
+
+    members = {item.incident.key for item in contents.items if item.incident}
+    still_open = sorted((i for i in facts.open if i.key not in members), key=lambda i: -i.severity.rank)
+    unlisted = [f"… and {facts.unlisted_open:,} more: see `hushgate incidents`"] * bool(facts.unlisted_open)
+    pings = sum(count for _, count in facts.loudest)
+    sections = [
+        ("Waiting on you:", entries(Item(ask.source, ask.payload, ask.recorded_at) for ask in facts.asks)),
+        (f"Still open ({len(still_open) + facts.unlisted_open:,}):", [*map(listed, still_open), *unlisted]),
+        ("Handled quietly:", entries(contents.items) + [listed(i) for i in facts.closed if i.key not in members]),
+        (f"{pings} pings in the past day. Loudest:", [f"• {one_line(s, 80)}: {n}" for s, n in facts.loudest[:3]]),
+    ]
+    sections = [section for section in sections if section[1]]
+    heading = f"Digest, {wording.local_time(contents.aggregate.closed_at or now, settings)}"
+    whole = "\n\n".join("\n".join([title, *lines]) for title, lines in sections)
+    room -= utf16_length(heading)
+    return Page(heading, whole) if utf16_length(whole) <= room else Page(heading, _fit(sections, room), whole)
+
+
+def _worst_first(item: Item) -> tuple[bool, int]:
+    if item.incident:
+        return item.incident.status != "open", -item.incident.severity.rank
+    return False, -item.message.severity.rank
+
+
+def _by_state(incidents: list[Incident], with_source: bool) -> list[str]:
+    groups = defaultdict(list)
+    for incident in incidents:
+        groups[wording.state_of(incident)].append(wording.name_of(incident, with_source=with_source))
+    return [f"{icon} {state} ({len(names)}): {', '.join(names)}" for (icon, state), names in groups.items()]
+
+
+def _counts_by_name(items: list[Item], with_source: bool) -> list[str]:
+    counts: Counter[str] = Counter()
+    for item in items:
+        name = one_line(f"{item.source}: " * with_source + (item.message.title or item.message.text), 100)
+        icon, state = wording.state_of(item.incident) if item.incident else ("•", "")
+        counts[f"{icon} {name}" + f" — {state}" * bool(state)] += item.times
+    return [f"{line} ({count:,})" for line, count in counts.items()]
+
+
+def _fit(sections: Sections, room: int) -> str:
+    """Gives each section an equal share of what is left, and says what only the attachment holds."""
+    blocks = []
+    for index, (title, lines) in enumerate(sections):
+        share = room // (len(sections) - index) - 60
+        kept = [title]
+        for line in lines:
+            share -= utf16_length(line := one_line(line, 200)) + 1
+            if share < len(title):
+                kept.append(f"… and {len(lines) - len(kept) + 1:,} more, in the attached file")
+                break
+            kept.append(line)
+        blocks.append("\n".join(kept))
+        room -= utf16_length(blocks[-1]) + 2
+    return "\n\n".join(blocks)

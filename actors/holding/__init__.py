@@ -1,0 +1,1 @@
+"""How a decider sends or holds a message: aggregates and the burst gate."""

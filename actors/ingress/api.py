@@ -1,0 +1,171 @@
+"""The routes."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import closing
+from datetime import datetime
+from typing import Annotated, Any, Literal, Protocol, TypeVar
+
+import msgspec
+from aiohttp import web
+from msgspec.structs import replace
+
+from actors.ingress.web import Caller, Gate, NotFound, Route, read_body, reply
+from actors.ingress.writer import Writer
+from actors.kit.services import Services
+from protocols import intake
+from protocols.aggregates import AggregateCancel
+from protocols.events import Draft, Origin, new_flow_id
+from protocols.incidents import IncidentAction
+from protocols.intake import BadInput, Submission
+from protocols.messages import Severity
+from protocols.reports import ActorReport, Problem, Status
+from stream import reports
+from stream.store import Unavailable
+from stream.views import Views
+
+T = TypeVar("T")
+MAX_BACKLOG = 200_000
+MAX_BYTES_IN_FLIGHT = 128 * 1024 * 1024
+_PARSE_INLINE_BYTES = 256 * 1024
+
+
+class Overseer(Protocol):
+    """What only the supervisor knows. None of it waits on any actor."""
+
+    def actors(self) -> ActorReport: ...
+    def problems(self) -> list[Problem]: ...
+    def status(self, views: Views, now: datetime) -> Status: ...
+    def restart(self, name: str | None) -> list[str]: ...
+
+
+class _ActionRequest(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    source: str
+    anomaly_id: str
+    action: Literal["ack", "snooze", "close"]
+    seconds: Annotated[float, msgspec.Meta(gt=0, le=366 * 86400)] = 3600
+
+
+class Api:
+    def __init__(self, services: Services, overseer: Overseer, writer: Writer, owner_token: str) -> None:
+        self._services, self._overseer, self._writer = services, overseer, writer
+        self._gate = Gate(services.settings, owner_token)
+        self._bytes_in_flight = 0
+
+    def application(self) -> web.Application:
+        for_any_token: list[tuple[str, str, Route]] = [
+            ("POST", "/v1/messages", self._messages),
+            ("GET", "/v1/flows/{flow}", self._flow),
+        ]
+        for_the_owner: list[tuple[str, str, Route]] = [
+            ("GET", "/v1/status", self._status),
+            ("GET", "/v1/actors", self._actors),
+            ("POST", "/v1/actors/restart", self._restart),
+            ("GET", "/v1/incidents", self._incidents),
+            ("POST", "/v1/incidents/actions", self._act),
+            ("GET", "/v1/schedule", self._schedule),
+            ("DELETE", r"/v1/schedule/{id:\d{1,18}}", self._cancel),
+        ]
+        app = web.Application(client_max_size=intake.MAX_REQUEST_BYTES)
+        app.router.add_get("/healthz", self._health)
+        for routes, owner_only in ((for_any_token, False), (for_the_owner, True)):
+            for method, path, route in routes:
+                app.router.add_route(method, path, self._gate.guard(route, owner_only=owner_only))
+        return app
+
+    async def _health(self, request: web.Request) -> web.Response:
+        # It needs no token, so it gives no reasons.
+        healthy = not any(problem.serious for problem in self._overseer.problems())
+        return reply({"healthy": healthy}, 200 if healthy else 503)
+
+    async def _messages(self, request: web.Request, caller: Caller) -> web.Response:
+        body = await read_body(request)
+        if len(body) <= _PARSE_INLINE_BYTES:
+            return await self._accept(intake.read_request(body, caller.source), request, caller)
+        if self._bytes_in_flight > MAX_BYTES_IN_FLIGHT:
+            raise Unavailable(f"overloaded: over {MAX_BYTES_IN_FLIGHT >> 20} MiB of requests are being stored")
+        self._bytes_in_flight += len(body)
+        try:
+            return await self._accept(
+                await asyncio.to_thread(intake.read_request, body, caller.source), request, caller
+            )
+        finally:
+            self._bytes_in_flight -= len(body)
+
+    async def _accept(
+        self, parsed: Submission | list[Submission], request: web.Request, caller: Caller
+    ) -> web.Response:
+        submissions = [parsed] if isinstance(parsed, Submission) else parsed
+        self._admit(submissions)
+        drafts = [Draft(source, new_flow_id(), message) for source, message in submissions]
+        answers = [{"flowId": flow} for flow in await self._append(drafts, request, caller)]
+        return reply(answers[0] if isinstance(parsed, Submission) else answers, 202)
+
+    def _admit(self, submissions: list[Submission]) -> None:
+        journal, settings = self._services.journal, self._services.settings.current
+        if not journal.disk_full and journal.backlog <= MAX_BACKLOG:
+            return
+        if not any(settings.severity_of(s, message.severity) is Severity.CRITICAL for s, message in submissions):
+            why = "the disk is full" if journal.disk_full else f"overloaded: over {MAX_BACKLOG:,} inputs are undecided"
+            raise Unavailable(f"{why}; only criticals are accepted")
+
+    def _append(self, drafts: list[Draft[Any]], request: web.Request, caller: Caller) -> asyncio.Future[list[str]]:
+        return self._writer.append(drafts, Origin(request.path, caller.identity, request.remote or ""))
+
+    async def _read(self, query: Callable[[Views], T]) -> T:
+        def read() -> T:
+            with closing(self._services.open_views()) as views, views.snapshot():
+                return query(views)
+
+        return await asyncio.to_thread(read)
+
+    async def _flow(self, request: web.Request, caller: Caller) -> web.Response:
+        flow = request.match_info["flow"]
+        events = await self._read(lambda views: reports.trace(views, flow))
+        if caller.source is not None:
+            if any(event.source != caller.source for event in events if event.flow_id == flow):
+                events = []
+            # A message that gathers several sources holds their words too.
+            events = [e if e.source == caller.source else replace(e, payload={}) for e in events]
+        if not events:
+            raise NotFound("there is no such flow")
+        return reply({"flowId": flow, "events": events})
+
+    async def _status(self, request: web.Request, caller: Caller) -> web.Response:
+        return reply(await self._read(lambda views: self._overseer.status(views, self._services.clock.now())))
+
+    async def _actors(self, request: web.Request, caller: Caller) -> web.Response:
+        return reply(self._overseer.actors())
+
+    async def _restart(self, request: web.Request, caller: Caller) -> web.Response:
+        # It answers without waiting: the actor that is restarted may be this one.
+        if names := self._overseer.restart(request.query.get("name")):
+            return reply({"restarting": names}, 202)
+        known = ", ".join(actor.name for actor in self._overseer.actors().walk())
+        raise NotFound(f"there is no such actor; the actors are {known}")
+
+    async def _incidents(self, request: web.Request, caller: Caller) -> web.Response:
+        return reply(await self._read(reports.open_incidents))
+
+    async def _act(self, request: web.Request, caller: Caller) -> web.Response:
+        asked = intake.decode(await read_body(request), msgspec.json.Decoder(_ActionRequest))
+        key = asked.source, asked.anomaly_id
+        found = (await self._read(lambda views: views.incidents([key]))).get(key)
+        if found is None or found.incident.status != "open":
+            raise NotFound("there is no such open incident")
+        action = IncidentAction(asked.anomaly_id, asked.action, asked.seconds)
+        (flow,) = await self._append([Draft(asked.source, found.incident.flow_id, action)], request, caller)
+        return reply({"flowId": flow}, 202)
+
+    async def _schedule(self, request: web.Request, caller: Caller) -> web.Response:
+        return reply(await self._read(reports.schedule))
+
+    async def _cancel(self, request: web.Request, caller: Caller) -> web.Response:
+        held = await self._read(lambda views: views.aggregate(int(request.match_info["id"])))
+        if held is None or held.closed_at:
+            raise NotFound("nothing with that id is waiting")
+        if held.reason != "not-before":
+            raise BadInput(f"only a message sent with notBefore can be cancelled; this is a {held.reason} hold")
+        draft = Draft(held.source, held.flow_id, AggregateCancel(held.id), held.id)
+        (flow,) = await self._append([draft], request, caller)
+        return reply({"flowId": flow}, 202)

@@ -1,0 +1,66 @@
+"""The one writer. Whatever has queued is committed as one transaction, so one flush serves many senders."""
+
+from contextlib import closing
+from typing import Any
+
+from actors.kit.actor import log
+from actors.kit.services import DISK, WRITES, Batch
+from actors.kit.worker import Worker
+from protocols.reports import Problem
+from stream.store import DiskFull, Store, Unavailable
+
+
+class Journal(Worker):
+    exclusive = True
+    topic = WRITES
+    _head = 0
+    _trouble: str | None = None
+
+    def setup(self) -> None:
+        self._store = self.resources.enter_context(closing(Store(self.services.folder.store)))
+        self._head, self.services.journal.backlog = self._store.head, self._store.backlog
+        super().setup()
+
+    def work(self) -> None:
+        waiting = self.services.journal.waiting
+        batches = [waiting.popleft() for _ in range(len(waiting))]
+        try:
+            self._write_making_room(batches)
+        finally:
+            for batch in batches:
+                if not batch.done.done():
+                    batch.done.set_exception(Unavailable(self._trouble or "the journal is restarting"))
+
+    def _write_making_room(self, batches: list[Batch]) -> None:
+        if batches and isinstance(self._write(batches), DiskFull):
+            self.services.folder.reserve.unlink(missing_ok=True)
+            self.services.journal.disk_full = True
+            self.services.journal.notify([DISK])
+            # One by one, so that a large batch that still does not fit costs no other.
+            for batch in batches:
+                self._write([batch])
+
+    def _write(self, batches: list[Batch]) -> Unavailable | None:
+        commits = [commit for batch in batches for commit in batch.commits]
+        try:
+            appended = self._store.append(commits, self.clock.now())
+        except Unavailable as error:
+            if self._trouble != str(error):
+                log.error("%s", error)
+            self._trouble = str(error)
+            return error
+        if self._store.head > self._head:
+            self._head, self._trouble = self._store.head, None
+        self.services.journal.backlog = self._store.backlog
+        self.services.journal.notify(appended.topics)
+        start = 0
+        for batch in batches:
+            batch.done.set_result(appended.outcomes[start : start + len(batch.commits)])
+            start += len(batch.commits)
+        return None
+
+    def describe(self) -> dict[str, Any]:
+        return {"head": self._head, "waitingCommits": len(self.services.journal.waiting)}
+
+    def problems(self) -> list[Problem]:
+        return [Problem(self._trouble, serious=True)] if self._trouble else []

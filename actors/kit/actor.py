@@ -1,0 +1,131 @@
+"""The base of every actor: it turns any way of ending into exactly one reported exit."""
+
+import logging
+import queue
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
+
+import pykka
+
+from protocols.reports import Problem
+from stream.store import Tenure
+
+M = TypeVar("M")
+log = logging.getLogger("hushgate")
+
+
+class Birth(NamedTuple):
+    """What a supervisor hands to each child that it starts."""
+
+    tenure: Tenure
+    on_exit: Callable[[BaseException | None], None]
+    born: list["Actor[Any]"]
+    """pykka hands out references only, and a supervisor must see into an actor that cannot answer one."""
+
+
+class _Probe:
+    pass
+
+
+class Actor(pykka.ThreadingActor, Generic[M]):
+    # A thread cannot be killed, so a wedged one must not keep the process from exiting.
+    use_daemon_thread = True
+
+    exclusive: ClassVar[bool] = False
+    """It holds a socket or a file that two must never share, so a wedged one can have no successor."""
+
+    def __init__(self, birth: Birth) -> None:
+        super().__init__()
+        self.tenure, self._on_exit = birth.tenure, birth.on_exit
+        birth.born.append(self)
+        self.thread: threading.Thread | None = None
+        self.ready = threading.Event()
+        self.stopping = False
+        self.busy = True
+        self.probed = False
+        """A probe is waiting for an answer."""
+        self._error: BaseException | None = None
+
+    # For subclasses. The first three run on the actor's own thread, the rest on any.
+
+    def setup(self) -> None:
+        pass
+
+    def handle(self, message: M) -> None:
+        raise TypeError(f"{self.tenure.name} takes no mail")
+
+    def teardown(self) -> None:
+        """Runs after a failed `setup` too."""
+
+    def interrupt(self) -> None:
+        """Cuts short a slow call, when the actor has not stopped in time."""
+
+    def describe(self) -> dict[str, Any]:
+        return {}
+
+    def problems(self) -> list[Problem]:
+        return []
+
+    # For other threads.
+
+    def tell(self, message: M | _Probe) -> None:
+        """Mail to a dead actor is dropped: it is never the only copy of work."""
+        try:
+            self.actor_ref.tell(message)
+        except pykka.ActorDeadError:
+            log.debug("%s is gone", self.tenure.name)
+
+    def probe(self) -> None:
+        self.probed = True
+        self.tell(_Probe())
+
+    def request_stop(self) -> None:
+        self.stopping = True
+        self.actor_ref.stop(block=False)
+
+    def join(self, seconds: float) -> bool:
+        """Joins the thread, since pykka calls an actor dead while it still holds its resources."""
+        self.ready.wait(seconds if self.thread is None else 0)
+        if self.thread is not None:
+            self.thread.join(seconds)
+        return self.thread is not None and not self.thread.is_alive()
+
+    def mailbox_depth(self) -> int:
+        return cast("queue.Queue[object]", self.actor_inbox).qsize()
+
+    def stack(self) -> list[str]:
+        frame = sys._current_frames().get(self.thread.ident or 0) if self.thread else None
+        if frame is None or not self.busy:
+            return []
+        return [f"{call.filename}:{call.lineno} in {call.name}" for call in traceback.extract_stack(frame)]
+
+    # pykka's hooks.
+
+    def on_start(self) -> None:
+        self.thread = threading.current_thread()
+        self.thread.name = f"{self.tenure.name}#{self.tenure.generation}"
+        self._guarded(self.setup)
+        self.ready.set()
+
+    def on_receive(self, message: M | _Probe) -> None:
+        if isinstance(message, _Probe):
+            self.probed = False
+        elif not self.stopping:
+            self._guarded(lambda: self.handle(message))
+
+    def on_stop(self) -> None:
+        self._guarded(self.teardown)
+        self._on_exit(self._error)
+
+    def _guarded(self, step: Callable[[], None]) -> None:
+        self.busy = True
+        try:
+            step()
+        except BaseException as error:  # pykka would answer CancelledError or SystemExit by stopping every actor.
+            self._error = self._error or error
+            self.request_stop()
+        finally:
+            self.busy = False

@@ -1,0 +1,28 @@
+"""Collects what a decider will append for one batch of inputs."""
+
+from collections.abc import Hashable
+from typing import Any, cast
+
+from msgspec.structs import replace
+
+from protocols.events import Decision, Draft, Event
+
+
+class Receipts:
+    def __init__(self) -> None:
+        self._drafts: dict[Hashable, Draft[Any]] = {}
+
+    def record(self, event: Event[Any], decision: Decision, alike: Hashable = None) -> None:
+        """Inputs decided `alike` share one receipt, which holds the last state and stands in the last place."""
+        key = event.sequence if alike is None else (event.source, alike)
+        if earlier := self._drafts.pop(key, None):
+            inputs = cast(list[int], earlier.payload.inputs)
+            inputs += decision.inputs
+            decision = replace(decision, inputs=inputs)
+        self._drafts[key] = Draft(event.source, event.flow_id, decision, event.aggregate)
+
+    def derive(self, draft: Draft[Any]) -> None:
+        self._drafts[object()] = draft
+
+    def drafts(self) -> list[Draft[Any]]:
+        return list(self._drafts.values())

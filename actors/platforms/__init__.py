@@ -1,0 +1,1 @@
+"""The places where the owner hears, behind one interface."""

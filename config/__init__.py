@@ -1,0 +1,1 @@
+"""Settings: their schema, their loader and the calendar that they define."""

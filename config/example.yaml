@@ -1,0 +1,33 @@
+# Every key is optional. ${NAME} reads the environment. Check a file with `hushgate config check`.
+
+# data_dir: /var/lib/hushgate      # default: the platform's state folder
+timezone: America/Los_Angeles      # default: the machine's
+
+http:
+  listen: 127.0.0.1:8470
+  # token: ${HUSHGATE_TOKEN}       # an owner's token besides the one in the data folder
+
+sources:
+  ci:
+    token: ${CI_TOKEN}             # may only send as "ci" and read its own flows
+  smoke-alarm:
+    severity: critical             # whatever the sender says
+    platforms: [telegram]          # in place of deliver_to
+
+platforms:
+  telegram:
+    token: ${TELEGRAM_TOKEN}
+    owner_id: 1001
+
+deliver_to: [telegram]             # default: the first platform above, else the console
+quiet_hours: 22:00-07:00           # default: none
+
+burst:
+  free: 3                          # pings an hour from one source before they gather
+  hold_s: 300
+
+digest:
+  at: 07:30
+
+latch:
+  remind_after: 30m                # default: an unacknowledged critical pings again once a day

@@ -1,0 +1,105 @@
+"""The data folder: its files, its lock, and how a client finds the gateway that owns it."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from protocols.record import Record
+
+
+class AlreadyRunning(Exception):
+    pass
+
+
+class Owner(Record, frozen=True):
+    pid: int
+    url: str
+    control_url: str
+
+
+class DataFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.store = path / "stream.sqlite"
+        self.reserve = path / "reserve"
+        self.spool = path / "spool"
+        self.token_file = path / "token"
+        self._lock = path / "lock"
+
+    def create(self) -> None:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.spool.mkdir(mode=0o700, exist_ok=True)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The kernel holds the lock, so it ends with the process however that dies."""
+        self.create()
+        self.path.chmod(0o700)
+        with self._lock.open("ab") as file:
+            # A client that is checking for an owner holds the lock for an instant.
+            for _ in range(10):
+                if _try_lock(file.fileno(), fcntl.LOCK_EX):
+                    break
+                time.sleep(0.02)
+            else:
+                owner = self.owner()
+                first = f"process {owner.pid}, at {owner.url}" if owner else "it is still starting"
+                raise AlreadyRunning(f"another hushgate is running on {self.path} ({first})")
+            file.truncate(0)
+            yield
+
+    def announce(self, owner: Owner) -> None:
+        self._lock.write_bytes(msgspec.json.encode(owner))
+
+    def owner(self) -> Owner | None:
+        """Only a live gateway counts: a dead one's port may belong to a stranger by now."""
+        try:
+            with self._lock.open("rb") as file:
+                if _try_lock(file.fileno(), fcntl.LOCK_SH):
+                    return None
+                return msgspec.json.decode(file.read(), type=Owner)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None
+
+    def token(self) -> str:
+        return self.token_file.read_text().strip()
+
+    def ensure_token(self) -> str:
+        if not self.token_file.exists() or not self.token():
+            write_durably(self.token_file, os.urandom(24).hex().encode() + b"\n")
+        return self.token()
+
+    def add_to_spool(self, body: bytes) -> None:
+        self.create()
+        write_durably(self.spool / f"{time.time_ns():020}-{os.getpid()}.json", body)
+
+
+def write_durably(path: Path, data: bytes) -> None:
+    """Whole or not at all, and still there after a power cut."""
+    draft = path.with_suffix(".tmp")
+    try:
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,148 @@
+"""Reads the config file. Every scalar is read as text, so `07:30`, `no` and `0123` stay as typed."""
+
+import difflib
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import platformdirs
+from msgspec import inspect
+
+from config.settings import Settings
+from config.values import Value
+
+MAX_BYTES = 1024 * 1024
+_NULLS = ("", "~", "null")
+
+
+class ConfigError(Exception):
+    pass
+
+
+def find(given: Path | None) -> Path | None:
+    usual = platformdirs.user_config_path("hushgate") / "config.yaml"
+    return given or (usual if usual.exists() else None)
+
+
+def load(path: Path | None) -> Settings:
+    try:
+        written = _read(path)
+        tree = _prepare(written, inspect.type_info(Settings), "")
+        tree["data_dir"] = str(_data_dir(written, path))
+        return msgspec.convert(tree, Settings, strict=False, dec_hook=_parse_value)
+    except (ValueError, msgspec.ValidationError) as error:
+        raise _error(path, error) from None
+
+
+def load_data_dir(path: Path | None) -> Path:
+    """All that a client needs. A cron job can then send without the gateway's secrets in its environment."""
+    try:
+        written = _read(path)
+        _refuse_unknown(written, Settings.__struct_fields__, "")
+        return _data_dir(written, path)
+    except ValueError as error:
+        raise _error(path, error) from None
+
+
+def shown(settings: Settings) -> dict[str, Any]:
+    """The effective config, with secrets hidden."""
+    tree: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(settings, enc_hook=str))
+    return tree
+
+
+def _error(path: Path | None, error: Exception) -> ConfigError:
+    return ConfigError(f"{path or 'config'}: {str(error).replace('`$.', '`')}")
+
+
+def _parse_value(kind: type[Value], written: object) -> Value:
+    return kind.parse(written)
+
+
+def _read(path: Path | None) -> dict[str, Any]:
+    if path is None:
+        return {}
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise ValueError("the file is over the limit of 1 MiB")
+        tree = YAML(typ="base").load(data) or {}
+    except OSError as error:
+        raise ValueError(error.strerror) from None
+    except MarkedYAMLError as error:
+        # The library's own message quotes the line, or both values of a repeated key: either may be a secret.
+        problem = str(error.problem).split(" with value")[0]
+        hint = ' (inside { } or [ ], quote "${NAME}")' if "but got '{'" in problem else ""
+        raise ValueError(f"line {error.problem_mark.line + 1}: {problem}{hint}") from None
+    except YAMLError:
+        raise ValueError("the file is not UTF-8 text, or holds a control character") from None
+    except RecursionError:
+        raise ValueError("the file is nested too deeply") from None
+    if not isinstance(tree, dict):
+        raise ValueError("expected settings, each written as `key: value`")
+    return tree
+
+
+def _data_dir(written: dict[str, Any], path: Path | None) -> Path:
+    folder = written.get("data_dir", "")
+    if not isinstance(folder, str):
+        raise ValueError("`data_dir` must be a path")
+    if path is None or folder in _NULLS:
+        return platformdirs.user_state_path("hushgate")
+    # Beside the file, so that every working directory finds the same store.
+    return (path.parent / Path(_substitute(folder, "data_dir")).expanduser()).resolve()
+
+
+def _prepare(node: Any, schema: inspect.Type, key: str) -> Any:
+    """Walks the file beside the schema, to fill in variables and to name mistakes by their full key."""
+    if isinstance(schema, inspect.UnionType):
+        schema = schema.types[0]
+    if isinstance(schema, inspect.StructType) and isinstance(node, dict):
+        fields = {field.encode_name: field.type for field in schema.fields}
+        _refuse_unknown(node, tuple(fields), key)
+        return {
+            name: _prepare(child, fields[name], f"{key}.{name}".lstrip("."))
+            for name, child in node.items()
+            if child not in _NULLS
+        }
+    if isinstance(schema, inspect.DictType) and isinstance(node, dict):
+        return {
+            name: _prepare({} if child in _NULLS else child, schema.value_type, f"{key}.{name}")
+            for name, child in node.items()
+        }
+    if isinstance(schema, inspect.VarTupleType):
+        items = node if isinstance(node, list) else [node]
+        return [_prepare(item, schema.item_type, key) for item in items]
+    if isinstance(node, str):
+        node = _substitute(node, key)
+    if isinstance(schema, inspect.CustomType):
+        try:
+            _parse_value(schema.cls, node)
+        except ValueError as error:
+            raise ValueError(f"`{key}`: {error}") from None
+    return node
+
+
+def _refuse_unknown(node: dict[Any, Any], known: tuple[str, ...], key: str) -> None:
+    for name in node:
+        if name not in known:
+            # `token:abc`, with no space, reads as one key; what follows the colon may be a secret.
+            word, colon, _ = str(name).partition(":")
+            close = difflib.get_close_matches(word.lower(), known, n=1)
+            advice = f"did you mean `{close[0]}`?" if close else f"the keys here are {', '.join(known)}"
+            advice = "put a space after the colon" if colon else advice
+            raise ValueError(f"unknown key `{f'{key}.{word}'.lstrip('.')}`; {advice}")
+
+
+def _substitute(text: str, key: str) -> str:
+    def lookup(match: re.Match[str]) -> str:
+        if not (value := os.environ.get(match[1])):
+            raise ValueError(f"`{key}` reads the environment variable {match[1]}, which is not set")
+        return value
+
+    return re.sub(r"\$\{(\w+)\}", lookup, text)

@@ -1,0 +1,71 @@
+"""The `hushgate` command."""
+
+import io
+import sys
+
+import typer
+
+from config.loader import ConfigError
+from hushgate import inspecting, operating, sending
+from hushgate.client import Failure
+from protocols.intake import BadInput
+from protocols.text import printable
+
+
+def _group(help_text: str) -> typer.Typer:
+    # Typer's own tracebacks show local variables, and so would show secrets.
+    return typer.Typer(
+        help=help_text,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+def _commands() -> typer.Typer:
+    app = _group("Guards your attention: decides whether, when and where you hear, and loses nothing.")
+    for command in (
+        operating.run,
+        sending.send,
+        inspecting.status,
+        inspecting.trace,
+        inspecting.incidents,
+        operating.ack,
+        operating.snooze,
+        operating.close,
+        inspecting.dump,
+        operating.restart,
+        inspecting.audit,
+        operating.replay,
+    ):
+        app.command()(command)
+
+    schedule = _group("What is held for later.")
+    schedule.callback(invoke_without_command=True, no_args_is_help=False)(inspecting.schedule)
+    schedule.command("list")(inspecting.schedule_list)
+    schedule.command("cancel")(operating.schedule_cancel)
+    app.add_typer(schedule, name="schedule", no_args_is_help=False)
+
+    config = _group("The config file.")
+    config.command("check")(operating.config_check)
+    app.add_typer(config, name="config")
+    return app
+
+
+def _config_last(arguments: list[str]) -> list[str]:
+    """`hushgate --config FILE status` means `hushgate status --config FILE`."""
+    first = arguments[0] if arguments else ""
+    taken = 2 if first == "--config" else int(first.startswith("--config="))
+    words = arguments[taken:]
+    end = words.index("--") if "--" in words else len(words)
+    return [*words[:end], *arguments[:taken], *words[end:]]
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        _commands()(_config_last(sys.argv[1:] if arguments is None else arguments), prog_name="hushgate")
+    except (Failure, ConfigError, BadInput, OSError) as error:
+        sys.exit(f"hushgate: {printable(str(error))}")

@@ -1,0 +1,92 @@
+"""Talks to a running gateway. It imports little, since a command's whole run is mostly imports."""
+
+import http.client
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+
+from config import loader
+from config.folder import DataFolder
+
+T = TypeVar("T")
+
+
+class Failure(Exception):
+    """Ends a command with one line and a non-zero status."""
+
+
+class Down(Failure):
+    """The gateway did not answer, or asked us to come back."""
+
+
+class Client(NamedTuple):
+    urls: tuple[str, ...]
+    """Tried in order."""
+    token: str
+
+    def call(self, method: str, path: str, kind: type[T], body: bytes | None = None, timeout: float = 5) -> T:
+        for url in self.urls:
+            try:
+                status, data = self._exchange(url, method, path, body, timeout)
+                break
+            except (OSError, http.client.HTTPException) as error:
+                trouble = f"no answer from {url}: {error}"
+        else:
+            raise Down(trouble)
+        try:
+            if status < 300:
+                return msgspec.json.decode(data, type=kind)
+            complaint = msgspec.json.decode(data, type=dict[str, Any])["error"]
+        except (msgspec.DecodeError, KeyError):
+            complaint = f"{url} answered {status}, and not as hushgate does"
+        raise (Down if status >= 500 else Failure)(complaint)
+
+    def _exchange(self, url: str, method: str, path: str, body: bytes | None, timeout: float) -> tuple[int, bytes]:
+        target = urlsplit(url)
+        connect = http.client.HTTPSConnection if target.scheme == "https" else http.client.HTTPConnection
+        connection = connect(target.netloc, timeout=timeout)
+        try:
+            headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
+            connection.request(method, target.path.rstrip("/") + path, body, headers)
+            response = connection.getresponse()
+            return response.status, response.read()
+        finally:
+            connection.close()
+
+
+class Target(NamedTuple):
+    """The gateway that a command is about: one at a URL, or the one that owns the local data folder."""
+
+    config: Path | None
+    url: str | None = None
+    token: str | None = None
+
+    def folder(self) -> DataFolder:
+        return DataFolder(loader.load_data_dir(loader.find(self.config)))
+
+    def client(self) -> Client:
+        if self.url:
+            return self._remote(self.url)
+        folder = self.folder()
+        if (owner := folder.owner()) is None:
+            raise Down(f"no gateway is running on {folder.path}")
+        return Client((owner.control_url, owner.url), folder.token())
+
+    def _remote(self, url: str) -> Client:
+        from config.values import Secret, Url
+
+        try:
+            url = str(Url.parse(url)).rstrip("/")
+            if self.token:
+                return Client((url,), Secret.parse(self.token).reveal())
+        except ValueError as error:
+            raise Failure(str(error)) from None
+        # The local token goes nowhere but to the gateway that made it.
+        folder = self.folder()
+        if (owner := folder.owner()) and owner.url == url.replace("//localhost:", "//127.0.0.1:"):
+            return Client((owner.url,), folder.token())
+        if self.config and (token := loader.load(self.config).http.token):
+            return Client((url,), token.reveal())
+        raise Failure(f"{url} needs a token: set HUSHGATE_TOKEN")

@@ -1,0 +1,11 @@
+"""The options that commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Config = Annotated[Path | None, Option("--config", envvar="HUSHGATE_CONFIG", metavar="FILE", help="The config file.")]
+Url = Annotated[str | None, Option("--url", envvar="HUSHGATE_URL", help="Talk to the gateway at this URL.")]
+Token = Annotated[str | None, Option("--token", envvar="HUSHGATE_TOKEN", help="The token for --url.")]
+Json = Annotated[bool, Option("--json", help="Print JSON, for programs.")]

@@ -1,0 +1,1 @@
+"""The types that cross a boundary: events, decisions, reports and what senders post."""

@@ -1,0 +1,70 @@
+"""An aggregate is one outgoing message: the inputs in it, and when it goes."""
+
+from datetime import datetime
+from typing import Literal
+
+from protocols.record import Record
+
+Reason = Literal["direct", "ask", "progress", "burst", "quiet-hours", "not-before", "digest", "catch-up"]
+
+# An aggregate is rendered in memory and attached as one file, so past these a successor takes over.
+MAX_MEMBERS = 50_000
+MAX_CHARACTERS = 8_000_000
+
+GAP_SECONDS = 300
+"""Whatever has waited longer than this belongs in a catch-up message."""
+
+LATEST_DIGEST = 0
+"""Stands for an aggregate id where the writer cannot know which digest is the newest."""
+
+
+class Aggregate(Record, frozen=True, kw_only=True):
+    id: int
+    """The sequence of the event that opened it."""
+    reason: Reason
+    source: str
+    flow_id: str
+    opened_at: datetime
+    deadline: datetime
+    key: str | None = None
+    """Later inputs with this key join it while it is open."""
+    closed_at: datetime | None = None
+    critical: bool = False
+    platforms: tuple[str, ...] = ()
+    """Empty means `deliver_to`."""
+    size: int = 0
+    characters: int = 0
+
+    @property
+    def full(self) -> bool:
+        return self.size >= MAX_MEMBERS or self.characters >= MAX_CHARACTERS
+
+
+class AggregateDeadline(Record, frozen=True):
+    aggregate: int
+
+
+class AggregateCancel(Record, frozen=True):
+    aggregate: int
+
+
+class Allowance(Record, frozen=True):
+    pings: tuple[datetime, ...] = ()
+    """The newest few, oldest first."""
+    gathered: int = 0
+    """Gathered messages so far in this storm."""
+
+
+class LastMessage(Record, frozen=True):
+    fingerprint: str
+    sequence: int
+    first_at: datetime
+    last_at: datetime
+
+
+class SourceMemory(Record, frozen=True):
+    """All that deciders remember about a source."""
+
+    ordinary: Allowance = Allowance()
+    critical: Allowance = Allowance()
+    last: LastMessage | None = None

@@ -1,0 +1,128 @@
+"""The life of a message on a platform. A delivery's id is the sequence of the event that asked for it."""
+
+from datetime import datetime
+from typing import Literal
+
+from protocols.aggregates import Aggregate
+from protocols.record import Record
+
+Fault = Literal["unreachable", "unknown", "throttled", "blocked", "rejected"]
+"""
+unreachable  nothing was sent
+unknown      it may have arrived
+throttled    the platform asked us to wait
+blocked      nothing will arrive until a person fixes the token or the chat
+rejected     the platform will not take this message
+"""
+
+
+class Page(Record, frozen=True):
+    """A message as any platform can show it. All of it is plain text."""
+
+    heading: str
+    body: str = ""
+    attachment: str | None = None
+
+
+class Part(Record, frozen=True):
+    """As much of a page as a platform takes in one call."""
+
+    text: str
+    bold: int = 0
+    """How many leading characters are the heading."""
+    file: bool = False
+
+
+class Posted(Record, frozen=True):
+    message_id: str
+    fingerprint: str
+    file: bool = False
+
+
+class DeliveryRequested(Record, frozen=True):
+    aggregate: int
+    platforms: tuple[str, ...]
+    due_at: datetime
+    critical: bool = False
+    silent: bool = False
+
+
+class CatchUp(Record, frozen=True):
+    """Replaces deliveries that a gap made late. Its sequence is the new aggregate's id and delivery's id."""
+
+    replaces: tuple[int, ...]
+    aggregate: Aggregate
+    platforms: tuple[str, ...]
+    in_doubt: bool = False
+
+
+class DeliveryAttempted(Record, frozen=True):
+    """Written before each call, so that after a crash we know which message may have arrived."""
+
+    delivery: int
+    platform: str
+
+
+class DeliveryFailed(Record, frozen=True):
+    delivery: int
+    platform: str
+    fault: Fault
+    error: str
+    retry_at: datetime | None = None
+    in_doubt: bool = False
+
+
+class Rendering(Record, frozen=True):
+    """What must hold steady once the first part is out."""
+
+    as_of: int
+    footer: str = ""
+    omitted: tuple[int, ...] = ()
+    rest: tuple[Part, ...] = ()
+
+
+class PartConfirmed(Record, frozen=True):
+    delivery: int
+    platform: str
+    message_id: str
+    fingerprint: str
+    text: str = ""
+    file: bool = False
+    rendering: Rendering | None = None
+    """Given with the first part."""
+
+
+class DeliveryConfirmed(PartConfirmed, frozen=True):
+    """The last part, and so the whole message, has arrived."""
+
+
+class DeliverySkipped(Record, frozen=True):
+    delivery: int
+    reason: str
+
+
+class DeliveryEdited(Record, frozen=True):
+    delivery: int
+    platform: str
+    as_of: int
+    posted: tuple[Posted, ...]
+    error: str | None = None
+
+
+class Delivery(Record, frozen=True):
+    """The fold of the events above."""
+
+    id: int
+    aggregate: int
+    platforms: tuple[str, ...]
+    due_at: datetime
+    critical: bool = False
+    silent: bool = False
+    state: Literal["queued", "sent", "skipped", "merged"] = "queued"
+    in_doubt: bool = False
+    rejections: int = 0
+    error: str | None = None
+    not_before: datetime | None = None
+    posted: tuple[Posted, ...] = ()
+    rendering: Rendering | None = None
+    sent_at: datetime | None = None

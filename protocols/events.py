@@ -1,0 +1,144 @@
+"""The envelope of everything in the stream, the receipt, and the table of kinds."""
+
+import hashlib
+import os
+import socket
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+import msgspec
+
+from protocols import deliveries
+from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline, SourceMemory
+from protocols.incidents import Incident, IncidentAction, IncidentDeadline, Notice, Pinged
+from protocols.messages import DueMessage, Message
+from protocols.record import Record
+
+P_co = TypeVar("P_co", covariant=True)
+Lane = Literal["latch", "agent"]
+Verb = Literal["deliver", "aggregate", "drop", "observe"]
+Action = Literal["open", "join", "extend", "close-deliver", "close"]
+
+HOST = socket.gethostname()
+
+
+class Origin(Record, frozen=True):
+    route: str
+    sender: str
+    host: str
+    queued_at: datetime | None = None
+    """When the sender wrote it, if it then waited in the spool."""
+
+
+class Draft(Record, Generic[P_co], frozen=True):
+    """An event that the stream has yet to number."""
+
+    source: str
+    flow_id: str
+    payload: P_co
+    aggregate: int | None = None
+    """Set on events that concern every member of an aggregate, so that each one's trace shows them."""
+
+
+class Event(Record, Generic[P_co], frozen=True):
+    sequence: int
+    kind: str
+    source: str
+    flow_id: str
+    recorded_at: datetime
+    origin: Origin
+    payload: P_co
+    aggregate: int | None = None
+
+    @property
+    def written_at(self) -> datetime:
+        return min(self.origin.queued_at or self.recorded_at, self.recorded_at)
+
+
+class Decision(Record, frozen=True):
+    """The one receipt of each of its inputs. It carries the state that it leaves, so views need no policy."""
+
+    inputs: Sequence[int]
+    decided_by: str
+    verb: Verb
+    reason: str
+    action: Action | None = None
+    aggregate: Aggregate | None = None
+    joined: bool = False
+    """The inputs are now members of `aggregate`."""
+    successor: Aggregate | None = None
+    """Opened as `aggregate` closes."""
+    repeat_of: int | None = None
+    """The inputs are counted on this member."""
+    edits: tuple[int, ...] = ()
+    """Aggregates whose sent messages are now out of date."""
+    incident: Incident | None = None
+    memory: SourceMemory | None = None
+
+
+class Configured(Record, frozen=True):
+    """The gateway started, or took up a new config."""
+
+    timezone: str
+
+
+KINDS: dict[type, str] = {
+    Configured: "gateway.configured",
+    Message: "message.requested",
+    DueMessage: "message.due",
+    Decision: "gateway.decision.recorded",
+    Notice: "incident.notice",
+    Pinged: "incident.pinged",
+    IncidentAction: "incident.action.requested",
+    IncidentDeadline: "incident.deadline.reached",
+    AggregateDeadline: "aggregate.deadline.reached",
+    AggregateCancel: "aggregate.cancel.requested",
+    deliveries.DeliveryRequested: "delivery.requested",
+    deliveries.CatchUp: "delivery.merged",
+    deliveries.DeliveryAttempted: "delivery.attempted",
+    deliveries.DeliveryFailed: "delivery.failed",
+    deliveries.PartConfirmed: "delivery.part.confirmed",
+    deliveries.DeliveryConfirmed: "delivery.confirmed",
+    deliveries.DeliverySkipped: "delivery.skipped",
+    deliveries.DeliveryEdited: "delivery.edited",
+}
+
+_LANES: dict[type, Lane] = {
+    Configured: "agent",
+    Notice: "agent",
+    AggregateDeadline: "agent",
+    AggregateCancel: "agent",
+    Pinged: "latch",
+    IncidentAction: "latch",
+    IncidentDeadline: "latch",
+}
+
+
+def lane_of(event: Event[Any]) -> Lane | None:
+    """Who must decide this event. None: it is not an input."""
+    payload = event.payload
+    if isinstance(payload, Message):
+        return "latch" if payload.anomaly_id and not payload.early(event.recorded_at) else "agent"
+    return _LANES.get(type(payload))
+
+
+_ENVELOPES = msgspec.json.Decoder(list[Event[msgspec.Raw]])
+_PAYLOADS = {kind: msgspec.json.Decoder[Any](payload) for payload, kind in KINDS.items()}
+
+
+def decode_events(array: str | bytes) -> list[Event[Any]]:
+    events: list[Event[Any]] = _ENVELOPES.decode(array)
+    for event in events:
+        msgspec.structs.force_setattr(event, "payload", _PAYLOADS[event.kind].decode(event.payload))
+    return events
+
+
+def new_flow_id() -> str:
+    """Time first, so that the index of flows grows at one end however large it gets."""
+    return f"{time.time_ns() // 1_000_000:011x}{os.urandom(6).hex()}"
+
+
+def fingerprint(value: object) -> str:
+    return hashlib.blake2b(msgspec.json.encode(value, order="deterministic"), digest_size=8).hexdigest()

@@ -1,0 +1,108 @@
+"""An incident's state, and the events that move it."""
+
+from datetime import date, datetime
+from typing import Literal
+
+from protocols.messages import Severity
+from protocols.record import Record
+
+Status = Literal["open", "resolved", "stale", "all-good"]
+Slot = Literal["open", "change", "resolution", "reserve", "reminder"]
+Key = tuple[str, str]
+"""(source, anomaly id)"""
+
+
+class Face(Record, frozen=True):
+    """What a message says about an incident."""
+
+    status: Status
+    severity: Severity
+    evidence_hash: str
+    aggregate_id: int
+
+
+class Incident(Record, frozen=True, kw_only=True):
+    source: str
+    anomaly_id: str
+    flow_id: str
+    aggregate_id: int
+    """The observation that opened this episode. A reopening is a successor, which `follows` it."""
+    follows: int | None = None
+    status: Status
+    severity: Severity
+    evidence_hash: str
+    repeat_count: int = 0
+    first_observed_at: datetime
+    last_observed_at: datetime
+    # From here on, times are by the gateway's clock.
+    opened_at: datetime
+    seen_at: datetime
+    closed_at: datetime | None = None
+
+    # Sequences of the observations whose words a message shows.
+    firing: int
+    closing: int | None = None
+
+    # What the owner has heard.
+    told: Face | None = None
+    told_at: datetime | None = None
+    pings: int = 0
+    day: date | None = None
+    slots_spent: tuple[Slot, ...] = ()
+    anchor: int | None = None
+    """The aggregate that first named it. Later pings reply to that message."""
+    newest: int | None = None
+
+    # What the owner is owed.
+    notice: Slot | None = None
+    """Set while a ping is on its way."""
+    notice_severity: Severity | None = None
+    reopening: bool = False
+    """Open again, and not yet for long enough to earn a ping."""
+    changed: bool = False
+    """Its sender reported a change that no ping has covered."""
+    overdue_at: datetime | None = None
+    """When to try again a ping that the day's cap refused."""
+    acknowledged: bool = False
+    snoozed_until: datetime | None = None
+    check_at: datetime | None = None
+
+    @property
+    def key(self) -> Key:
+        return self.source, self.anomaly_id
+
+    @property
+    def face(self) -> Face:
+        return Face(self.status, self.severity, self.evidence_hash, self.aggregate_id)
+
+
+class Notice(Record, frozen=True):
+    """The owner should hear about an incident. It holds no words: they are chosen when it is sent."""
+
+    anomaly_id: str
+    severity: Severity
+    status: Status
+    slot: Slot
+    ticket: int
+    """Which of the incident's pings this would be. Notices that share a ticket ping once."""
+    since: datetime
+
+
+class Pinged(Record, frozen=True):
+    """A platform took a message that said this about an incident."""
+
+    anomaly_id: str
+    ticket: int
+    slot: Slot
+    said: Face
+    aggregate: int
+
+
+class IncidentDeadline(Record, frozen=True):
+    anomaly_id: str
+
+
+class IncidentAction(Record, frozen=True):
+    anomaly_id: str
+    action: Literal["ack", "snooze", "close"]
+    seconds: float = 3600

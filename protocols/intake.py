@@ -1,0 +1,169 @@
+"""Turns what a sender wrote into messages, or into an error that names the field."""
+
+import codecs
+import difflib
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Any, NamedTuple, TypeVar, cast, get_args
+
+import msgspec
+
+from protocols.messages import Evidence, Kind, Message, Severity, State
+
+MAX_TEXT_BYTES = 256 * 1024
+MAX_REQUEST_BYTES = 25 * 1024 * 1024
+MAX_DEPTH = 64
+
+_Name = Annotated[str, msgspec.Meta(min_length=1, max_length=256)]
+Time = Annotated[datetime, msgspec.Meta(tz=True)]
+_EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
+_INCIDENT_FIELDS = {"anomalyId", "state", "severity", "observedAt", "evidence"}
+_KINDS, _STATES = get_args(Kind), get_args(State)
+T = TypeVar("T")
+
+
+class BadInput(Exception):
+    status = 400
+
+
+class TooLarge(BadInput):
+    status = 413
+
+
+class Submission(NamedTuple):
+    source: str
+    message: Message
+
+
+class Body(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    """One message as senders write it."""
+
+    text: str
+    source: _Name | None = None
+    id: _Name | None = None
+    title: Annotated[str, msgspec.Meta(max_length=1024)] | None = None
+    url: Annotated[str, msgspec.Meta(max_length=8192)] | None = None
+    severity: str | None = None
+    kind: str | None = None
+    topic: _Name | None = None
+    choices: Annotated[tuple[_Name, ...], msgspec.Meta(max_length=25)] | None = None
+    expires_at: Time | None = None
+    not_before: Time | None = None
+    evidence: dict[str, Any] | None = None
+
+
+class _Observation(msgspec.Struct, rename="camel"):
+    anomaly_id: Annotated[str, msgspec.Meta(min_length=1, max_length=512)]
+    state: str | None = None
+    severity: str | None = None
+    observed_at: Time | None = None
+    evidence: Any = None
+
+
+_REQUEST: msgspec.json.Decoder[Body | list[Body]] = msgspec.json.Decoder(Body | list[Body])
+
+
+def read_request(data: bytes, fixed_source: str | None = None) -> Submission | list[Submission]:
+    parsed = decode(data, _REQUEST)
+    if isinstance(parsed, Body):
+        return submission(parsed, fixed_source)
+    return [submission(body, fixed_source, f"$[{index}]") for index, body in enumerate(parsed)]
+
+
+def decode(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
+    try:
+        return decoder.decode(data.removeprefix(codecs.BOM_UTF8))
+    except msgspec.ValidationError as error:
+        raise BadInput(_with_suggestion(str(error)[:400])) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadInput(f"not valid UTF-8 JSON: {error}") from None
+    except RecursionError:
+        raise BadInput(f"nested deeper than the limit of {MAX_DEPTH} levels") from None
+
+
+def submission(body: Body, fixed_source: str | None = None, path: str = "$") -> Submission:
+    source = fixed_source or body.source
+    if not source or source.isspace():
+        raise BadInput(f"`{path}.source` is required")
+    if not body.text or body.text.isspace():
+        raise BadInput(f"`{path}.text` is empty")
+    if len(body.text.encode()) > MAX_TEXT_BYTES:
+        raise TooLarge(f"`{path}.text` is over the limit of {MAX_TEXT_BYTES // 1024} KiB")
+    evidence, evidence_severity = _evidence(body.evidence, path) if body.evidence else (None, None)
+    # Where the two severities disagree the louder wins: a missed page costs more than a spare one.
+    stated = [Severity.from_word(word) for word in (body.severity, evidence_severity) if word]
+    return Submission(
+        source,
+        Message(
+            text=body.text,
+            id=body.id,
+            title=body.title or None,
+            url=body.url or None,
+            severity=max(stated, key=lambda severity: severity.rank) if stated else Severity.NORMAL,
+            kind=cast(Kind, _one_of(body.kind, _KINDS, path, "kind")),
+            topic=body.topic,
+            choices=body.choices or (),
+            expires_at=body.expires_at and in_range(body.expires_at, path, "expiresAt"),
+            not_before=body.not_before and in_range(body.not_before, path, "notBefore"),
+            evidence=evidence,
+        ),
+    )
+
+
+def _evidence(fields: dict[str, Any], path: str) -> tuple[Evidence, str | None]:
+    path += ".evidence"
+    if len(msgspec.json.encode(fields)) > MAX_TEXT_BYTES:
+        raise TooLarge(f"`{path}` is over the limit of {MAX_TEXT_BYTES // 1024} KiB")
+    if _deeper_than(fields, MAX_DEPTH - 1):
+        raise BadInput(f"`{path}` is nested deeper than the limit of {MAX_DEPTH} levels")
+    if fields.get("anomalyId") is None:
+        for name in fields:
+            if name != "anomalyId" and name.lower().replace("_", "").replace("-", "") == "anomalyid":
+                raise BadInput(f"`{path}.{name}` would not be latched; did you mean `anomalyId`?")
+        severity = fields.get("severity")
+        return Evidence(evidence=fields), severity if isinstance(severity, str) else None
+    try:
+        seen = msgspec.convert(fields, _Observation)
+    except msgspec.ValidationError as error:
+        raise BadInput(str(error).replace("`$", f"`{path}")) from None
+    facts = seen.evidence
+    if extra := {name: value for name, value in fields.items() if name not in _INCIDENT_FIELDS}:
+        facts = extra if facts is None else {**extra, "evidence": facts}
+    state = cast(State, _one_of(seen.state, _STATES, path, "state"))
+    observed_at = seen.observed_at and in_range(seen.observed_at, path, "observedAt")
+    return Evidence(seen.anomaly_id, state, observed_at, facts), seen.severity
+
+
+def _deeper_than(value: dict[str, Any], levels: int) -> bool:
+    layer: list[Any] = [value]
+    for _ in range(levels):
+        layer = [
+            child
+            for node in layer
+            for child in (node.values() if isinstance(node, dict) else node)
+            if isinstance(child, dict | list)
+        ]
+        if not layer:
+            return False
+    return True
+
+
+def _one_of(word: str | None, allowed: tuple[str, ...], path: str, field: str) -> str:
+    """The first allowed word is the default."""
+    if word is None:
+        return allowed[0]
+    if (folded := word.strip().lower()) not in allowed:
+        raise BadInput(f"`{path}.{field}` must be one of {', '.join(allowed)}")
+    return folded
+
+
+def in_range(time: datetime, path: str, field: str) -> datetime:
+    if not _EARLIEST <= time < _LATEST:
+        raise BadInput(f"`{path}.{field}` must be between the years {_EARLIEST.year} and {_LATEST.year}")
+    return time.astimezone(UTC)
+
+
+def _with_suggestion(complaint: str) -> str:
+    unknown = re.search(r"unknown field `([^`]*)`", complaint)
+    close = unknown and difflib.get_close_matches(unknown[1].lower(), Body.__struct_encode_fields__, n=1)
+    return f"{complaint}; did you mean `{close[0]}`?" if close else complaint

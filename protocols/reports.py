@@ -1,0 +1,102 @@
+"""What the API and the commands report."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from protocols.incidents import Status as IncidentStatus
+from protocols.messages import Severity
+from protocols.record import Report
+
+ActorStatus = Literal["starting", "running", "wedged", "restarting", "stopped"]
+
+
+class ActorReport(Report, frozen=True):
+    name: str
+    status: ActorStatus
+    generation: int
+    restarts: int
+    last_error: str | None
+    mailbox: int
+    busy_seconds: float
+    state: dict[str, Any]
+    stack: list[str]
+    """Where it is, innermost call last. Empty while it waits for work."""
+    children: list["ActorReport"]
+
+    def walk(self) -> list["ActorReport"]:
+        return [self, *(actor for child in self.children for actor in child.walk())]
+
+
+class Problem(Report, frozen=True):
+    what: str
+    serious: bool = False
+    """The gateway cannot accept or cannot deliver."""
+
+
+class Counts(Report, frozen=True):
+    head: int
+    cursor: int
+    undecided: int
+    oldest_undecided_at: datetime | None
+    open_incidents: int
+    held: int
+    queued: dict[str, int]
+    refused: int
+    pings_last_day: int
+
+
+class Status(Report, frozen=True):
+    healthy: bool
+    problems: list[Problem]
+    pid: int
+    url: str
+    started_at: datetime
+    deliver_to: tuple[str, ...]
+    counts: Counts
+
+
+class OpenIncident(Report, frozen=True):
+    source: str
+    anomaly_id: str
+    state: IncidentStatus
+    severity: Severity
+    text: str
+    first_observed_at: datetime
+    last_observed_at: datetime
+    repeat_count: int
+    acknowledged: bool
+    snoozed_until: datetime | None
+    last_pinged_at: datetime | None
+    flow_id: str
+
+
+class Scheduled(Report, frozen=True):
+    id: int
+    due_at: datetime
+    reason: str
+    source: str
+    messages: int
+    flow_id: str
+
+
+class Audit(Report, frozen=True):
+    ok: bool
+    events: int
+    inputs: int
+    deliveries: int
+    pending: int
+    problems: list[str]
+
+
+class ReplayedMessage(Report, frozen=True):
+    at: datetime
+    ping: bool
+    text: str
+    anomaly_ids: list[str]
+
+
+class Replay(Report, frozen=True):
+    inputs: int
+    pings: int
+    days: float
+    messages: list[ReplayedMessage]

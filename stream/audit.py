@@ -1,0 +1,116 @@
+"""Checks the promises against the log itself, trusting no view and no decider."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from itertools import zip_longest
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from protocols import deliveries as sent
+from protocols.events import Configured, Decision, Event, lane_of
+from protocols.incidents import Key, Pinged
+from protocols.messages import Severity
+from protocols.reports import Audit
+from protocols.text import span
+from stream.store import Store
+from stream.views import Views
+
+PATIENCE = timedelta(minutes=10)
+_MAX_PROBLEMS = 100
+
+
+def audit(views: Views, now: datetime) -> Audit:
+    ledger = _Ledger()
+    # An empty name gives a temporary database that spills to disk, so a large store needs little memory.
+    with views.snapshot(), closing(Store("")) as rebuilt:
+        rebuilt.db.execute("BEGIN")
+        for events in _log(views):
+            for event in events:
+                ledger.read(event)
+            if not ledger.unfoldable:
+                rebuilt.apply(events)
+        problems = ledger.close(now) + list(_differences(views, Views(rebuilt.db)))
+    pending = len(ledger.undecided) + len(ledger.undelivered)
+    return Audit(not problems, ledger.events, ledger.inputs, ledger.deliveries, pending, problems[:_MAX_PROBLEMS])
+
+
+def _log(views: Views) -> Iterator[list[Event[Any]]]:
+    sql = "SELECT body FROM events WHERE sequence > ? ORDER BY sequence LIMIT 512"
+    after = 0
+    while events := views.select_events(sql, after):
+        yield events
+        after = events[-1].sequence
+
+
+def _differences(live: Views, rebuilt: Views) -> Iterator[str]:
+    tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'events'"
+    for (table,) in rebuilt.db.execute(tables).fetchall():
+        rows = f"SELECT * FROM {table} ORDER BY 1, 2"
+        for ours, theirs in zip_longest(live.db.execute(rows), rebuilt.db.execute(rows)):
+            if ours != theirs:
+                yield f"the `{table}` view differs from a replay of the log, first at {(ours or theirs)[0]}"
+                break
+
+
+class _Ledger:
+    def __init__(self) -> None:
+        self.events = self.inputs = self.deliveries = 0
+        self.undecided: dict[int, datetime] = {}
+        self.undelivered: dict[int, datetime] = {}
+        self.unfoldable = False
+        self._unrequested: Counter[int] = Counter()
+        self._pings: defaultdict[tuple[Key, date], dict[int, Pinged]] = defaultdict(dict)
+        self._zone: tzinfo = UTC
+        self._problems: list[str] = []
+
+    def read(self, event: Event[Any]) -> None:
+        self.events += 1
+        if lane_of(event):
+            self.inputs += 1
+            self.undecided[event.sequence] = event.recorded_at
+        match event.payload:
+            case Configured() as configured:
+                self._zone = ZoneInfo(configured.timezone)
+            case Decision() as decision:
+                for input_ in decision.inputs:
+                    self._settle(self.undecided, input_, f"input {input_} has a receipt too many")
+                if decision.aggregate and (decision.verb == "deliver" or decision.action == "close-deliver"):
+                    self._unrequested[decision.aggregate.id] += 1
+            case sent.DeliveryRequested() as request:
+                self.deliveries += 1
+                self._unrequested[request.aggregate] -= 1
+                self.undelivered[event.sequence] = event.recorded_at
+            case sent.CatchUp() as catch_up:
+                for replaced in catch_up.replaces:
+                    self._settle(self.undelivered, replaced, f"delivery {replaced} ended twice")
+                self.undelivered[event.sequence] = catch_up.aggregate.deadline
+            case sent.DeliveryConfirmed(delivery) | sent.DeliverySkipped(delivery):
+                self._settle(self.undelivered, delivery, f"delivery {delivery} ended twice")
+            case Pinged() as ping if ping.slot != "reminder":
+                day = event.recorded_at.astimezone(self._zone).date()
+                self._pings[(event.source, ping.anomaly_id), day][ping.aggregate] = ping
+
+    def _settle(self, waiting: dict[int, datetime], id_: int, complaint: str) -> None:
+        if waiting.pop(id_, None) is None:
+            self._problems.append(complaint)
+            self.unfoldable = True
+
+    def close(self, now: datetime) -> list[str]:
+        problems = self._problems
+        for what, waiting in (
+            ("input {} has had no receipt", self.undecided),
+            ("delivery {} has not arrived", self.undelivered),
+        ):
+            late = ((id_, now - since) for id_, since in waiting.items() if now - since > PATIENCE)
+            problems += [f"{what.format(id_)} for {span(age)}" for id_, age in late]
+        for aggregate, balance in self._unrequested.items():
+            if balance:
+                fault = "was decided but never queued" if balance > 0 else "was queued with no decision"
+                problems.append(f"message {aggregate} {fault}")
+        for ((source, anomaly), day), pings in self._pings.items():
+            critical = any(ping.said.severity is Severity.CRITICAL for ping in pings.values())
+            if len(pings) > 3 + critical:
+                problems.append(f"{source}: {anomaly} pinged {len(pings)} times on {day}")
+        return problems

@@ -1,0 +1,50 @@
+"""What a digest has to say besides its members, read from live state."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from protocols.aggregates import Aggregate
+from protocols.events import Event
+from protocols.incidents import Incident, Status
+from protocols.messages import Message
+from stream.views import Views
+
+MAX_LISTED = 2000
+LOUD_DAY = 24
+
+
+class DigestFacts(NamedTuple):
+    asks: list[Event[Message]]
+    open: list[Incident]
+    unlisted_open: int
+    closed: list[Incident]
+    """Those that ended with no ping to say so, and those that were only ever reported good."""
+    loudest: Sequence[tuple[str, int]]
+    """Pings by source, on a loud day only."""
+
+
+def digest_facts(views: Views, digest: Aggregate, now: datetime) -> DigestFacts:
+    written_at = digest.closed_at or now
+
+    def listed(status: Status, since: datetime | None) -> list[Incident]:
+        # An edit of a digest keeps it true, but adds nothing that began after it.
+        return [i for i in views.incidents_by_status(status, since, MAX_LISTED) if i.opened_at <= written_at]
+
+    def unheard(incident: Incident) -> bool:
+        ended_since = incident.closed_at is not None and incident.closed_at > written_at
+        return ended_since or (incident.notice is None and incident.told != incident.face)
+
+    asks = views.asks_after(digest.id, MAX_LISTED)
+    pings = views.pings_by_source(written_at - timedelta(days=1), written_at)
+    return DigestFacts(
+        asks=[ask for ask in asks if ask.recorded_at <= written_at and not ask.payload.expired(now)],
+        open=listed("open", None),
+        unlisted_open=max(0, views.count_open_incidents() - MAX_LISTED),
+        closed=[
+            *filter(unheard, listed("resolved", digest.opened_at)),
+            *listed("stale", digest.opened_at),
+            *listed("all-good", digest.opened_at),
+        ],
+        loudest=pings if sum(count for _, count in pings) > LOUD_DAY else (),
+    )

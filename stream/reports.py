@@ -1,0 +1,87 @@
+"""The questions that people ask of the store."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from protocols.events import Decision, Event
+from protocols.reports import Counts, OpenIncident, Scheduled
+from stream.views import Views, as_list
+
+
+def trace(views: Views, flow_id: str) -> list[Event[Any]]:
+    """The flow's own events, the receipts of its inputs, and the story of each message that carried one."""
+    own = views.select_events(
+        """SELECT body FROM events WHERE sequence IN (
+               SELECT sequence FROM events WHERE flow = ?1
+               UNION SELECT receipt FROM events CROSS JOIN receipts ON input = sequence WHERE flow = ?1)""",
+        flow_id,
+    )
+    decisions = [event.payload for event in own if isinstance(event.payload, Decision)]
+    members = [event.sequence for event in own] + [d.repeat_of for d in decisions if d.repeat_of]
+    carriers = views.select_events(
+        """WITH ids(id) AS (
+               SELECT value FROM json_each(?)
+               UNION SELECT aggregate FROM members WHERE input IN (SELECT value FROM json_each(?)))
+           SELECT body FROM events WHERE aggregate IN ids
+           UNION ALL SELECT body FROM events
+               WHERE sequence IN ids AND json_extract(body, '$.kind') = 'delivery.merged'""",
+        as_list(d.aggregate.id for d in decisions if d.aggregate and d.joined),
+        as_list(members),
+    )
+    return sorted({event.sequence: event for event in own + carriers}.values(), key=lambda e: e.sequence)
+
+
+def counts(views: Views, now: datetime) -> Counts:
+    first_undecided = views.value("SELECT min(input) FROM undecided")
+    head = views.head()
+    queued = "FROM deliveries WHERE status = 'queued'"
+    return Counts(
+        head=head,
+        cursor=first_undecided - 1 if first_undecided else head,
+        undecided=views.value("SELECT count(*) FROM undecided"),
+        oldest_undecided_at=views.events([first_undecided])[0].recorded_at if first_undecided else None,
+        open_incidents=views.count_open_incidents(),
+        held=int(
+            views.value("""SELECT total(json_extract(state, '$.size')) FROM aggregates
+                                WHERE open AND json_extract(state, '$.reason') != 'progress'""")
+        ),
+        queued=dict(views.db.execute(f"SELECT platform, count(*) {queued} GROUP BY platform")),
+        refused=views.value(f"SELECT count(*) {queued} AND json_extract(state, '$.rejections')"),
+        pings_last_day=sum(count for _, count in views.pings_by_source(now - timedelta(days=1), now)),
+    )
+
+
+def open_incidents(views: Views) -> list[OpenIncident]:
+    incidents = views.incidents_by_status("open", None, -1)
+    texts = dict(
+        views.db.execute(
+            """SELECT sequence, substr(json_extract(body, '$.payload.text'), 1, 200) FROM events
+               WHERE sequence IN (SELECT value FROM json_each(?))""",
+            [as_list(incident.firing for incident in incidents)],
+        )
+    )
+    return [
+        OpenIncident(
+            source=incident.source,
+            anomaly_id=incident.anomaly_id,
+            state=incident.status,
+            severity=incident.severity,
+            text=texts[incident.firing],
+            first_observed_at=incident.first_observed_at,
+            last_observed_at=incident.last_observed_at,
+            repeat_count=incident.repeat_count,
+            acknowledged=incident.acknowledged,
+            snoozed_until=incident.snoozed_until,
+            last_pinged_at=incident.told_at,
+            flow_id=incident.flow_id,
+        )
+        for incident in sorted(incidents, key=lambda incident: -incident.severity.rank)
+    ]
+
+
+def schedule(views: Views) -> list[Scheduled]:
+    return [
+        Scheduled(held.id, held.deadline, held.reason, held.source, held.size, held.flow_id)
+        for held in views.open_aggregates()
+        if held.reason != "progress"
+    ]

@@ -1,0 +1,124 @@
+"""The store's format. `events` is the only truth; every other table is a view that can be rebuilt from it."""
+
+import sqlite3
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"hush")
+
+_TABLES = """
+CREATE TABLE events (
+    sequence INTEGER PRIMARY KEY, flow TEXT NOT NULL, aggregate INTEGER, body TEXT NOT NULL);
+CREATE INDEX events_of_flow ON events (flow);
+CREATE INDEX events_of_aggregate ON events (aggregate) WHERE aggregate IS NOT NULL;
+
+CREATE TABLE message_ids (
+    source TEXT, id TEXT, flow TEXT NOT NULL, PRIMARY KEY (source, id)) WITHOUT ROWID;
+
+CREATE TABLE undecided (input INTEGER PRIMARY KEY, lane TEXT NOT NULL, size INTEGER NOT NULL);
+CREATE INDEX undecided_of_lane ON undecided (lane);
+
+CREATE TABLE receipts (input INTEGER PRIMARY KEY, receipt INTEGER NOT NULL);
+
+CREATE TABLE incidents (
+    source TEXT, anomaly TEXT, status TEXT NOT NULL, check_at REAL, moved_at REAL, state TEXT NOT NULL,
+    spent_ticket INTEGER NOT NULL DEFAULT 0, spent_by INTEGER, PRIMARY KEY (source, anomaly));
+CREATE INDEX incidents_of_status ON incidents (status, moved_at);
+CREATE INDEX incidents_due ON incidents (check_at) WHERE check_at IS NOT NULL;
+
+CREATE TABLE sources (source TEXT PRIMARY KEY, state TEXT NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE aggregates (
+    id INTEGER PRIMARY KEY, key TEXT, open INTEGER NOT NULL, deadline REAL NOT NULL, due_at REAL,
+    state TEXT NOT NULL);
+CREATE INDEX aggregates_of_key ON aggregates (key, open) WHERE key IS NOT NULL;
+CREATE INDEX aggregates_open ON aggregates (due_at) WHERE open;
+
+CREATE TABLE members (
+    input INTEGER PRIMARY KEY, aggregate INTEGER NOT NULL, count INTEGER NOT NULL DEFAULT 1);
+CREATE INDEX members_of_aggregate ON members (aggregate);
+
+-- A sent message needs an edit while `changed` (the last event that outdated it) is past `as_of`.
+CREATE TABLE deliveries (
+    id INTEGER PRIMARY KEY, aggregate INTEGER NOT NULL, platform TEXT NOT NULL, status TEXT NOT NULL,
+    critical INTEGER NOT NULL, not_before REAL NOT NULL, pinged_at REAL, as_of INTEGER NOT NULL,
+    state TEXT NOT NULL, changed INTEGER NOT NULL DEFAULT 0);
+CREATE INDEX deliveries_of_aggregate ON deliveries (aggregate);
+CREATE INDEX deliveries_queued ON deliveries (platform, critical DESC, id) WHERE status = 'queued';
+CREATE INDEX deliveries_outdated ON deliveries (platform, not_before)
+    WHERE status = 'sent' AND changed > as_of;
+CREATE INDEX deliveries_pinged ON deliveries (pinged_at) WHERE pinged_at IS NOT NULL;
+"""
+
+
+class StoreError(Exception):
+    """The file is not a store that this version can open."""
+
+
+def open_for_writing(path: Path | str) -> sqlite3.Connection:
+    db = sqlite3.connect(path, isolation_level=None, cached_statements=512)
+    try:
+        fresh = _is_fresh(db, path)
+        db.executescript("""
+            PRAGMA journal_mode = WAL;
+            PRAGMA synchronous = FULL;
+            PRAGMA fullfsync = ON;
+            PRAGMA journal_size_limit = 8388608;
+            PRAGMA temp_store = MEMORY;
+        """)
+        if fresh:
+            db.executescript(f"""
+                BEGIN; {_TABLES}
+                PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};
+                COMMIT;
+            """)
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def open_for_reading(path: Path) -> sqlite3.Connection:
+    if not path.exists():
+        raise StoreError(f"there is no store at {path}; `hushgate run` makes one")
+    db = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, isolation_level=None)
+    try:
+        if _is_fresh(db, path):
+            raise StoreError(f"the store at {path} is empty; `hushgate run` sets it up")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _is_fresh(db: sqlite3.Connection, path: Path | str) -> bool:
+    try:
+        application, version, tables = db.execute("""
+            SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
+            FROM pragma_application_id, pragma_user_version
+        """).fetchone()
+    except sqlite3.DatabaseError as error:
+        raise StoreError(f"cannot read {path}: {error}") from None
+    if tables and application != _APPLICATION_ID:
+        raise StoreError(f"{path} is not a hushgate store")
+    if tables and version != FORMAT_VERSION:
+        raise StoreError(f"{path} has format {version}; this hushgate reads format {FORMAT_VERSION}: upgrade it")
+    return not tables
+
+
+def execute_rows(db: sqlite3.Connection, sql: str, rows: Sequence[Sequence[object]]) -> list[sqlite3.Row]:
+    """Runs `sql` with `{rows}` standing for a VALUES list, and returns what it selects.
+
+    Python gives up its interpreter lock for every statement, and under load waits long to get it back,
+    so many rows go in one. Large sizes are powers of two so that few statements need preparing.
+    """
+    found: list[sqlite3.Row] = []
+    start = 0
+    while left := len(rows) - start:
+        count = left if left <= 64 else min(512, 1 << (left.bit_length() - 1))
+        values = ",".join([f"({','.join('?' * len(rows[0]))})"] * count)
+        found += db.execute(sql.replace("{rows}", values), list(chain(*rows[start : start + count])))
+        start += count
+    return found

@@ -1,0 +1,150 @@
+"""The one writer: validates commits, appends them as one atomic batch, and folds them into the views."""
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from protocols.events import KINDS, Decision, Draft, Event, Origin
+from protocols.messages import Message
+from stream.fold import Fold
+from stream.schema import execute_rows, open_for_writing
+
+
+class Refused(Exception):
+    """The store will never take this commit. Nothing of it was written."""
+
+
+class AlreadyDecided(Refused):
+    pass
+
+
+class Retired(Refused):
+    pass
+
+
+class Unavailable(Exception):
+    """The store cannot write just now. Nothing was written, and trying again may work."""
+
+
+class DiskFull(Unavailable):
+    pass
+
+
+@dataclass
+class Tenure:
+    """One generation of one actor. Its supervisor retires it, and from then on it can write nothing."""
+
+    name: str
+    generation: int = 1
+    retired: bool = False
+
+
+class Commit(NamedTuple):
+    drafts: Sequence[Draft[Any]]
+    origin: Origin
+    tenure: Tenure
+
+
+Outcome = list[str] | Refused
+"""The flow of each draft (for a repeated id, the first one's), or why the commit was refused."""
+
+
+@dataclass
+class Appended:
+    outcomes: list[Outcome] = field(default_factory=list)
+    topics: set[str] = field(default_factory=set)
+    """Who has new work: lanes, platforms and the timers."""
+
+
+class Store:
+    def __init__(self, path: Path | str) -> None:
+        self.db = open_for_writing(path)
+        self.head: int = self.db.execute("SELECT coalesce(max(sequence), 0) FROM events").fetchone()[0]
+        self.backlog: int = self.db.execute("SELECT count(*) FROM undecided").fetchone()[0]
+
+    def close(self) -> None:
+        self.db.close()
+
+    def append(self, commits: Sequence[Commit], now: datetime) -> Appended:
+        try:
+            self.db.execute("BEGIN IMMEDIATE")
+            try:
+                outcomes, events = self._validate(commits, now)
+                fold = self.apply(events)
+                self.db.commit()
+            finally:
+                self.db.rollback()
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorname in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
+                raise DiskFull("the disk is full") from error
+            raise Unavailable(f"the store cannot write: {error}") from error
+        self.head += len(events)
+        self.backlog += fold.backlog_change
+        return Appended(outcomes, fold.topics)
+
+    def apply(self, events: Sequence[Event[Any]]) -> Fold:
+        """Takes events that are already numbered, inside the caller's transaction."""
+        fold = Fold(self.db)
+        rows = []
+        for event in events:
+            body = msgspec.json.encode(event).decode()
+            rows.append((event.sequence, event.flow_id, event.aggregate, body))
+            fold.add(event, len(body))
+        execute_rows(self.db, "INSERT INTO events VALUES {rows}", rows)
+        fold.flush()
+        return fold
+
+    def _validate(self, commits: Sequence[Commit], now: datetime) -> tuple[list[Outcome], list[Event[Any]]]:
+        flows = self._first_flows(commits)
+        decided: set[int] = set()
+        outcomes: list[Outcome] = []
+        events: list[Event[Any]] = []
+        for drafts, origin, tenure in commits:
+            if refusal := self._refusal(drafts, tenure, decided):
+                outcomes.append(refusal)
+                continue
+            outcome = []
+            for draft in drafts:
+                source, flow, payload = draft.source, draft.flow_id, draft.payload
+                if type(payload) is Message and payload.id is not None:
+                    if first := flows.get((source, payload.id)):
+                        outcome.append(first)
+                        continue
+                    flows[source, payload.id] = flow
+                sequence = self.head + len(events) + 1
+                kind = KINDS[type(payload)]
+                events.append(Event(sequence, kind, source, flow, now, origin, payload, draft.aggregate))
+                outcome.append(flow)
+            outcomes.append(outcome)
+        return outcomes, events
+
+    def _refusal(self, drafts: Sequence[Draft[Any]], tenure: Tenure, decided: set[int]) -> Refused | None:
+        if tenure.retired:
+            return Retired(f"generation {tenure.generation} of {tenure.name} is retired")
+        inputs = [n for draft in drafts if type(draft.payload) is Decision for n in draft.payload.inputs]
+        if not inputs:
+            return None
+        (waiting,) = self.db.execute(
+            "SELECT count(*) FROM undecided WHERE input IN (SELECT value FROM json_each(?))",
+            [msgspec.json.encode(inputs).decode()],
+        ).fetchone()
+        if waiting != len(inputs) or not decided.isdisjoint(inputs):
+            return AlreadyDecided("a receipt names an input that is not waiting for one")
+        decided.update(inputs)
+        return None
+
+    def _first_flows(self, commits: Sequence[Commit]) -> dict[tuple[str, str], str]:
+        ids = [
+            (draft.source, draft.payload.id)
+            for commit in commits
+            for draft in commit.drafts
+            if type(draft.payload) is Message and draft.payload.id is not None
+        ]
+        sql = """SELECT source, id, flow FROM (VALUES {rows})
+                 CROSS JOIN message_ids ON source = column1 AND id = column2"""
+        return {(source, id_): flow for source, id_, flow in execute_rows(self.db, sql, ids)}

@@ -1,0 +1,181 @@
+"""What deciders, senders and the scheduler read. No query here scans history."""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from protocols.aggregates import Aggregate, SourceMemory
+from protocols.deliveries import Delivery
+from protocols.events import Event, Lane, decode_events
+from protocols.incidents import Incident, Key, Status
+from protocols.record import moment
+from stream.schema import execute_rows
+
+T = TypeVar("T")
+_BATCH_BYTES = 4 * 1024 * 1024
+_IN_LIST = "IN (SELECT value FROM json_each(?))"
+
+
+class Member(NamedTuple):
+    event: Event[Any]
+    times: int
+
+
+class Ticketed(NamedTuple):
+    """An incident, with the last ticket that a platform confirmed: the latch may not know of it yet."""
+
+    incident: Incident
+    spent_ticket: int
+    spent_by: int | None
+
+
+_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(lambda kind: msgspec.json.Decoder(list[kind]))
+
+
+class Views:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.db = db
+
+    def close(self) -> None:
+        self.db.close()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Every read inside sees the same moment of the stream."""
+        self.db.execute("BEGIN")
+        try:
+            yield
+        finally:
+            self.db.rollback()
+
+    def value(self, sql: str, *arguments: object) -> Any:
+        row = self.db.execute(sql, arguments).fetchone()
+        return row[0] if row else None
+
+    def _array(self, column: str, select: str, *arguments: object) -> str:
+        # One row however many match: fetching each would give up the interpreter lock each time.
+        return f"[{self.value(f'SELECT group_concat({column}) FROM ({select})', *arguments) or ''}]"
+
+    def states(self, kind: type[T], select: str, *arguments: object) -> list[T]:
+        found: list[T] = _decoder(kind).decode(self._array("state", select, *arguments))
+        return found
+
+    def _state(self, kind: type[T], select: str, *arguments: object) -> T | None:
+        return next(iter(self.states(kind, f"{select} LIMIT 1", *arguments)), None)
+
+    def select_events(self, select: str, *arguments: object) -> list[Event[Any]]:
+        return sorted(decode_events(self._array("body", select, *arguments)), key=lambda e: e.sequence)
+
+    # Events
+
+    def head(self) -> int:
+        return self.value("SELECT max(sequence) FROM events") or 0
+
+    def events(self, sequences: Iterable[int]) -> list[Event[Any]]:
+        return self.select_events(f"SELECT body FROM events WHERE sequence {_IN_LIST}", as_list(sequences))
+
+    def undecided(self, lane: Lane, limit: int) -> list[Event[Any]]:
+        return self.select_events(
+            """SELECT body FROM (
+                   SELECT input, sum(size) OVER (ORDER BY input) - size AS before
+                   FROM (SELECT input, size FROM undecided WHERE lane = ? ORDER BY input LIMIT ?)
+               ) CROSS JOIN events ON sequence = input WHERE before < ?""",
+            *(lane, limit, _BATCH_BYTES),
+        )
+
+    # Incidents
+
+    def incidents(self, keys: Iterable[Key]) -> dict[Key, Ticketed]:
+        sql = """SELECT group_concat('[' || state || ',' || spent_ticket || ',' || json_quote(spent_by) || ']')
+                 FROM (VALUES {rows}) CROSS JOIN incidents ON source = column1 AND anomaly = column2"""
+        chunks = ",".join(row[0] for row in execute_rows(self.db, sql, list(keys)) if row[0])
+        return {found.incident.key: found for found in _decoder(Ticketed).decode(f"[{chunks}]")}
+
+    def incidents_by_status(self, status: Status, since: datetime | None, limit: int) -> list[Incident]:
+        """Those that opened or closed last come first."""
+        sql = "SELECT state FROM incidents WHERE status = ? AND moved_at >= ? ORDER BY moved_at DESC LIMIT ?"
+        return self.states(Incident, sql, status, since.timestamp() if since else 0, limit)
+
+    def count_open_incidents(self) -> int:
+        return int(self.value("SELECT count(*) FROM incidents WHERE status = 'open'"))
+
+    # Aggregates
+
+    def memory(self, source: str) -> SourceMemory:
+        found = self._state(SourceMemory, "SELECT state FROM sources WHERE source = ?", source)
+        return SourceMemory() if found is None else found
+
+    def aggregate(self, id_: int) -> Aggregate | None:
+        return self._state(Aggregate, "SELECT state FROM aggregates WHERE id = ?", id_)
+
+    def open_aggregate(self, key: str) -> Aggregate | None:
+        sql = "SELECT state FROM aggregates WHERE key = ? AND open = 1 ORDER BY id DESC"
+        return self._state(Aggregate, sql, key)
+
+    def open_aggregates(self) -> list[Aggregate]:
+        found = self.states(Aggregate, "SELECT state FROM aggregates WHERE open")
+        return sorted(found, key=lambda aggregate: (aggregate.deadline, aggregate.id))
+
+    def members(self, aggregate: int, *, newest_only: bool = False) -> list[Member]:
+        chosen = "SELECT input, count FROM members WHERE aggregate = ? ORDER BY input DESC LIMIT ?"
+        arguments = (aggregate, 1 if newest_only else -1)
+        counts = dict(self.db.execute(f"SELECT * FROM ({chosen}) WHERE count > 1", arguments))
+        events = self.select_events(f"SELECT body FROM ({chosen}) CROSS JOIN events ON sequence = input", *arguments)
+        return [Member(event, counts.get(event.sequence, 1)) for event in events]
+
+    def asks_after(self, sequence: int, limit: int) -> list[Event[Any]]:
+        sql = """SELECT body FROM aggregates CROSS JOIN events ON sequence = id
+                 WHERE key = 'ask' AND open = 0 AND id > ? ORDER BY id DESC LIMIT ?"""
+        return self.select_events(sql, sequence, limit)
+
+    # Timers
+
+    def next_timer(self) -> datetime | None:
+        due = self.value("""SELECT min(due) FROM (
+            SELECT min(due_at) AS due FROM aggregates WHERE open
+            UNION ALL SELECT min(check_at) FROM incidents WHERE check_at IS NOT NULL)""")
+        return None if due is None else moment(due)
+
+    def due_aggregates(self, now: datetime, limit: int) -> list[Aggregate]:
+        sql = "SELECT state FROM aggregates WHERE open AND due_at <= ? ORDER BY due_at LIMIT ?"
+        return self.states(Aggregate, sql, now.timestamp(), limit)
+
+    def due_incidents(self, now: datetime, limit: int) -> list[Incident]:
+        sql = "SELECT state FROM incidents WHERE check_at <= ? ORDER BY check_at LIMIT ?"
+        return self.states(Incident, sql, now.timestamp(), limit)
+
+    # Deliveries
+
+    def queued(self, platform: str, now: datetime, limit: int) -> list[Delivery]:
+        sql = """SELECT state FROM deliveries WHERE status = 'queued' AND platform = ? AND not_before <= ?
+                 ORDER BY critical DESC, id LIMIT ?"""
+        return self.states(Delivery, sql, platform, now.timestamp(), limit)
+
+    def next_retry(self, platform: str) -> datetime | None:
+        due = self.value("SELECT min(not_before) FROM deliveries WHERE status = 'queued' AND platform = ?", platform)
+        return None if due is None else moment(due)
+
+    def next_outdated(self, platform: str) -> Delivery | None:
+        sql = """SELECT state FROM deliveries WHERE status = 'sent' AND changed > as_of AND platform = ?
+                 ORDER BY not_before"""
+        return self._state(Delivery, sql, platform)
+
+    def sent(self, aggregate: int, platform: str) -> Delivery | None:
+        sql = "SELECT state FROM deliveries WHERE aggregate = ? AND +platform = ? AND +status = 'sent'"
+        return self._state(Delivery, sql, aggregate, platform)
+
+    def pings_by_source(self, start: datetime, end: datetime) -> Sequence[tuple[str, int]]:
+        sql = """SELECT json_extract(aggregates.state, '$.source'), count(DISTINCT aggregate)
+                 FROM deliveries CROSS JOIN aggregates ON aggregates.id = aggregate
+                 WHERE pinged_at > ? AND pinged_at <= ? GROUP BY 1 ORDER BY 2 DESC, 1"""
+        return self.db.execute(sql, (start.timestamp(), end.timestamp())).fetchall()
+
+
+def as_list(values: Iterable[int]) -> str:
+    """An argument for `json_each`."""
+    return msgspec.json.encode(list(values)).decode()

@@ -1,0 +1,145 @@
+"""The one wiring, for production and for tests."""
+
+import os
+import shutil
+import socket
+import sqlite3
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Self
+
+from actors.kit.clock import Clock
+from actors.kit.services import Services
+from config.folder import DataFolder, Owner
+from config.settings import LiveSettings, Settings
+from protocols.events import HOST, Configured, Draft, Origin, new_flow_id
+from protocols.record import GATEWAY
+from protocols.reports import ActorReport, Problem, Status
+from protocols.text import plural, span
+from stream import reports
+from stream.store import Commit, Store, Tenure
+from stream.views import Views
+from supervisors.node import Node
+from supervisors.supervisor import Environment, Restart, start_node, stop_node
+from supervisors.tree import Listeners, tree
+
+_ROOM_TO_START = 1024 * 1024
+
+
+class CannotStart(Exception):
+    pass
+
+
+class NeedsRestart(Exception):
+    pass
+
+
+class Gateway:
+    """A context manager: running inside, stopped in order outside."""
+
+    def __init__(self, settings: Settings, clock: Clock, give_up: Callable[[str], None]) -> None:
+        """`give_up` is called, from any thread, when only a new process can help."""
+        self.services = Services(LiveSettings(settings), DataFolder(Path(settings.data_dir)), clock)
+        self._give_up = give_up
+        self._secrets = settings.secrets()
+        self._started_at = clock.now()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as resources:
+            listeners = self._claim(resources)
+            self.root = Node(tree(self.services, self, listeners))
+            environment = Environment(self.services.clock, self.redact, self._give_up)
+            self._announce_config()
+            resources.callback(stop_node, self.root, environment)
+            start_node(self.root, environment, lambda _, error: self._give_up(str(error)) if error else None)
+            self._resources = resources.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._resources.close()
+
+    def _claim(self, resources: ExitStack) -> Listeners:
+        """Whatever a restart cannot cure is tried here first, so that it ends in one clear error."""
+        folder, listen = self.services.folder, self.services.settings.current.http.listen
+        try:
+            resources.enter_context(folder.locked())
+            if shutil.disk_usage(folder.path).free < _ROOM_TO_START:
+                folder.reserve.unlink(missing_ok=True)
+            self._secrets.append(folder.ensure_token())
+            Store(folder.store).close()
+            public = resources.enter_context(closing(_listen(listen.host, listen.port)))
+            control = resources.enter_context(closing(_listen("127.0.0.1", 0)))
+            self.url, self.control_url = _url(public), _url(control)
+            folder.announce(Owner(os.getpid(), self.url, self.control_url))
+        except (OSError, sqlite3.Error) as error:
+            raise CannotStart(f"cannot use the data folder {folder.path}: {error}") from None
+        return Listeners(public, control)
+
+    def reload(self, settings: Settings) -> None:
+        live = self.services.settings
+        fixed = {
+            "data_dir": settings.data_dir == live.current.data_dir,
+            "http.listen": settings.http.listen == live.current.http.listen,
+            "platforms": settings.platforms == live.current.platforms,
+        }
+        if changed := [key for key, same in fixed.items() if not same]:
+            raise NeedsRestart(f"a change to `{changed[0]}` takes effect only when the gateway is started again")
+        self._secrets += settings.secrets()
+        live.current = settings
+        self._announce_config()
+
+    def _announce_config(self) -> None:
+        draft = Draft(GATEWAY, new_flow_id(), Configured(str(self.services.settings.current.timezone)))
+        self.services.journal.submit([Commit([draft], Origin("internal", "root", HOST), Tenure("root"))])
+
+    def redact(self, text: str) -> str:
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            text = text.replace(secret, "(hidden)")
+        return text
+
+    # The API's overseer
+
+    def actors(self) -> ActorReport:
+        return self.root.report()
+
+    def problems(self) -> list[Problem]:
+        return self.root.problems()
+
+    def restart(self, name: str | None) -> list[str]:
+        everything = name in (None, self.root.name)
+        nodes = self.root.children if everything else [node for node in self.root.walk() if node.name == name]
+        for node in nodes:
+            if supervisor := node.parent and node.parent.actor:
+                supervisor.tell(Restart(node))
+        return [node.name for node in nodes]
+
+    def status(self, views: Views, now: datetime) -> Status:
+        settings, counts, problems = (self.services.settings.current, reports.counts(views, now), self.problems())
+        for platform, queued in counts.queued.items():
+            if platform not in settings.platforms.configured:
+                problems.append(Problem(f"{plural(queued, 'message')} waiting for {platform}, which is not configured"))
+        if counts.refused:
+            problems.append(
+                Problem(f"{plural(counts.refused, 'message')} refused by a platform; `hushgate audit` lists them")
+            )
+        if counts.oldest_undecided_at and (age := now - counts.oldest_undecided_at) > timedelta(minutes=5):
+            problems.append(Problem(f"an input has waited {span(age)} for a decision"))
+        return Status(not problems, problems, os.getpid(), self.url, self._started_at, settings.deliver_to, counts)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
+        )
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise CannotStart(f"cannot listen on {host}:{port}: {reason}; change `http.listen`") from None
+
+
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,124 @@
+"""The production deciders, store and courier on one thread and a simulated clock. Nothing leaves the process."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any, cast
+
+from msgspec.structs import replace
+
+from actors import scheduler
+from actors.agent import actor as agent
+from actors.executor.courier import Courier
+from actors.kit.clock import SimulatedClock
+from actors.kit.worker import BATCH
+from actors.latch import actor as latch
+from actors.platforms.base import Platform
+from config.settings import LiveSettings, Settings
+from protocols.deliveries import Part
+from protocols.events import HOST, Configured, Draft, Lane, Origin, new_flow_id
+from protocols.incidents import Pinged
+from protocols.intake import Submission
+from protocols.record import GATEWAY
+from protocols.reports import ReplayedMessage
+from stream.fold import TIMERS
+from stream.store import Commit, Refused, Store, Tenure
+from stream.views import Views
+
+_DECIDERS = {"latch": latch.decide, "agent": agent.decide}
+_ORIGIN = Origin("replay", "owner", HOST)
+_LONGEST_REOPENING = timedelta(minutes=10)
+
+
+class Recorder(Platform):
+    """Stands in for every platform, and keeps what it is given."""
+
+    def __init__(self, clock: SimulatedClock) -> None:
+        self.messages: list[ReplayedMessage] = []
+        self._clock = clock
+
+    def send(self, part: Part, *, silent: bool, reply_to: str | None) -> str:
+        self.messages.append(ReplayedMessage(self._clock.now(), not silent, part.text, []))
+        return str(len(self.messages) - 1)
+
+    def edit(self, message_id: str, part: Part) -> None:
+        original = self.messages[int(message_id)]
+        self.messages.append(replace(original, at=self._clock.now(), ping=False, text=part.text))
+
+
+class Simulation:
+    def __init__(self, settings: Settings, start: datetime, platform: Platform | None = None) -> None:
+        self.clock = SimulatedClock(start)
+        self.recorder = Recorder(self.clock)
+        self._settings = settings
+        # An empty name gives a temporary database that spills to disk.
+        self._store = Store("")
+        self.views = Views(self._store.db)
+        self._tenure = Tenure("replay")
+        self._couriers = {
+            name: Courier(name, platform or self.recorder, self.views, self.append, LiveSettings(settings), self.clock)
+            for name in settings.platforms.configured
+        }
+        self._woken: set[str] = set()
+        self._alarms: dict[str, datetime] = {}
+        self.append([Draft(GATEWAY, new_flow_id(), Configured(str(settings.timezone)))])
+        self.settle()
+
+    def close(self) -> None:
+        self._store.close()
+
+    def append(self, drafts: Sequence[Draft[Any]]) -> None:
+        appended = self._store.append([Commit(drafts, _ORIGIN, self._tenure)], self.clock.now())
+        if isinstance(appended.outcomes[0], Refused):
+            raise appended.outcomes[0]
+        self._woken |= appended.topics
+        for draft in drafts:
+            if type(draft.payload) is Pinged and self.recorder.messages:
+                self.recorder.messages[-1].anomaly_ids.append(draft.payload.anomaly_id)
+
+    def receive(self, submissions: Sequence[Submission]) -> None:
+        self.append([Draft(source, new_flow_id(), message) for source, message in submissions])
+        self.settle()
+
+    def run_until(self, end: datetime) -> None:
+        while self._alarms and (at := min(self._alarms.values())) <= end:
+            self._move_to(at)
+            for topic in [topic for topic, due in self._alarms.items() if due <= at]:
+                del self._alarms[topic]
+                self._woken.add(topic)
+            self.settle()
+        self._move_to(end)
+
+    def run_out(self) -> None:
+        """Until nothing is held. Open incidents would go on filling digests, so those alone do not count."""
+        self.run_until(self.clock.now() + _LONGEST_REOPENING)
+        digest = self.views.open_aggregate("digest")
+        if digest and self.views.incidents_by_status("all-good", digest.opened_at, 1):
+            self.run_until(digest.deadline)
+        while held := [a for a in self.views.open_aggregates() if a.size and a.reason != "progress"]:
+            self.run_until(held[0].deadline)
+
+    def settle(self) -> None:
+        """Works in the order in which a message travels, until nobody has anything to do."""
+        while topic := next((t for t in (*_DECIDERS, *self._couriers, TIMERS) if t in self._woken), None):
+            self._woken.remove(topic)
+            wait = self._work(topic)
+            if wait is not None and wait <= 0:
+                self._woken.add(topic)
+            elif wait is not None:
+                self._alarms[topic] = self.clock.now() + max(timedelta(seconds=wait), timedelta.resolution)
+
+    def _work(self, topic: str) -> float | None:
+        now = self.clock.now()
+        if topic in _DECIDERS:
+            inputs = self.views.undecided(cast(Lane, topic), BATCH)
+            self.append(_DECIDERS[topic](self.views, inputs, self._settings, now))
+            return 0 if self._store.backlog and inputs else None
+        if topic != TIMERS:
+            return self._couriers[topic].step()
+        if (due := self.views.next_timer()) is None or due > now:
+            return (due - now).total_seconds() if due else None
+        self.append(scheduler.due(self.views, now))
+        return 0
+
+    def _move_to(self, at: datetime) -> None:
+        self.clock.advance(max(0, (at - self.clock.now()).total_seconds()))

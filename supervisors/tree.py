@@ -1,0 +1,51 @@
+"""The tree. Children start from top to bottom and stop from bottom to top."""
+
+import socket
+from typing import NamedTuple
+
+from actors.agent.actor import Agent
+from actors.disk import DiskWatch
+from actors.executor.sender import Sender
+from actors.ingress.actor import Ingress
+from actors.ingress.api import Overseer
+from actors.journal import Journal
+from actors.kit.services import Services
+from actors.latch.actor import Latch
+from actors.scheduler import Scheduler
+from actors.spool import Spool
+from supervisors.policy import Branch, Intensity, Leaf
+
+
+class Listeners(NamedTuple):
+    public: socket.socket
+    control: socket.socket
+
+
+def tree(services: Services, overseer: Overseer, listeners: Listeners) -> Branch:
+    own = (services,)
+    senders = [Leaf(name, Sender, (services, name)) for name in services.settings.current.platforms.configured]
+    return Branch(
+        "root",
+        intensity=Intensity(3, 300),
+        children=[
+            Branch(
+                "storage",
+                strategy="rest_for_one",
+                intensity=Intensity(5, 60),
+                children=[Leaf("journal", Journal, own), Leaf("disk", DiskWatch, own)],
+            ),
+            # The same API on a port of its own, so that commands answer while ingress is flooded or wedged.
+            Leaf("control", Ingress, (services, overseer, listeners.control)),
+            Branch("filters", children=[Leaf("latch", Latch, own)]),
+            Branch("judgment", children=[Leaf("agent", Agent, own)]),
+            Branch(
+                "transport",
+                children=[
+                    Leaf("ingress", Ingress, (services, overseer, listeners.public)),
+                    Leaf("scheduler", Scheduler, own),
+                    Leaf("spool", Spool, own),
+                    Branch("executor", children=senders),
+                ],
+            ),
+        ],
+    )
