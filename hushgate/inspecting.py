@@ -192,8 +192,7 @@ def audit(config: options.Config = None, as_json: options.Json = False) -> None:
         print_json(report)
     else:
         say("clean" if report.ok else "\n".join(f"FAULT: {problem}" for problem in report.problems))
-        say(
-            f"{report.events:,} events, {report.inputs:,} inputs, {report.deliveries:,} deliveries, {report.pending:,} under way"
-        )
+        checked = f"{report.events:,} events, {report.inputs:,} inputs"
+        say(f"{checked}, {report.deliveries:,} deliveries, {report.pending:,} under way")
     if not report.ok:
         raise Exit(1)

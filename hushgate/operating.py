@@ -161,7 +161,5 @@ def replay(
             at = message.at.astimezone(settings.timezone.info)
             say(f"{at:%Y-%m-%d %H:%M:%S}  {first}\n{textwrap.indent(rest, '    ')}".rstrip())
     rate = f" ({report.pings / report.days:.1f} a day)" if report.days else ""
-    quiet = len(report.messages) - report.pings
-    say(
-        f"\n{plural(report.inputs, 'input')} made {plural(report.pings, 'ping')}{rate} and {plural(quiet, 'silent update')}"
-    )
+    quiet = plural(len(report.messages) - report.pings, "silent update")
+    say(f"\n{plural(report.inputs, 'input')} made {plural(report.pings, 'ping')}{rate} and {quiet}")

@@ -34,7 +34,11 @@ class Ticketed(NamedTuple):
     spent_by: int | None
 
 
-_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(lambda kind: msgspec.json.Decoder(list[kind]))
+def _list_decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(list[kind])
+
+
+_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(_list_decoder)
 
 
 class Views:

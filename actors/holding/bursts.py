@@ -13,6 +13,7 @@ _CRITICAL_HOLD_SECONDS = (30, 300)
 def hold_for(allowance: Allowance, burst: Burst, critical: bool, now: datetime) -> timedelta | None:
     """How long the next ping should gather others. None: it goes at once."""
     allowance = _recent(allowance, now)
+    # In a storm even the free pings gather, or every lull would set off three more.
     if not allowance.gathered and len(allowance.pings) < burst.free:
         return None
     first, longest = _CRITICAL_HOLD_SECONDS if critical else (burst.hold_s, _LONGEST_HOLD_SECONDS)
@@ -20,8 +21,9 @@ def hold_for(allowance: Allowance, burst: Burst, critical: bool, now: datetime) 
 
 
 def after_ping(allowance: Allowance, burst: Burst, now: datetime, *, gathered: bool) -> Allowance:
-    allowance = _recent(allowance, now)
-    return Allowance((*allowance.pings, now)[-max(1, burst.free) :], allowance.gathered + gathered)
+    # The storm has not ended while a message was gathering, however long that took.
+    pings = (*_recent(allowance, now).pings, now)[-max(1, burst.free) :]
+    return Allowance(pings, allowance.gathered + 1 if gathered else 0)
 
 
 def _recent(allowance: Allowance, now: datetime) -> Allowance:

@@ -2,6 +2,8 @@
 
 import asyncio
 import socket
+import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -63,12 +65,12 @@ class Ingress(Actor[Serve]):
     def stack(self) -> list[str]:
         calls = super().stack()
         idle = calls and calls[-1].endswith(" in run") and "asyncio" in calls[-1]
-        return [] if idle else calls
+        return [] if idle or threading.current_thread() is self.thread else calls
 
     def describe(self) -> dict[str, Any]:
         return {"port": self._listener.getsockname()[1]}
 
-    def _on_loop(self, callback: Any) -> None:
+    def _on_loop(self, callback: Callable[[], None]) -> None:
         if self._loop:
             with suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(callback)

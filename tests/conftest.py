@@ -1,0 +1,84 @@
+import ipaddress
+import os
+import sys
+import threading
+from contextlib import ExitStack
+
+import hypothesis
+import pytest
+from harness import START, InProcess, load_settings
+from standins.telegram import FakeTelegram
+
+from actors.kit.clock import SimulatedClock
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+hypothesis.settings.register_profile("thorough", deadline=None, database=None, max_examples=3000)
+hypothesis.settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+def _only_loopback(event, arguments):
+    if event == "socket.connect" and isinstance(arguments[1], tuple):
+        host = arguments[1][0]
+    elif event == "socket.getaddrinfo":
+        host = arguments[0]
+    else:
+        return
+    try:
+        local = host in (None, "localhost") or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        local = False
+    if not local:
+        raise PermissionError(f"the tests stay on loopback, and {host} is not on it")
+
+
+sys.addaudithook(_only_loopback)
+
+
+@pytest.fixture(autouse=True)
+def no_ambient_settings(monkeypatch, tmp_path):
+    """No test may find the developer's own config, store or gateway."""
+    for name in list(os.environ):
+        if name.startswith(("HUSHGATE_", "GATEWAY_", "FALLBACK_", "OPENAI_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "xdg-config"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg-state"))
+    if sys.platform == "darwin":
+        monkeypatch.setenv("HOME", str(tmp_path))
+
+
+@pytest.fixture(autouse=True)
+def no_leaked_threads():
+    before = set(threading.enumerate())
+    yield
+    started = {t for t in set(threading.enumerate()) - before if not isinstance(t, threading._DummyThread)}
+    for thread in started:
+        thread.join(5)
+    assert not [thread.name for thread in started if thread.is_alive()]
+
+
+@pytest.fixture
+def clock():
+    return SimulatedClock(START)
+
+
+@pytest.fixture
+def telegram(clock):
+    with FakeTelegram(monotonic=clock.monotonic, now=clock.now) as server:
+        yield server
+
+
+@pytest.fixture
+def start_gateway(tmp_path, clock, telegram):
+    """Starts the production wiring with these config keys. Each call uses the same data folder."""
+    with ExitStack() as running:
+
+        def start(**config):
+            settings = load_settings(tmp_path, **{"platforms": {"telegram": telegram.settings}, **config})
+            return running.enter_context(InProcess(settings, clock))
+
+        yield start
+
+
+@pytest.fixture
+def gateway(start_gateway):
+    return start_gateway()
