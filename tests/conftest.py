@@ -63,7 +63,7 @@ def clock():
 
 @pytest.fixture
 def telegram(clock):
-    with FakeTelegram(monotonic=clock.monotonic, now=clock.now) as server:
+    with FakeTelegram(monotonic=clock.monotonic, now=lambda: clock.now().timestamp()) as server:
         yield server
 
 
