@@ -1,0 +1,67 @@
+"""A measure is a module with a docstring and `measure(options)`, which yields figures. List it in MEASURES."""
+
+import argparse
+import json
+import signal
+import sys
+from pathlib import Path
+
+from benchmarks import alerts, commands, idle, latency, report, startup, throughput
+from benchmarks.process import Failed
+
+MEASURES = {
+    "latency": latency,
+    "throughput": throughput,
+    "startup": startup,
+    "idle": idle,
+    "commands": commands,
+    "alerts": alerts,
+}
+
+
+def _options() -> argparse.Namespace:
+    listing = "\n".join(f"  {name:<12}{module.__doc__.splitlines()[0]}" for name, module in MEASURES.items())
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description="Measures hushgate on this machine. Exits non-zero if a target is missed or a measure fails.",
+        epilog=f"measures:\n{listing}\n\nData folders are made in TMPDIR, which should be on a real disk.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: every measure")
+    parser.add_argument("--alerts", nargs="+", type=Path, default=[], metavar="FILE", help=alerts.WHERE)
+    parser.add_argument("--json", action="store_true", help="print JSON, for programs")
+    options = parser.parse_args()
+    if unknown := [name for name in options.names if name not in MEASURES]:
+        parser.error(f"there is no measure {unknown[0]!r}; choose from {', '.join(MEASURES)}")
+    if missing := [path for path in options.alerts if not path.is_file()]:
+        parser.error(f"there is no file {missing[0]}")
+    return options
+
+
+def main() -> int:
+    options = _options()
+    # Unwinding stops the processes that a measure started.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    machine = report.machine()
+    if not options.json:
+        report.print_header(machine)
+    rows, failures = [], {}
+    for name in options.names or MEASURES:
+        try:
+            for figure in MEASURES[name].measure(options):
+                rows.append({"measure": name, **figure._asdict(), "met": figure.met})
+                if not options.json:
+                    report.print_row(name, figure)
+        except Failed as failure:
+            failures[name] = str(failure)
+            print(f"{name} failed: {failure}", file=sys.stderr)
+    if options.json:
+        print(json.dumps({"machine": machine, "figures": rows, "failures": failures}, indent=2))
+    return int(bool(failures) or any(row["met"] is False for row in rows))
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)

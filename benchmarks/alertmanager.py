@@ -1,0 +1,24 @@
+"""Prometheus Alertmanager, as a yardstick. It keeps alerts in memory, where hushgate flushes each to disk."""
+
+import json
+import shutil
+
+from benchmarks.process import HOST, Server
+
+PROGRAM = shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")
+
+
+class Alertmanager(Server):
+    post_path = "/api/v2/alerts"
+    ready_path = "/-/ready"
+
+    def prepare(self) -> list[str]:
+        config = self.folder / "alertmanager.yaml"
+        config.write_text(json.dumps({"route": {"receiver": "nobody"}, "receivers": [{"name": "nobody"}]}))
+        return [
+            PROGRAM,
+            f"--config.file={config}",
+            f"--storage.path={self.folder / 'data'}",
+            f"--web.listen-address={HOST}:{self.port}",
+            "--cluster.listen-address=",
+        ]

@@ -1,0 +1,72 @@
+"""From the start of a POST to the call that Telegram receives, when quiet and during a flood."""
+
+import re
+import statistics
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from benchmarks import load
+from benchmarks.process import Failed, Gateway, wait_until
+from benchmarks.report import Figure, percentile
+from tests.standins.telegram import FakeTelegram
+
+_SAMPLES = 20
+_FLOOD_SAMPLES = 12
+# The sender paces itself to one call a second. Any faster and that would be what is measured.
+_PACE_SECONDS = 1.05
+
+
+class _Probe:
+    def __init__(self, gateway: Gateway, telegram: FakeTelegram) -> None:
+        self.gateway, self._telegram, self._sent = gateway, telegram, 0
+
+    def milliseconds(self, **fields: object) -> float:
+        """Each comes from a new source, so that the burst gate lets it through."""
+        self._sent += 1
+        source = f"probe-{self._sent}"
+        named = re.compile(rf"{source}\b").search
+        started = time.perf_counter()
+        self.gateway.post({"source": source, "text": "The nightly backup failed", **fields})
+        # The stand-in stamps the arrival, so polling slowly costs no accuracy and takes no CPU from the gateway.
+        found = wait_until(lambda: [m for m in self._telegram.pings if named(m.first_text)], "a ping", every=0.1)
+        return (found[0].arrived - started) * 1000
+
+
+@contextmanager
+def _probe() -> Iterator[_Probe]:
+    with FakeTelegram() as telegram, Gateway(platforms={"telegram": telegram.settings}) as gateway:
+        wait_until(lambda: telegram.calls, "the sender to connect")
+        yield _Probe(gateway, telegram)
+
+
+def measure(options: Namespace) -> Iterator[Figure]:
+    # A gateway for each kind, taking turns, gives twice the samples in the time that pacing allows.
+    with _probe() as first, _probe() as second:
+        plain, incident = [], []
+        for _ in range(_SAMPLES):
+            for probe, samples, fields in ((first, plain, {}), (second, incident, {"evidence": {"anomalyId": "disk"}})):
+                time.sleep(_PACE_SECONDS / 2 - 0.1)
+                samples.append(probe.milliseconds(**fields))
+        yield from _figures("message", plain, target=10)
+        yield from _figures("incident", incident, target=10)
+        yield from _figures("critical in a flood", _during_flood(first))
+
+
+def _during_flood(probe: _Probe) -> list[float]:
+    samples = []
+    with load.running(probe.gateway, load.Load(load.MESSAGE, seconds=60)) as flood:
+        # The flood's own first pings spend the sender's allowance.
+        time.sleep(2)
+        while len(samples) < _FLOOD_SAMPLES and flood.poll() is None:
+            time.sleep(_PACE_SECONDS - 0.1)
+            samples.append(probe.milliseconds(severity="critical"))
+        if flood.poll() is not None:
+            raise Failed("the flood ended before the criticals did")
+    return samples
+
+
+def _figures(name: str, samples: list[float], target: float | None = None) -> Iterator[Figure]:
+    yield Figure(f"{name}: median of {len(samples)}", statistics.median(samples), "ms", at_most=target)
+    yield Figure(f"{name}: p99 of {len(samples)}", percentile(samples, 99), "ms")
