@@ -1,12 +1,15 @@
 import ipaddress
 import os
+import shutil
 import sys
 import threading
 from contextlib import ExitStack
+from pathlib import Path
 
 import hypothesis
 import pytest
 from harness import START, InProcess, load_settings
+from process import Installation
 from standins.telegram import FakeTelegram
 
 from actors.kit.clock import SimulatedClock
@@ -32,6 +35,26 @@ def _only_loopback(event, arguments):
 
 
 sys.addaudithook(_only_loopback)
+
+
+def pytest_sessionfinish(session):
+    """A test that is skipped in CI is a test that nobody runs."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") == "true" and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nWith CI=true, a skipped test fails the run.", red=True)
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def needs():
+    """`needs("redis-server")` returns the program's path, or skips the test if it is not installed."""
+    listed = Path(__file__).with_name("programs.txt").read_text()
+
+    def find(program):
+        assert f"\n{program} " in listed, f"list {program} in tests/programs.txt, so that `make test` installs it"
+        return shutil.which(program) or pytest.skip(f"{program} is not installed")
+
+    return find
 
 
 @pytest.fixture(autouse=True)
@@ -82,3 +105,16 @@ def start_gateway(tmp_path, clock, telegram):
 @pytest.fixture
 def gateway(start_gateway):
     return start_gateway()
+
+
+@pytest.fixture
+def live_telegram():
+    """For a gateway in a process of its own, which lives in real time."""
+    with FakeTelegram() as server:
+        yield server
+
+
+@pytest.fixture
+def hushgate(tmp_path):
+    with Installation(tmp_path) as installation:
+        yield installation
