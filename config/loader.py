@@ -14,7 +14,14 @@ from config.settings import Settings
 from config.values import Value
 
 MAX_BYTES = 1024 * 1024
-_NULLS = ("", "~", "null")
+_NULLS = ("", "~", "null", "Null", "NULL")
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_YAML_HINTS = {
+    "but got '{'": 'inside { } or [ ], quote "${NAME}"',
+    r"character '\t'": "indent with spaces, not tabs",
+    "mapping values are not allowed": "check the indent, and that a plain space follows each colon up to here",
+    "undefined alias": "quote a value that starts with *",
+}
 
 
 class ConfigError(Exception):
@@ -40,7 +47,9 @@ def load_data_dir(path: Path | None) -> Path:
     """All that a client needs. A cron job can then send without the gateway's secrets in its environment."""
     try:
         written = _read(path)
-        _refuse_unknown(written, Settings.__struct_fields__, "")
+        # A misspelt `data_dir` would spool to a folder that no gateway reads. No other mistake should cost a message.
+        if "data_dir" not in written:
+            _refuse_unknown(written, Settings.__struct_fields__, "")
         return _data_dir(written, path)
     except ValueError as error:
         raise _error(path, error) from None
@@ -75,9 +84,9 @@ def _read(path: Path | None) -> dict[str, Any]:
     except OSError as error:
         raise ValueError(error.strerror) from None
     except MarkedYAMLError as error:
-        # The library's own message quotes the line, or both values of a repeated key: either may be a secret.
-        problem = str(error.problem).split(" with value")[0]
-        hint = ' (inside { } or [ ], quote "${NAME}")' if "but got '{'" in problem else ""
+        # The library's own message quotes the line, an alias, or the values of a repeated key: any may be a secret.
+        problem = re.split(r" with value|(?<=undefined alias)", str(error.problem))[0]
+        hint = "".join(f" ({advice})" for sign, advice in _YAML_HINTS.items() if sign in problem)
         raise ValueError(f"line {error.problem_mark.line + 1}: {problem}{hint}") from None
     except YAMLError:
         raise ValueError("the file is not UTF-8 text, or holds a control character") from None
@@ -120,6 +129,9 @@ def _prepare(node: Any, schema: inspect.Type, key: str) -> Any:
         return [_prepare(item, schema.item_type, key) for item in items]
     if isinstance(node, str):
         node = _substitute(node, key)
+    # msgspec's own complaint would not say which entry it means.
+    if isinstance(schema, inspect.StructType | inspect.DictType):
+        raise ValueError(f"`{key}` must hold settings, each written as `key: value`")
     if isinstance(schema, inspect.CustomType):
         try:
             _parse_value(schema.cls, node)
@@ -131,11 +143,12 @@ def _prepare(node: Any, schema: inspect.Type, key: str) -> Any:
 def _refuse_unknown(node: dict[Any, Any], known: tuple[str, ...], key: str) -> None:
     for name in node:
         if name not in known:
-            # `token:abc`, with no space, reads as one key; what follows the colon may be a secret.
-            word, colon, _ = str(name).partition(":")
+            # `token:abc` and `token=abc` each read as one key, and what follows the name may be a secret.
+            word, *value = re.split(r"[:=\s]", str(name), maxsplit=1)
             close = difflib.get_close_matches(word.lower(), known, n=1)
             advice = f"did you mean `{close[0]}`?" if close else f"the keys here are {', '.join(known)}"
-            advice = "put a space after the colon" if colon else advice
+            if value and word in known:
+                advice = f"write `{word}: VALUE`, with a space after the colon"
             raise ValueError(f"unknown key `{f'{key}.{word}'.lstrip('.')}`; {advice}")
 
 
@@ -145,4 +158,7 @@ def _substitute(text: str, key: str) -> str:
             raise ValueError(f"`{key}` reads the environment variable {match[1]}, which is not set")
         return value
 
-    return re.sub(r"\$\{(\w+)\}", lookup, text)
+    # Taken as typed, `$CI_TOKEN` or `${CI_TOKEN:-}` would be a token that anyone can guess.
+    if "${" in _VARIABLE.sub("", text) or re.match(r"\$[A-Z_][A-Z0-9_]*(/|$)", text):
+        raise ValueError(f"`{key}`: to read an environment variable, write exactly ${{NAME}}")
+    return _VARIABLE.sub(lookup, text)
