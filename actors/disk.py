@@ -1,5 +1,6 @@
 """Keeps a reserve file for the journal to release when the disk fills, and tells the owner how things stand."""
 
+import errno
 import os
 import shutil
 from typing import Any
@@ -29,8 +30,13 @@ class DiskWatch(Worker):
         size = min(_RESERVE_BYTES, total // 8)
         # Twice its size, or making the reserve would fill the disk again.
         if not folder.reserve.exists() and self._free >= 2 * size:
-            # Random, so that a compressing file system really sets the space aside.
-            write_durably(folder.reserve, os.urandom(size))
+            try:
+                # Random, so that a compressing file system really sets the space aside.
+                write_durably(folder.reserve, os.urandom(size))
+            except OSError as error:
+                # A quota refuses writes while the disk still shows room.
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
         journal.disk_full = not folder.reserve.exists()
         low = self._free < min(_LOW_BYTES, total // 4)
 

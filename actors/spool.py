@@ -6,6 +6,7 @@ from actors.kit.actor import log
 from actors.kit.worker import Worker
 from protocols.events import HOST, Draft, Origin, new_flow_id
 from protocols.intake import BadInput, Submission, read_request
+from protocols.messages import Severity
 from protocols.record import moment
 from protocols.reports import Problem
 from stream.store import Commit, Refused
@@ -42,6 +43,10 @@ class Spool(Worker):
             file.rename(file.with_suffix(".rejected"))
             return None
         submissions = [request] if isinstance(request, Submission) else request
+        # The reserve is for criticals: what the API would refuse stays here until there is room.
+        severities = (self.settings.severity_of(source, message.severity) for source, message in submissions)
+        if self.services.journal.disk_full and Severity.CRITICAL not in severities:
+            return None
         origin = Origin("spool", "owner", HOST, queued_at=moment(file.stat().st_mtime))
         return Commit([Draft(source, new_flow_id(), message) for source, message in submissions], origin, self.tenure)
 

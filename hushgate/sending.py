@@ -66,7 +66,10 @@ def send(
     except Down as down:
         if url:
             raise
-        target.folder().add_to_spool(body)
+        try:
+            target.folder().add_to_spool(body)
+        except OSError as error:
+            raise Failure(f"not sent ({down}), and not spooled ({error})") from None
         warn(f"hushgate: {down}")
         if as_json:
             print_json({"flowId": None, "spooled": True, "id": fields["id"], "decisions": []})
