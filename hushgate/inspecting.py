@@ -130,6 +130,9 @@ def schedule(
 ) -> None:
     if context.invoked_subcommand is None:
         schedule_list(config, url, token, as_json)
+    elif any((given := context.get_parameter_source(name)) and given.name == "COMMANDLINE" for name in context.params):
+        # Ignoring them would act on the default gateway in place of the one that was named.
+        raise Failure(f"put the options after `{context.invoked_subcommand}`")
 
 
 def schedule_list(

@@ -28,7 +28,9 @@ def read_lines(lines: Iterable[bytes]) -> list[tuple[datetime, Submission]]:
                 line = intake.decode(text, decoder)
                 timed.append((intake.in_range(line.at, "$", "at"), intake.submission(line)))
             except BadInput as error:
-                raise BadInput(f"line {number}: {error}") from None
+                whole_document = text.strip() == b"{" or text.lstrip().startswith(b"[")
+                hint = "; write one object a line, as `jq -c` does" if whole_document else ""
+                raise BadInput(f"line {number}: {error}{hint}") from None
     # Logs that were joined from several hosts are rarely in order.
     return sorted(timed, key=itemgetter(0))
 
