@@ -1,7 +1,9 @@
 """The `hushgate` command."""
 
+import gc
 import io
 import sys
+from typing import Annotated
 
 import typer
 
@@ -23,8 +25,23 @@ def _group(help_text: str) -> typer.Typer:
     )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"hushgate {version('hushgate')}")
+        raise typer.Exit
+
+
+def _program_options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 def _commands() -> typer.Typer:
     app = _group("Guards your attention: decides whether, when and where you hear, and loses nothing.")
+    app.callback()(_program_options)
     for command in (
         operating.run,
         sending.send,
@@ -58,14 +75,21 @@ def _config_last(arguments: list[str]) -> list[str]:
     first = arguments[0] if arguments else ""
     taken = 2 if first == "--config" else int(first.startswith("--config="))
     words = arguments[taken:]
+    if words[:1] in ([], ["--help"]):
+        return words
     end = words.index("--") if "--" in words else len(words)
     return [*words[:end], *arguments[:taken], *words[end:]]
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Objects here are mostly acyclic, so frequent collections would only walk the modules again and again.
+    gc.freeze()
+    gc.set_threshold(200_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
         _commands()(_config_last(sys.argv[1:] if arguments is None else arguments), prog_name="hushgate")
     except (Failure, ConfigError, BadInput, OSError) as error:
         sys.exit(f"hushgate: {printable(str(error))}")
+    finally:
+        gc.freeze()  # Or the interpreter walks every object again as it exits.

@@ -29,4 +29,4 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def when(at: datetime) -> str:
-    return f"{at.astimezone():%Y-%m-%d %H:%M:%S}"
+    return at.astimezone().isoformat(" ", "seconds")[:19]

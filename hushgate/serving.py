@@ -54,7 +54,7 @@ def serve(config: Path | None) -> None:
 
 
 def _tune_interpreter() -> None:
-    # Events are acyclic and die young, so frequent collections would only walk the modules again and again.
+    # What is loaded by now stays for good, so no collection need walk it.
     gc.freeze()
     gc.set_threshold(20_000)
     # A message crosses several threads, and at each may wait this long for a busy one to yield.

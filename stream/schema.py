@@ -68,6 +68,9 @@ def open_for_writing(path: Path | str) -> sqlite3.Connection:
             PRAGMA journal_size_limit = 8388608;
             PRAGMA temp_store = MEMORY;
         """)
+        if not path:
+            # A temporary store has no crash to survive, so its rollback journal need not be a file.
+            db.execute("PRAGMA journal_mode = MEMORY")
         if fresh:
             db.executescript(f"""
                 BEGIN; {_TABLES}
