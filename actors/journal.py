@@ -19,17 +19,27 @@ class Journal(Worker):
     def setup(self) -> None:
         self._store = self.resources.enter_context(closing(Store(self.services.folder.store)))
         self._head, self.services.journal.backlog = self._store.head, self._store.backlog
+        self.services.journal.served = True
+        # A predecessor may have died between a commit and its wake-ups.
+        self.services.journal.notify_all()
         super().setup()
+
+    def teardown(self) -> None:
+        self.services.journal.served = False
+        super().teardown()
 
     def work(self) -> None:
         waiting = self.services.journal.waiting
         batches = [waiting.popleft() for _ in range(len(waiting))]
+        # Not Unavailable, which promises that nothing was written: a writer must start afresh and look.
+        failure: Exception = RuntimeError("the journal crashed during this write")
         try:
             self._write_making_room(batches)
+            failure = Unavailable(self._trouble)
         finally:
             for batch in batches:
                 if not batch.done.done():
-                    batch.done.set_exception(Unavailable(self._trouble or "the journal is restarting"))
+                    batch.done.set_exception(failure)
 
     def _write_making_room(self, batches: list[Batch]) -> None:
         if batches and isinstance(self._write(batches), DiskFull):

@@ -29,7 +29,7 @@ class Spool(Worker):
 
     def _take(self, files: list[Path]) -> None:
         commits = {file: commit for file in files if (commit := self._read(file))}
-        outcomes = self.services.journal.submit(list(commits.values())).result()
+        outcomes = self.commit(list(commits.values()))
         # A crash before this reads the files again, and their ids make that harmless.
         for file, outcome in zip(commits, outcomes, strict=True):
             if not isinstance(outcome, Refused):

@@ -92,7 +92,9 @@ class Gateway:
 
     def _announce_config(self) -> None:
         draft = Draft(GATEWAY, new_flow_id(), Configured(str(self.services.settings.current.timezone)))
-        self.services.journal.submit([Commit([draft], Origin("internal", "root", HOST), Tenure("root"))])
+        written = self.services.journal.submit([Commit([draft], Origin("internal", "root", HOST), Tenure("root"))])
+        # It sets the digest, so it must not be lost to a store that cannot write just now.
+        written.add_done_callback(lambda _: written.exception() and self.services.clock.alarm(1, self._announce_config))
 
     def redact(self, text: str) -> str:
         for secret in sorted(self._secrets, key=len, reverse=True):

@@ -154,18 +154,19 @@ class Courier:
 
     def _failed(self, delivery: Delivery, aggregate: Aggregate, error: PlatformError) -> None:
         """A fault of the platform pauses its queue. A fault of the message steps aside for the others."""
-        wait = None
+        wait, fault = None, error.fault
         if error.fault == "rejected":
             log.warning("%s refused message %s: %s", self._name, aggregate.flow_id, error)
             wait = backoff(delivery.rejections, 30, 3600) if delivery.rejections else 0
         elif error.fault == "unknown" and self._suspects.to_blame(delivery.id):
-            wait = 60
+            # It fails while others arrive, so its text is as good as refused, and it goes as a file.
+            wait, fault = 60, "rejected"
         else:
             self._pause(error)
         retry_at = None if wait is None else self._clock.now() + timedelta(seconds=wait)
         in_doubt = delivery.in_doubt or error.fault == "unknown"
         self._record(
-            _about(aggregate, sent.DeliveryFailed(delivery.id, self._name, error.fault, str(error), retry_at, in_doubt))
+            _about(aggregate, sent.DeliveryFailed(delivery.id, self._name, fault, str(error), retry_at, in_doubt))
         )
 
     def _edit(self, delivery: Delivery, now: datetime) -> None:

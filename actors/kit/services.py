@@ -30,6 +30,8 @@ class JournalQueue:
         self.backlog = 0
         """Inputs with no receipt yet."""
         self.disk_full = False
+        self.served = False
+        """A journal is running."""
         self._subscribers: dict[str, Callable[[], None]] = {}
 
     def submit(self, commits: Sequence[Commit]) -> Future[list[Outcome]]:
@@ -43,6 +45,9 @@ class JournalQueue:
     def subscribe(self, topic: str, wake: Callable[[], None]) -> None:
         """A topic has one subscriber; a successor takes its place."""
         self._subscribers[topic] = wake
+
+    def notify_all(self) -> None:
+        self.notify(list(self._subscribers))
 
     def notify(self, topics: Iterable[str]) -> None:
         for topic in topics:

@@ -4,7 +4,6 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
-from functools import cached_property
 from typing import Any, ClassVar
 
 from actors.kit.actor import Actor, Birth
@@ -12,11 +11,12 @@ from actors.kit.clock import Cancel
 from actors.kit.services import Services
 from config.settings import Settings
 from protocols.events import HOST, Draft, Event, Lane, Origin
-from stream.store import AlreadyDecided, Commit, Refused, Unavailable
+from stream.store import AlreadyDecided, Commit, Outcome, Refused, Unavailable
 from stream.views import Views
 
 BATCH = 1024
 _STORE_RETRY_SECONDS = 1.0
+_STOP_CHECK_SECONDS = 0.05
 
 
 class Wake:
@@ -33,6 +33,7 @@ class Worker(Actor[Wake]):
         self.clock = services.clock
         self.resources = ExitStack()
         self.origin = Origin("internal", f"{self.tenure.name}#{self.tenure.generation}", HOST)
+        self._views: Views | None = None
         self._woken = False
         self._alarm_at = math.inf
         self._cancel_alarm: Cancel = lambda: None
@@ -45,15 +46,27 @@ class Worker(Actor[Wake]):
     def settings(self) -> Settings:
         return self.services.settings.current
 
-    @cached_property
+    # Not a cached_property: on Python 3.11 its one lock would let a stuck actor hold up all the others.
+    @property
     def views(self) -> Views:
-        # The queue is first in, first out: once this returns, a predecessor's last commit is visible.
-        self.append([])
-        return self.resources.enter_context(closing(self.services.open_views()))
+        if self._views is None:
+            # The queue is first in, first out: once this returns, a predecessor's last commit is visible.
+            self.append([])
+            self._views = self.resources.enter_context(closing(self.services.open_views()))
+        return self._views
+
+    def commit(self, commits: Sequence[Commit]) -> list[Outcome]:
+        """Waits through a restart of the journal, unless told to stop: that restart may be waiting for us."""
+        journal = self.services.journal
+        done = journal.submit(commits)
+        while journal.served or not self.stopping:
+            with suppress(TimeoutError):
+                return done.result(_STOP_CHECK_SECONDS)
+        raise Unavailable("the journal is down")
 
     def append(self, drafts: Sequence[Draft[Any]]) -> None:
         """Returns once the events are on disk."""
-        (outcome,) = self.services.journal.submit([Commit(drafts, self.origin, self.tenure)]).result()
+        (outcome,) = self.commit([Commit(drafts, self.origin, self.tenure)])
         if isinstance(outcome, Refused):
             raise outcome
 
