@@ -1,5 +1,6 @@
 """Checks the promises against the log itself, trusting no view and no decider."""
 
+import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing
@@ -8,8 +9,10 @@ from itertools import zip_longest
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import msgspec
+
 from protocols import deliveries as sent
-from protocols.events import Configured, Decision, Event, lane_of
+from protocols.events import Configured, Decision, Event, decode_events, lane_of
 from protocols.incidents import Key, Pinged
 from protocols.messages import Severity
 from protocols.reports import Audit
@@ -26,22 +29,49 @@ def audit(views: Views, now: datetime) -> Audit:
     # An empty name gives a temporary database that spills to disk, so a large store needs little memory.
     with views.snapshot(), closing(Store("")) as rebuilt:
         rebuilt.db.execute("BEGIN")
-        for events in _log(views):
+        for events in _log(views, ledger):
             for event in events:
                 ledger.read(event)
             if not ledger.unfoldable:
-                rebuilt.apply(events)
-        problems = ledger.close(now) + list(_differences(views, Views(rebuilt.db)))
+                _replay(events, rebuilt, ledger)
+        problems = ledger.close(now)
+        # Half a replay would differ from every view, and bury the cause.
+        if not ledger.unfoldable:
+            problems += _differences(views, Views(rebuilt.db))
     pending = len(ledger.undecided) + len(ledger.undelivered)
     return Audit(not problems, ledger.events, ledger.inputs, ledger.deliveries, pending, problems[:_MAX_PROBLEMS])
 
 
-def _log(views: Views) -> Iterator[list[Event[Any]]]:
-    sql = "SELECT body FROM events WHERE sequence > ? ORDER BY sequence LIMIT 512"
-    after = 0
-    while events := views.select_events(sql, after):
+def _log(views: Views, ledger: "_Ledger") -> Iterator[list[Event[Any]]]:
+    """Row by row, so that a damaged one is named and hides no other."""
+    rows = views.db.execute("SELECT sequence, CAST(body AS BLOB) FROM events ORDER BY sequence")
+    expected = 1
+    while batch := rows.fetchmany(512):
+        events = []
+        for sequence, body in batch:
+            if sequence != expected:
+                ledger.damaged(f"event {expected} is missing: the log goes on at {sequence}")
+            expected = sequence + 1
+            if (event := _decoded(body)) and event.sequence == sequence:
+                events.append(event)
+            else:
+                ledger.damaged(f"event {sequence} cannot be read")
         yield events
-        after = events[-1].sequence
+
+
+def _decoded(body: bytes) -> Event[Any] | None:
+    try:
+        (event,) = decode_events(b"[%s]" % body)
+    except (msgspec.DecodeError, KeyError, ValueError):
+        return None
+    return event
+
+
+def _replay(events: list[Event[Any]], rebuilt: Store, ledger: "_Ledger") -> None:
+    try:
+        rebuilt.apply(events)
+    except (sqlite3.IntegrityError, TypeError) as error:  # A row that is there twice, or not at all.
+        ledger.damaged(f"events {events[0].sequence} to {events[-1].sequence} cannot be replayed: {error}")
 
 
 def _differences(live: Views, rebuilt: Views) -> Iterator[str]:
@@ -94,8 +124,11 @@ class _Ledger:
 
     def _settle(self, waiting: dict[int, datetime], id_: int, complaint: str) -> None:
         if waiting.pop(id_, None) is None:
-            self._problems.append(complaint)
-            self.unfoldable = True
+            self.damaged(complaint)
+
+    def damaged(self, complaint: str) -> None:
+        self._problems.append(complaint)
+        self.unfoldable = True
 
     def close(self, now: datetime) -> list[str]:
         problems = self._problems
