@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import json
 import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, NamedTuple, TypeVar, cast, get_args
@@ -19,6 +20,7 @@ Time = Annotated[datetime, msgspec.Meta(tz=True)]
 _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
 _INCIDENT_FIELDS = {"anomalyId", "state", "severity", "observedAt", "evidence"}
 _KINDS, _STATES = get_args(Kind), get_args(State)
+_SURROGATE_ESCAPE, _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]"), re.compile(r"[\ud800-\udfff]")
 T = TypeVar("T")
 
 
@@ -76,9 +78,30 @@ def decode(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
     except msgspec.ValidationError as error:
         raise BadInput(_with_suggestion(str(error)[:400])) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if field := _with_half_a_character(data):
+            raise BadInput(f"`{field}` holds half of a character; was it cut in the middle of an emoji?") from None
         raise BadInput(f"not valid UTF-8 JSON: {error}") from None
     except RecursionError:
         raise BadInput(f"nested deeper than the limit of {MAX_DEPTH} levels") from None
+
+
+def _with_half_a_character(data: bytes) -> str | None:
+    """The field with a lone surrogate. msgspec says only that the input was truncated, which misleads."""
+    if len(data) > 4 * MAX_TEXT_BYTES or not _SURROGATE_ESCAPE.search(data):
+        return None
+    try:
+        pending = [("$", json.loads(data))]
+    except (ValueError, RecursionError):
+        return None
+    while pending:
+        path, value = pending.pop()
+        if isinstance(value, dict):
+            pending += [(f"{path}.{name}"[:400], child) for name, child in value.items()] + [(path, "".join(value))]
+        elif isinstance(value, list):
+            pending += [(f"{path}[{index}]"[:400], child) for index, child in enumerate(value)]
+        elif isinstance(value, str) and _SURROGATE.search(value):
+            return path
+    return None
 
 
 def submission(body: Body, fixed_source: str | None = None, path: str = "$") -> Submission:
@@ -112,10 +135,11 @@ def submission(body: Body, fixed_source: str | None = None, path: str = "$") -> 
 
 def _evidence(fields: dict[str, Any], path: str) -> tuple[Evidence, str | None]:
     path += ".evidence"
-    if len(msgspec.json.encode(fields)) > MAX_TEXT_BYTES:
-        raise TooLarge(f"`{path}` is over the limit of {MAX_TEXT_BYTES // 1024} KiB")
+    # Depth first, since encoding recurses.
     if _deeper_than(fields, MAX_DEPTH - 1):
         raise BadInput(f"`{path}` is nested deeper than the limit of {MAX_DEPTH} levels")
+    if len(msgspec.json.encode(fields)) > MAX_TEXT_BYTES:
+        raise TooLarge(f"`{path}` is over the limit of {MAX_TEXT_BYTES // 1024} KiB")
     if fields.get("anomalyId") is None:
         for name in fields:
             if name != "anomalyId" and name.lower().replace("_", "").replace("-", "") == "anomalyid":
