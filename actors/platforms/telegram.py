@@ -21,9 +21,12 @@ T = TypeVar("T")
 _TEXT_TIMEOUT_SECONDS = 15
 _FILE_TIMEOUT_SECONDS = 45
 _MAX_ENTITIES = 100
+_NOT_THE_API = "the answer was not the Bot API's: Telegram, or a proxy on the way, is failing"
 _NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 # Telegram makes these tappable even in plain text, unless they are marked as code.
-_MENTION_OR_COMMAND = re.compile(r"(?<![\w/:<>])[@/]\w\S*")
+_MENTION_OR_COMMAND = r"(?<!\w)@\w\S*|(?<![\w/<>])/\w\S*"
+# It finds neither inside a link, which code would cut in two.
+_LINK_OR_TAPPABLE = re.compile(rf"https?://[\w-]+\.[\w.:-]+[/?][!#-;=?-~]*|(?P<tappable>{_MENTION_OR_COMMAND})")
 
 
 class Telegram(Platform):
@@ -33,7 +36,8 @@ class Telegram(Platform):
         self._chat = config.owner_id
         self._token = config.token.reveal()
         api = TelegramAPIServer.from_base(str(config.api_url))
-        self._bot = Bot(self._token, AiohttpSession(api=api, timeout=_TEXT_TIMEOUT_SECONDS))
+        self._session = AiohttpSession(api=api, timeout=_TEXT_TIMEOUT_SECONDS)
+        self._bot = Bot(self._token, self._session)
         self._runner = asyncio.Runner()
         self._task: asyncio.Task[object] | None = None
 
@@ -90,7 +94,8 @@ class Telegram(Platform):
 
     def close(self) -> None:
         with self._runner:
-            self._runner.run(self._bot.session.close())
+            # Not aiogram's own close, which adds a quarter of a second's sleep that aiohttp no longer needs.
+            self._runner.run(self._runner.run(self._session.create_session()).close())
 
     def _call(self, request: Awaitable[T]) -> T:
         async def call() -> T:
@@ -107,6 +112,8 @@ class Telegram(Platform):
             raise PlatformError("unknown", "the call was interrupted") from None
         except exceptions.AiogramError as error:
             raise self._classify(error) from None
+        except UnicodeDecodeError:  # A proxy's error page, say. aiogram lets this one through.
+            raise PlatformError("unknown", _NOT_THE_API) from None
 
     def _classify(self, error: exceptions.AiogramError) -> PlatformError:
         said = one_line(getattr(error, "message", str(error)).replace(self._token, "(hidden)"), 200)
@@ -125,6 +132,8 @@ class Telegram(Platform):
                 return PlatformError("rejected", said)
             case exceptions.TelegramNetworkError() if isinstance(error.__cause__, ClientConnectorError):
                 return PlatformError("unreachable", said)
+            case exceptions.ClientDecodeError():
+                return PlatformError("unknown", _NOT_THE_API)
         return PlatformError("unknown", said)
 
 
@@ -135,7 +144,7 @@ def _document(part: Part) -> BufferedInputFile:
 def _entities(part: Part) -> list[MessageEntity]:
     """Entities in place of a parse mode: nothing is escaped, so nothing can be escaped wrongly."""
     text = part.text
-    spans = [("code", *match.span()) for match in _MENTION_OR_COMMAND.finditer(text)]
+    spans = [("code", *match.span()) for match in _LINK_OR_TAPPABLE.finditer(text) if match["tappable"]]
     if len(spans) >= _MAX_ENTITIES:
         spans = [("code", spans[0][1], spans[-1][2])]
     # Bold may not overlap code.

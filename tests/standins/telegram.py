@@ -24,7 +24,7 @@ ERRORS = {
     "403": (403, "Forbidden: bot was blocked by the user"),
     "400": (400, "Bad Request: ENTITY_BOUNDS_INVALID"),
 }
-FAULTS = {*ERRORS, "502-html", "drop", "accept-then-drop", "hang", "accept-then-hang"}
+FAULTS = {*ERRORS, "502-html", "502-binary", "drop", "accept-then-drop", "hang", "accept-then-hang"}
 
 
 @dataclass
@@ -279,6 +279,8 @@ class FakeTelegram:
             await asyncio.Future()
         if fault == "502-html":
             return web.Response(status=502, text="<html><h1>502 Bad Gateway</h1></html>", content_type="text/html")
+        if fault == "502-binary":
+            return web.Response(status=502, body=b"Passerelle erron\xe9e")
         return _error(*ERRORS[fault]) if fault else response
 
     def _take_fault(self, method, text):
