@@ -64,10 +64,12 @@ class InProcess:
         self._running = ExitStack()
 
     def __enter__(self):
-        self._running.enter_context(self.gateway)
-        self.url, self.token = self.gateway.url, self.gateway.services.folder.token()
-        self.views = self._running.enter_context(closing(self.gateway.services.open_views()))
-        self.settle()
+        with ExitStack() as starting:
+            starting.enter_context(self.gateway)
+            self.url, self.token = self.gateway.url, self.gateway.services.folder.token()
+            self.views = starting.enter_context(closing(self.gateway.services.open_views()))
+            self.settle()
+            self._running = starting.pop_all()
         return self
 
     def __exit__(self, *exception):
@@ -107,9 +109,13 @@ class InProcess:
         """Waits until no actor, apart from those named, has anything to do."""
 
         def idle():
-            actors = [node.actor for node in self.gateway.root.walk() if node.name not in ignoring]
-            busy = any(_working(actor) for actor in actors if actor)
-            return not busy and not self.gateway.services.journal.waiting
+            nodes = [node for node in self.gateway.root.walk() if node.name not in ignoring]
+            if self.node("journal").actor is None:
+                # Whoever writes is waiting for it, and it is waiting for the clock.
+                nodes = [node for node in nodes if node.children]
+            elif self.gateway.services.journal.waiting and "journal" not in ignoring:
+                return False
+            return not any(_working(actor) for node in nodes if (actor := node.actor))
 
         def steady():
             # Work may move to an actor that was already looked at, so look until nothing has moved.

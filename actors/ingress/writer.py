@@ -33,7 +33,7 @@ class Writer:
                 outcomes: Sequence[list[str] | Exception]
                 try:
                     outcomes = await asyncio.wrap_future(self._journal.submit([commit for commit, _ in batch]))
-                except Unavailable as error:
+                except Exception as error:  # Whatever it is, nobody may be left waiting.
                     outcomes = [error] * len(batch)
                 for (_, stored), outcome in zip(batch, outcomes, strict=True):
                     if stored.done():
