@@ -98,6 +98,9 @@ class Supervisor(Actor[Mail]):
         self._alarms: dict[Node | None, Cancel] = {}
 
     def setup(self) -> None:
+        for node in self._children:
+            # Backoff left over from a predecessor would space the crashes too widely ever to pass the intensity.
+            node.crashes_running = 0
         self._start_all(self._children)
         self._later(None, PROBE_SECONDS, Tick())
 
