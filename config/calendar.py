@@ -11,6 +11,12 @@ def local_day(settings: Settings, now: datetime) -> date:
     return now.astimezone(settings.timezone.info).date()
 
 
+def same_time_next_day(settings: Settings, at: datetime) -> datetime:
+    """Not always 24 hours later, which could skip a short day or stay within a long one."""
+    local = at.astimezone(settings.timezone.info)
+    return _on(settings, local.date() + DAY, local.time().replace(fold=0))
+
+
 def next_digest(settings: Settings, after: datetime) -> datetime:
     """A digest that falls in quiet hours waits for their end."""
     today = local_day(settings, after)

@@ -25,7 +25,9 @@ def state_of(incident: Incident) -> tuple[str, str]:
     """An icon and a few words."""
     if incident.status != "open":
         return _ENDINGS[incident.status]
-    hushed = ", acknowledged" if incident.acknowledged else ", snoozed" if incident.snoozed_until else ""
+    # A ping that is owed means that the snooze is over.
+    snoozed = incident.snoozed_until and not incident.notice
+    hushed = ", acknowledged" if incident.acknowledged else ", snoozed" if snoozed else ""
     return _ICONS[incident.severity], f"open{' again' if incident.follows else ''}, {incident.severity}{hushed}"
 
 
@@ -55,12 +57,12 @@ def body(item: Item, settings: Settings) -> str:
         # What fired stays in view, since a resolution often comes with no detail.
         lines = [message.title, item.closing.text, f"Was: {_words(message)}"]
     history = [f"Since {local_time(incident.first_observed_at, settings)}"]
+    # Some senders go on saying "resolved", which moves the last observation but not the end.
+    until = min(incident.last_observed_at, incident.closed_at or incident.last_observed_at)
     if incident.status == "resolved" and item.closing:
-        history.append(f"lasted {span(incident.last_observed_at - incident.first_observed_at)}")
+        history.append(f"lasted {span(until - incident.first_observed_at)}")
     if incident.repeat_count:
-        history.append(
-            f"{plural(incident.repeat_count + 1, 'report')} by {local_time(incident.last_observed_at, settings)}"
-        )
+        history.append(f"{plural(incident.repeat_count + 1, 'report')} by {local_time(until, settings)}")
     return "\n".join(filter(None, [*lines, " · ".join(history)]))
 
 

@@ -10,7 +10,7 @@ from datetime import date, datetime, timedelta
 
 from msgspec.structs import replace
 
-from config.calendar import DAY, local_day, next_digest
+from config.calendar import DAY, local_day, next_digest, same_time_next_day
 from config.settings import Settings
 from protocols.incidents import Incident, Pinged, Slot
 from protocols.messages import Severity
@@ -58,7 +58,8 @@ def charge(incident: Incident, ping: Pinged, at: datetime, day: date) -> Inciden
 
 def urgency(incident: Incident) -> Severity:
     """What pinged the owner does not end in the digest because it grew milder first."""
-    was_louder = incident.told is not None and incident.told.severity is not Severity.LOW
+    told = incident.told
+    was_louder = told is not None and told.status == "open" and told.severity is not Severity.LOW
     return Severity.NORMAL if incident.severity is Severity.LOW and was_louder else incident.severity
 
 
@@ -74,25 +75,29 @@ def _claim(incident: Incident, settings: Settings, now: datetime, news: bool) ->
         return ("resolution",) if resolved else ()
     if _hushed(incident, now):
         return ()
-    if told is None:
-        return _SLOTS
     worse = _worse_than_told(incident)
     reserve: tuple[Slot, ...] = ("reserve",) if worse and incident.severity is Severity.CRITICAL else ()
-    if incident.reopening:
-        return _SLOTS + reserve if _reopening_counts_at(incident) <= now else ()
-    if reserve:
-        return ("change", *_SLOTS, *reserve)
-    if incident.snoozed_until or (worse and incident.overdue_at and incident.overdue_at <= now):
-        return _SLOTS
+    if told is None:
+        return _SLOTS + reserve
     reminders = tuple(slot for slot, at in _reminders(incident, settings) if at <= now)
+    if incident.reopening:
+        return _SLOTS + reserve + reminders if _reopening_counts_at(incident) <= now else ()
+    if reserve:
+        return ("change", *_SLOTS, *reserve, *reminders)
+    if incident.snoozed_until or (worse and incident.overdue_at and incident.overdue_at <= now):
+        return _SLOTS + reminders
     rose = news and worse and told.status == "open"
     return ("change", *reminders) if rose or (incident.changed and told != incident.face) else reminders
 
 
 def _still_worth_saying(incident: Incident, now: datetime) -> bool:
     told = incident.told
-    flapped_back = incident.reopening and told is not None and told.status == "open"
-    return told != incident.face and not flapped_back and not _hushed(incident, now)
+    if _hushed(incident, now) or (incident.reopening and told is not None and told.status == "open"):
+        return False
+    if incident.status != "open":
+        return told != incident.face
+    # New readings or a milder severity would not have earned a ping, so they do not keep one.
+    return _worse_than_told(incident) or (incident.changed and told != incident.face)
 
 
 def _worse_than_told(incident: Incident) -> bool:
@@ -117,9 +122,7 @@ def _reopening_counts_at(incident: Incident) -> datetime:
 def _reminders(incident: Incident, settings: Settings) -> list[tuple[Slot, datetime]]:
     if not needs_reminding(incident) or incident.told_at is None:
         return []
-    daily = incident.told_at + DAY
-    if local_day(settings, daily) == local_day(settings, incident.told_at):  # A day of 25 hours.
-        daily += timedelta(hours=1)
+    daily = same_time_next_day(settings, incident.told_at)
     early = settings.latch.remind_after
     return [("open", daily), ("reminder", incident.told_at + early.length)] if early else [("open", daily)]
 

@@ -91,8 +91,10 @@ def _observed(
             evidence_hash=evidence_hash,
             firing=event.sequence,
             repeat_count=stored.repeat_count + 1,
-            changed=stored.changed or evidence.state == "changed",
         )
+        # A change that is no news is forgotten, or the next repeat's readings would pass for one.
+        if stored.changed or evidence.state == "changed":
+            seen = replace(seen, changed=seen.face != stored.told)
         if severity.rank > stored.severity.rank:
             seen = replace(seen, acknowledged=False, snoozed_until=None)
             return Ruling(seen, "aggregate", f"rose to {severity}", "join")
@@ -177,7 +179,8 @@ def _reads_differently(stored: Incident, shown: Face, incident: Incident, payloa
     if (shown.status, shown.severity) != (incident.status, incident.severity):
         return True
     if isinstance(payload, Pinged):
-        return shown != incident.face
+        # A ping does not record whether it showed an ack or a snooze. An edit that changes nothing makes no call.
+        return shown != incident.face or stored.acknowledged or stored.snoozed_until is not None
     changed = isinstance(payload, Message) and payload.evidence and payload.evidence.state == "changed"
     hushed_before = (stored.acknowledged, stored.snoozed_until)
     return bool(changed and shown != incident.face) or hushed_before != (incident.acknowledged, incident.snoozed_until)
