@@ -28,8 +28,9 @@ def digest_facts(views: Views, digest: Aggregate, now: datetime) -> DigestFacts:
     written_at = digest.closed_at or now
 
     def listed(status: Status, since: datetime | None) -> list[Incident]:
-        # An edit of a digest keeps it true, but adds nothing that began after it.
-        return [i for i in views.incidents_by_status(status, since, MAX_LISTED) if i.opened_at <= written_at]
+        # An edit of a digest adds nothing new. A reopening stays, or an older digest would have the last word.
+        found = views.incidents_by_status(status, since, MAX_LISTED)
+        return [incident for incident in found if incident.opened_at <= written_at or incident.follows]
 
     def unheard(incident: Incident) -> bool:
         ended_since = incident.closed_at is not None and incident.closed_at > written_at

@@ -21,9 +21,10 @@ def hold_for(allowance: Allowance, burst: Burst, critical: bool, now: datetime) 
 
 
 def after_ping(allowance: Allowance, burst: Burst, now: datetime, *, gathered: bool) -> Allowance:
-    # The storm has not ended while a message was gathering, however long that took.
+    # The storm has not ended while a message was gathering, so the hour is counted to the start of the longest hold.
+    storm = _recent(allowance, now - timedelta(seconds=_LONGEST_HOLD_SECONDS))
     pings = (*_recent(allowance, now).pings, now)[-max(1, burst.free) :]
-    return Allowance(pings, allowance.gathered + 1 if gathered else 0)
+    return Allowance(pings, storm.gathered + 1 if gathered else 0)
 
 
 def _recent(allowance: Allowance, now: datetime) -> Allowance:
