@@ -1,6 +1,6 @@
 """The production deciders, store and courier on one thread and a simulated clock. Nothing leaves the process."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, cast
 
@@ -14,12 +14,14 @@ from actors.kit.worker import BATCH
 from actors.latch import actor as latch
 from actors.platforms.base import Platform
 from config.settings import LiveSettings, Settings
+from protocols.aggregates import Aggregate
 from protocols.deliveries import Part
 from protocols.events import HOST, Configured, Draft, Lane, Origin, new_flow_id
 from protocols.incidents import Pinged
 from protocols.intake import Submission
 from protocols.record import GATEWAY
 from protocols.reports import ReplayedMessage
+from stream.digest import digest_facts
 from stream.fold import TIMERS
 from stream.store import Commit, Refused, Store, Tenure
 from stream.views import Views
@@ -27,6 +29,7 @@ from stream.views import Views
 _DECIDERS = {"latch": latch.decide, "agent": agent.decide}
 _ORIGIN = Origin("replay", "owner", HOST)
 _LONGEST_REOPENING = timedelta(minutes=10)
+_LONGEST_SCHEDULE = timedelta(days=366)
 
 
 class Recorder(Platform):
@@ -89,13 +92,23 @@ class Simulation:
         self._move_to(end)
 
     def run_out(self) -> None:
-        """Until nothing is held. Open incidents would go on filling digests, so those alone do not count."""
+        """Until all that was received has had its say. Digests of open incidents and reminders would never end."""
+        horizon = self.clock.now() + _LONGEST_SCHEDULE
+        self._release(a for a in self.views.open_aggregates() if a.reason == "not-before" and a.deadline <= horizon)
         self.run_until(self.clock.now() + _LONGEST_REOPENING)
-        digest = self.views.open_aggregate("digest")
-        if digest and self.views.incidents_by_status("all-good", digest.opened_at, 1):
-            self.run_until(digest.deadline)
-        while held := [a for a in self.views.open_aggregates() if a.size and a.reason != "progress"]:
-            self.run_until(held[0].deadline)
+        if (digest := self.views.open_aggregate("digest")) and self._has_news(digest):
+            self._release([digest])
+        self._release(a for a in self.views.open_aggregates() if a.size and a.reason not in ("progress", "not-before"))
+
+    def _has_news(self, digest: Aggregate) -> bool:
+        facts = digest_facts(self.views, digest, self.clock.now())
+        return bool(facts.closed) or any(incident.overdue_at for incident in facts.open)
+
+    def _release(self, aggregates: Iterable[Aggregate]) -> None:
+        for aggregate in aggregates:
+            # Quiet hours may move its deadline.
+            while (held := self.views.aggregate(aggregate.id)) and not held.closed_at:
+                self.run_until(held.deadline)
 
     def settle(self) -> None:
         """Works in the order in which a message travels, until nobody has anything to do."""
