@@ -8,9 +8,7 @@ from typing import Any
 from actors.kit.services import DISK
 from actors.kit.worker import Worker
 from config.folder import write_durably
-from protocols.events import Draft, new_flow_id
-from protocols.messages import Evidence, Message, Severity
-from protocols.record import GATEWAY
+from protocols.messages import Severity
 from protocols.reports import Problem
 
 ANOMALY = "disk-space"
@@ -48,15 +46,8 @@ class DiskWatch(Worker):
         else:
             text, severity = f"{where} has room again", None
         self._problem = Problem(text, serious=journal.disk_full) if severity else None
-        self._report(text, severity)
+        self.report(ANOMALY, text, severity)
         return 2 if journal.disk_full else 30
-
-    def _report(self, text: str, severity: Severity | None) -> None:
-        known = self.views.incidents([(GATEWAY, ANOMALY)]).get((GATEWAY, ANOMALY))
-        if severity != (known.incident.severity if known and known.incident.status == "open" else None):
-            evidence = Evidence(ANOMALY, "open" if severity else "resolved")
-            message = Message(text, severity=severity or Severity.NORMAL, evidence=evidence)
-            self.append([Draft(GATEWAY, new_flow_id(), message)])
 
     def describe(self) -> dict[str, Any]:
         return {"freeMiB": self._free // _MIB}

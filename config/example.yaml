@@ -31,3 +31,17 @@ digest:
 
 latch:
   remind_after: 30m                # default: an unacknowledged critical pings again once a day
+
+agent:                             # default: no model; the rules judge decides
+  model: claude-sonnet-4-6         # a pinned id on any OpenAI-compatible server
+  base_url: https://api.anthropic.com/v1/
+  # api_key: ${MODEL_KEY}
+  # prompts: prompts               # your edits of the policy; `hushgate model prompts` starts the folder
+  daily_tokens: 1000000
+
+heartbeat:
+  refresh_ms: 15000
+  ttl_ms: 60000                    # the longest that a hung model can hold a message
+
+fallback:
+  channel: telegram                # default: the first of deliver_to

@@ -10,12 +10,22 @@ import msgspec
 import platformdirs
 from msgspec import inspect
 
+from config.prompting import read_prompts
 from config.settings import Settings
 from config.values import Value
 
 MAX_BYTES = 1024 * 1024
 _NULLS = ("", "~", "null", "Null", "NULL")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_OVERRIDES = {
+    "GATEWAY_HEARTBEAT_KEY": ("heartbeat", "key"),
+    "GATEWAY_HEARTBEAT_REFRESH_MS": ("heartbeat", "refresh_ms"),
+    "GATEWAY_HEARTBEAT_TTL_MS": ("heartbeat", "ttl_ms"),
+    "GATEWAY_POKE_DEADLINE_MS": ("driver", "poke_deadline_ms"),
+    "GATEWAY_SUCCESSOR_DEADLINE_MS": ("driver", "successor_deadline_ms"),
+    "GATEWAY_DRIVER_RECEIPT_PATH": ("driver", "receipt_path"),
+    "FALLBACK_CHANNEL": ("fallback", "channel"),
+}
 _YAML_HINTS = {
     "but got '{'": 'inside { } or [ ], quote "${NAME}"',
     r"character '\t'": "indent with spaces, not tabs",
@@ -36,9 +46,14 @@ def find(given: Path | None) -> Path | None:
 def load(path: Path | None) -> Settings:
     try:
         written = _read(path)
-        tree = _prepare(written, inspect.type_info(Settings), "")
+        tree = _prepare(_overridden(written), inspect.type_info(Settings), "")
         tree["data_dir"] = str(_data_dir(written, path))
-        return msgspec.convert(tree, Settings, strict=False, dec_hook=_parse_value)
+        for section, key in (("agent", "prompts"), ("driver", "receipt_path")):
+            if isinstance(keys := tree.get(section), dict) and isinstance(keys.get(key), str):
+                keys[key] = str(_beside(path, keys[key]))
+        settings = msgspec.convert(tree, Settings, strict=False, dec_hook=_parse_value)
+        read_prompts(settings.agent.prompts)  # So that a bad folder is a bad config.
+        return settings
     except (ValueError, msgspec.ValidationError) as error:
         raise _error(path, error) from None
 
@@ -62,7 +77,11 @@ def shown(settings: Settings) -> dict[str, Any]:
 
 
 def _error(path: Path | None, error: Exception) -> ConfigError:
-    return ConfigError(f"{path or 'config'}: {str(error).replace('`$.', '`')}")
+    complaint = str(error).replace("`$.", "`")
+    for variable, (section, key) in _OVERRIDES.items():
+        if os.environ.get(variable) and section in complaint and key in complaint:
+            complaint += f" ({variable} is set, and overrides the file)"
+    return ConfigError(f"{path or 'config'}: {complaint}")
 
 
 def _parse_value(kind: type[Value], written: object) -> Value:
@@ -103,8 +122,20 @@ def _data_dir(written: dict[str, Any], path: Path | None) -> Path:
         raise ValueError("`data_dir` must be a path")
     if path is None or folder in _NULLS:
         return platformdirs.user_state_path("hushgate")
-    # Beside the file, so that every working directory finds the same store.
-    return (path.parent / Path(_substitute(folder, "data_dir")).expanduser()).resolve()
+    return _beside(path, _substitute(folder, "data_dir"))
+
+
+def _beside(config: Path | None, written: str) -> Path:
+    """Relative to the file, so that every working directory finds the same place."""
+    return ((config.parent if config else Path()) / Path(written).expanduser()).resolve()
+
+
+def _overridden(written: dict[str, Any]) -> dict[str, Any]:
+    for variable, (section, key) in _OVERRIDES.items():
+        keys = {} if written.get(section, "") in _NULLS else written[section]
+        if os.environ.get(variable) and isinstance(keys, dict):
+            written = {**written, section: {**keys, key: os.environ[variable]}}
+    return written
 
 
 def _prepare(node: Any, schema: inspect.Type, key: str) -> Any:

@@ -1,12 +1,14 @@
 """Every setting, with its default."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, field
 
+from config.prompting import read_prompts
 from config.values import Duration, Hours, Listen, Secret, SeverityWord, TimeOfDay, Url, Zone
+from protocols.judgment import Launch
 from protocols.messages import Severity
 
 CONSOLE = "console"
@@ -60,6 +62,57 @@ class Latch(Section, frozen=True):
     remind_after: Duration | None = None
 
 
+class Agent(Section, frozen=True):
+    model: str | None = None
+    base_url: Url | None = None
+    api_key: Secret | None = None
+    prompts: str | None = None
+    """A folder of Markdown files. One with the name of a built-in prompt replaces it."""
+    daily_tokens: Annotated[int, Meta(ge=0)] = 1_000_000
+    max_tokens: Annotated[int, Meta(gt=0)] = 4096
+    token_parameter: Literal["auto", "max_tokens", "max_completion_tokens"] = "auto"
+    response_format: Literal["none", "json_object", "json_schema"] = "none"
+
+    def __post_init__(self) -> None:
+        if self.model is None:
+            return
+        name = self.model.strip().lower()
+        if name.rpartition("/")[2] in ("sonnet", "opus", "haiku") or name.endswith("latest"):
+            raise ValueError(f"`model` must be a pinned id; {self.model!r} can change under you")
+        # No default: it would send the key, and the owner's messages, to a company that they never named.
+        if self.base_url is None:
+            raise ValueError("`model` needs `base_url`, the address of an OpenAI-compatible server")
+
+
+class Driver(Section, frozen=True):
+    poke_max_inputs: Annotated[int, Meta(gt=0, le=100)] = 20
+    poke_deadline_ms: Annotated[int, Meta(gt=0, le=240_000)] = 120_000
+    successor_deadline_ms: Annotated[int, Meta(gt=0)] = 120_000
+    receipt_path: str | None = None
+
+
+class Heartbeat(Section, frozen=True):
+    refresh_ms: Annotated[int, Meta(gt=0)] = 15_000
+    ttl_ms: Annotated[int, Meta(gt=0, le=600_000)] = 60_000
+    key: str = "gateway:agent:heartbeat"
+
+    def __post_init__(self) -> None:
+        if self.refresh_ms >= self.ttl_ms:
+            raise ValueError("`refresh_ms` must be less than `ttl_ms`, or a healthy agent would look dead")
+
+
+class Fallback(Section, frozen=True):
+    channel: str | None = None
+
+
+class Redis(Section, frozen=True):
+    url: Secret | None = None
+
+    def __post_init__(self) -> None:
+        if self.url and not self.url.reveal().startswith(("redis://", "rediss://", "unix://")):
+            raise ValueError("`url` must start with redis://, rediss:// or unix://")
+
+
 def _machine_zone() -> Zone:
     import tzlocal  # Slow to import, and not needed when the config names a zone.
 
@@ -80,12 +133,18 @@ class Settings(Section, frozen=True, kw_only=True):
     burst: Burst = Burst()
     digest: Digest = Digest()
     latch: Latch = Latch()
+    agent: Agent = Agent()
+    driver: Driver = Driver()
+    heartbeat: Heartbeat = Heartbeat()
+    fallback: Fallback = Fallback()
+    redis: Redis = Redis()
 
     def __post_init__(self) -> None:
         configured = self.platforms.configured
         if not self.deliver_to:
             msgspec.structs.force_setattr(self, "deliver_to", configured[:1])
         routes = {f"sources.{name}.platforms": source.platforms for name, source in self.sources.items()}
+        routes["fallback.channel"] = (self.fallback.channel,) if self.fallback.channel else ()
         for key, names in {"deliver_to": self.deliver_to, **routes}.items():
             if missing := [name for name in names if name not in configured]:
                 raise ValueError(f"`{key}` names {missing[0]!r}; the platforms are {', '.join(configured)}")
@@ -111,4 +170,13 @@ class LiveSettings:
     """Actors read `current` for each piece of work, so a reload is one assignment."""
 
     def __init__(self, current: Settings) -> None:
-        self.current = current
+        self.replace(current)
+
+    def replace(self, settings: Settings) -> None:
+        self.prompts, self.current = read_prompts(settings.agent.prompts), settings
+
+    @property
+    def launch(self) -> Launch:
+        """What an agent that is started now runs."""
+        agent = self.current.agent
+        return Launch(agent.model, self.prompts.revision, hash(agent))

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from config.loader import ConfigError
-from hushgate import inspecting, operating, sending
+from hushgate import drilling, inspecting, operating, sending
 from hushgate.client import Failure
 from protocols.intake import BadInput
 from protocols.text import printable
@@ -55,6 +55,7 @@ def _commands() -> typer.Typer:
         operating.restart,
         inspecting.audit,
         operating.replay,
+        drilling.drill,
     ):
         app.command()(command)
 

@@ -12,11 +12,13 @@ from typer import Argument, Context, Exit
 from hushgate import options
 from hushgate.client import Down, Failure, Target
 from hushgate.output import print_json, say, table, when
-from protocols.reports import ActorReport, OpenIncident, Problem, Scheduled, Status
+from protocols.reports import ActorReport, Judgment, OpenIncident, Problem, Scheduled, Status
 from protocols.text import one_line, plural, span
 
 if TYPE_CHECKING:
     from stream.views import Views
+
+_MAX_ROWS = 1000
 
 
 @contextmanager
@@ -49,10 +51,17 @@ def status(
         say("healthy" if report.healthy else "\n".join(f"TROUBLE: {problem.what}" for problem in report.problems))
         say(f"process {report.pid} at {report.url}, up {span(datetime.now(UTC) - report.started_at)}")
         say(f"delivering to {', '.join(report.deliver_to)}: {plural(counts.pings_last_day, 'ping')} in the past day")
+        say(_judgment(report.agent))
         say(f"{plural(counts.open_incidents, 'open incident')}, {counts.held:,} held for later")
         say(f"{counts.undecided:,} undecided, {sum(counts.queued.values()):,} queued to send")
     if not report.healthy:
         raise Exit(1)
+
+
+def _judgment(agent: Judgment) -> str:
+    who = {"rules": "the rules judge decides", "model": "the model decides", "fallback": "fallback sends all raw"}
+    spent = f" ({agent.model}: {plural(agent.tokens_today, 'token')} today)" if agent.model else ""
+    return who[agent.judge] + spent
 
 
 def trace(
@@ -84,9 +93,11 @@ def _gist(event: dict[str, Any]) -> str:
     payload = event["payload"]
     match payload:
         case {"decidedBy": decider, "verb": verb, "reason": reason}:
-            return f"{decider}: {verb}: {reason}"
+            model = f" ({payload['turn']['model']})" if "turn" in payload else ""
+            return f"{decider}{model}: {verb}: {reason}"
         case {"messageId": message_id, "platform": platform}:
-            return f"{platform} message {message_id}: {one_line(payload.get('text', '(a file)'), 200)}"
+            said = "(a file)" if payload.get("file") else one_line(payload.get("text", ""), 200)
+            return f"{platform} message {message_id}{': ' * bool(said)}{said}"
         case {"text": text}:
             return f"{event['source']}: {one_line(text, 200)}"
         case {"error": error, "platform": platform}:
@@ -112,7 +123,12 @@ def incidents(
     elif not found:
         say("no open incidents")
     else:
-        table(("SEVERITY", "SOURCE", "CONDITION", "SINCE", "REPORTS", "FLOW", "TEXT"), map(_incident_row, found))
+        table(
+            ("SEVERITY", "SOURCE", "CONDITION", "SINCE", "REPORTS", "FLOW", "TEXT"),
+            map(_incident_row, found[:_MAX_ROWS]),
+        )
+        if len(found) > _MAX_ROWS:
+            say(f"… and {len(found) - _MAX_ROWS:,} more; --json lists them all")
 
 
 def _incident_row(i: OpenIncident) -> tuple[object, ...]:

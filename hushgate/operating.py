@@ -115,7 +115,7 @@ def schedule_cancel(
     token: options.Token = None,
     as_json: options.Json = False,
 ) -> None:
-    """Cancel a message that is waiting for its notBefore."""
+    """Cancel a message that is waiting for its notBefore, or the weekly drill."""
     client = Target(config, url, token).client()
     waiting = client.call("GET", "/v1/schedule", list[dict[str, object]])
     if not (found := [held["id"] for held in waiting if id_ in (str(held["id"]), held["flowId"])]):

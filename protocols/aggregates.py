@@ -3,9 +3,14 @@
 from datetime import datetime
 from typing import Literal
 
+from msgspec import field
+
 from protocols.record import Record
 
-Reason = Literal["direct", "ask", "progress", "burst", "quiet-hours", "not-before", "digest", "catch-up"]
+Reason = Literal[
+    "direct", "ask", "progress", "burst", "quiet-hours", "not-before", "digest", "catch-up", "group", "drill"
+]
+"""A group is what the model holds together. A drill has no members: it only keeps the time of the next."""
 
 # An aggregate is rendered in memory and attached as one file, so past these a successor takes over.
 MAX_MEMBERS = 50_000
@@ -34,6 +39,22 @@ class Aggregate(Record, frozen=True, kw_only=True):
     """Empty means `deliver_to`."""
     size: int = 0
     characters: int = 0
+    everywhere: bool = False
+    """It goes to all of its platforms at once."""
+    raw: bool = False
+    """Fallback handled it, so it goes in its senders' words behind a warning."""
+    words: str | None = None
+    """The model's account of its members."""
+    life_ends_at: datetime | None = None
+    """The model may move the deadline no further."""
+    notices_due_by: datetime | None = None
+    dropped: dict[str, int] = field(default_factory=dict)
+    """For a digest: what the model dropped, by source."""
+
+    @property
+    def cancellable(self) -> bool:
+        """What else is held was accepted as due now, and must arrive."""
+        return self.reason in ("not-before", "drill")
 
     @property
     def full(self) -> bool:

@@ -96,6 +96,12 @@ class DeliveryConfirmed(PartConfirmed, frozen=True):
     """The last part, and so the whole message, has arrived."""
 
 
+class FallbackDelivered(Record, frozen=True):
+    delivery: int
+    platform: str
+    message_id: str
+
+
 class DeliverySkipped(Record, frozen=True):
     delivery: int
     reason: str
@@ -126,3 +132,4 @@ class Delivery(Record, frozen=True):
     posted: tuple[Posted, ...] = ()
     rendering: Rendering | None = None
     sent_at: datetime | None = None
+    gist: str = ""

@@ -13,12 +13,13 @@ import msgspec
 from protocols import deliveries
 from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline, SourceMemory
 from protocols.incidents import Incident, IncidentAction, IncidentDeadline, Notice, Pinged
+from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpent, Turn
 from protocols.messages import DueMessage, Message
 from protocols.record import Record
 
 P_co = TypeVar("P_co", covariant=True)
 Lane = Literal["latch", "agent"]
-Verb = Literal["deliver", "aggregate", "drop", "observe"]
+Verb = Literal["deliver", "aggregate", "drop", "observe", "escalate"]
 Action = Literal["open", "join", "extend", "close-deliver", "close"]
 
 HOST = socket.gethostname()
@@ -70,12 +71,18 @@ class Decision(Record, frozen=True):
     """The inputs are now members of `aggregate`."""
     successor: Aggregate | None = None
     """Opened as `aggregate` closes."""
+    absorbed: Aggregate | None = None
+    """Closed, and its members moved to `aggregate`."""
+    words: str | None = None
+    """The model's wording of the inputs."""
     repeat_of: int | None = None
     """The inputs are counted on this member."""
     edits: tuple[int, ...] = ()
     """Aggregates whose sent messages are now out of date."""
     incident: Incident | None = None
     memory: SourceMemory | None = None
+    turn: Turn | None = None
+    """The model's turn that this came from."""
 
 
 class Configured(Record, frozen=True):
@@ -103,6 +110,11 @@ KINDS: dict[type, str] = {
     deliveries.DeliveryConfirmed: "delivery.confirmed",
     deliveries.DeliverySkipped: "delivery.skipped",
     deliveries.DeliveryEdited: "delivery.edited",
+    deliveries.FallbackDelivered: "fallback.delivered",
+    Handoff: "gateway.handoff",
+    TokensSpent: "model.tokens.spent",
+    DrillRequested: "drill.requested",
+    DrillFinished: "drill.finished",
 }
 
 _LANES: dict[type, Lane] = {
@@ -110,6 +122,7 @@ _LANES: dict[type, Lane] = {
     Notice: "agent",
     AggregateDeadline: "agent",
     AggregateCancel: "agent",
+    DrillFinished: "agent",
     Pinged: "latch",
     IncidentAction: "latch",
     IncidentDeadline: "latch",

@@ -45,6 +45,14 @@ class Counts(Report, frozen=True):
     pings_last_day: int
 
 
+class Judgment(Report, frozen=True):
+    judge: Literal["rules", "model", "fallback"]
+    """Who takes the next ordinary message."""
+    model: str | None
+    heartbeat: bool
+    tokens_today: int
+
+
 class Status(Report, frozen=True):
     healthy: bool
     problems: list[Problem]
@@ -52,6 +60,7 @@ class Status(Report, frozen=True):
     url: str
     started_at: datetime
     deliver_to: tuple[str, ...]
+    agent: Judgment
     counts: Counts
 
 

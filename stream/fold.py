@@ -13,7 +13,9 @@ from protocols.aggregates import LATEST_DIGEST, Aggregate, AggregateDeadline, So
 from protocols.deliveries import Delivery
 from protocols.events import Decision, Event, lane_of
 from protocols.incidents import Incident, IncidentDeadline, Key, Pinged
+from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpent
 from protocols.messages import Message
+from protocols.text import one_line
 from stream.schema import execute_rows
 
 TIMERS = "timers"
@@ -38,7 +40,7 @@ class Fold:
         self._ids: list[tuple[str, str, str]] = []
         self._inputs: list[tuple[int, str, int]] = []
         self._receipts: list[tuple[int, int]] = []
-        self._members: list[tuple[int, int]] = []
+        self._members: list[tuple[int, int, str | None]] = []
         self._incidents: dict[Key, Incident] = {}
         self._memories: dict[str, SourceMemory] = {}
         self._aggregates: dict[int, Aggregate] = {}
@@ -70,7 +72,7 @@ class Fold:
         if aggregate := decision.aggregate:
             self._aggregates[aggregate.id] = aggregate
             if decision.joined:
-                self._members += [(input_, aggregate.id) for input_ in decision.inputs]
+                self._members += [(input_, aggregate.id, decision.words) for input_ in decision.inputs]
         if decision.successor:
             self._aggregates[decision.successor.id] = decision.successor
         if decision.repeat_of is not None:
@@ -78,6 +80,10 @@ class Fold:
             self._repeated_by[decision.repeat_of] = event.sequence
         for outdated in decision.edits:
             self._edits[outdated] = event.sequence
+        if decision.absorbed and decision.aggregate:
+            self._aggregates[decision.absorbed.id] = decision.absorbed
+            self.flush()
+            self._move_members(decision.absorbed.id, decision.aggregate.id)
 
     def flush(self) -> None:
         db = self._db
@@ -85,7 +91,7 @@ class Fold:
         execute_rows(db, "INSERT INTO undecided VALUES {rows}", self._inputs)
         execute_rows(db, "INSERT INTO receipts VALUES {rows}", self._receipts)
         execute_rows(db, "DELETE FROM undecided WHERE input IN (SELECT column1 FROM (VALUES {rows}))", self._receipts)
-        execute_rows(db, "INSERT INTO members (input, aggregate) VALUES {rows}", self._members)
+        execute_rows(db, "INSERT INTO members (input, aggregate, words) VALUES {rows}", self._members)
         execute_rows(db, "REPLACE INTO sources VALUES {rows}", [(s, _json(m)) for s, m in self._memories.items()])
         self._write_incidents()
         self._write_aggregates(list(self._aggregates.values()))
@@ -152,6 +158,9 @@ class Fold:
                 self._queue(Delivery(event.sequence, aggregate, platforms, due_at, critical, silent))
             case sent.CatchUp() as catch_up:
                 self._merge(event.sequence, catch_up)
+            case Handoff() | TokensSpent() | DrillRequested() | DrillFinished():
+                self._db.execute("REPLACE INTO latest VALUES (?, ?)", (event.kind, event.sequence))
+                self.topics.add(event.kind)
             case payload if isinstance(payload, _PROGRESS):
                 self._save(_advance(self._delivery(payload.delivery), event))
 
@@ -160,10 +169,12 @@ class Fold:
         self._write_aggregates([aggregate])
         for replaced in map(self._delivery, catch_up.replaces):
             self._save(replace(replaced, state="merged"))
-            sql = "UPDATE members SET aggregate = ? WHERE aggregate = ?"
-            self._db.execute(sql, (sequence, replaced.aggregate))
+            self._move_members(replaced.aggregate, sequence)
         delivery = Delivery(sequence, sequence, catch_up.platforms, aggregate.deadline, aggregate.critical)
         self._queue(replace(delivery, in_doubt=catch_up.in_doubt))
+
+    def _move_members(self, old: int, new: int) -> None:
+        self._db.execute("UPDATE members SET aggregate = ? WHERE aggregate = ?", (new, old))
 
     def _queue(self, delivery: Delivery) -> None:
         self._save(delivery)
@@ -204,6 +215,7 @@ def _advance(delivery: Delivery, event: Event[Any]) -> Delivery:
             rendering = part.rendering or delivery.rendering
             posted = (*delivery.posted, sent.Posted(part.message_id, part.fingerprint, part.file))
             delivery = replace(delivery, in_doubt=False, rejections=0, error=None, posted=posted)
+            delivery = replace(delivery, gist=delivery.gist or one_line(part.text, 200))
             if not isinstance(part, sent.DeliveryConfirmed):
                 return replace(delivery, rendering=rendering)
             delivery = replace(delivery, rendering=rendering and replace(rendering, rest=()))

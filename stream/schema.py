@@ -30,6 +30,9 @@ CREATE INDEX incidents_due ON incidents (check_at) WHERE check_at IS NOT NULL;
 
 CREATE TABLE sources (source TEXT PRIMARY KEY, state TEXT NOT NULL) WITHOUT ROWID;
 
+-- The newest event of each of the few kinds where only the newest matters.
+CREATE TABLE latest (kind TEXT PRIMARY KEY, sequence INTEGER NOT NULL) WITHOUT ROWID;
+
 CREATE TABLE aggregates (
     id INTEGER PRIMARY KEY, key TEXT, open INTEGER NOT NULL, deadline REAL NOT NULL, due_at REAL,
     state TEXT NOT NULL);
@@ -37,7 +40,7 @@ CREATE INDEX aggregates_of_key ON aggregates (key, open) WHERE key IS NOT NULL;
 CREATE INDEX aggregates_open ON aggregates (due_at) WHERE open;
 
 CREATE TABLE members (
-    input INTEGER PRIMARY KEY, aggregate INTEGER NOT NULL, count INTEGER NOT NULL DEFAULT 1);
+    input INTEGER PRIMARY KEY, aggregate INTEGER NOT NULL, words TEXT, count INTEGER NOT NULL DEFAULT 1);
 CREATE INDEX members_of_aggregate ON members (aggregate);
 
 -- A sent message needs an edit while `changed` (the last event that outdated it) is past `as_of`.

@@ -19,7 +19,11 @@ class Refused(Exception):
     """The store will never take this commit. Nothing of it was written."""
 
 
-class AlreadyDecided(Refused):
+class LostRace(Refused):
+    """Another decider wrote first. Read again."""
+
+
+class AlreadyDecided(LostRace):
     pass
 
 
@@ -48,6 +52,8 @@ class Commit(NamedTuple):
     drafts: Sequence[Draft[Any]]
     origin: Origin
     tenure: Tenure
+    read_at: int | None = None
+    """The head of the stream when a decider read the aggregates and allowances that its receipts overwrite."""
 
 
 Outcome = list[str] | Refused
@@ -65,6 +71,7 @@ class Store:
     def __init__(self, path: Path | str) -> None:
         self.db = open_for_writing(path)
         self.head: int = self.db.execute("SELECT coalesce(max(sequence), 0) FROM events").fetchone()[0]
+        self._held_state_moved_at = self.head
         self.backlog: int = self.db.execute("SELECT count(*) FROM undecided").fetchone()[0]
 
     def close(self) -> None:
@@ -74,7 +81,7 @@ class Store:
         try:
             self.db.execute("BEGIN IMMEDIATE")
             try:
-                outcomes, events = self._validate(commits, now)
+                outcomes, events, moved_at = self._validate(commits, now)
                 fold = self.apply(events)
                 self.db.commit()
             finally:
@@ -84,6 +91,7 @@ class Store:
                 raise DiskFull("the disk is full") from error
             raise Unavailable(f"the store cannot write: {error}") from error
         self.head += len(events)
+        self._held_state_moved_at = moved_at
         self.backlog += fold.backlog_change
         return Appended(outcomes, fold.topics)
 
@@ -99,13 +107,14 @@ class Store:
         fold.flush()
         return fold
 
-    def _validate(self, commits: Sequence[Commit], now: datetime) -> tuple[list[Outcome], list[Event[Any]]]:
+    def _validate(self, commits: Sequence[Commit], now: datetime) -> tuple[list[Outcome], list[Event[Any]], int]:
         flows = self._first_flows(commits)
         decided: set[int] = set()
         outcomes: list[Outcome] = []
         events: list[Event[Any]] = []
-        for drafts, origin, tenure in commits:
-            if refusal := self._refusal(drafts, tenure, decided):
+        moved_at = self._held_state_moved_at
+        for drafts, origin, tenure, read_at in commits:
+            if refusal := self._refusal(drafts, tenure, decided, outdated=read_at is not None and read_at < moved_at):
                 outcomes.append(refusal)
                 continue
             outcome = []
@@ -121,9 +130,13 @@ class Store:
                 events.append(Event(sequence, kind, source, flow, now, origin, payload, draft.aggregate))
                 outcome.append(flow)
             outcomes.append(outcome)
-        return outcomes, events
+            if read_at is not None:
+                moved_at = self.head + len(events)
+        return outcomes, events, moved_at
 
-    def _refusal(self, drafts: Sequence[Draft[Any]], tenure: Tenure, decided: set[int]) -> Refused | None:
+    def _refusal(
+        self, drafts: Sequence[Draft[Any]], tenure: Tenure, decided: set[int], outdated: bool
+    ) -> Refused | None:
         if tenure.retired:
             return Retired(f"generation {tenure.generation} of {tenure.name} is retired")
         inputs = [n for draft in drafts if type(draft.payload) is Decision for n in draft.payload.inputs]
@@ -135,6 +148,8 @@ class Store:
         ).fetchone()
         if waiting != len(inputs) or not decided.isdisjoint(inputs):
             return AlreadyDecided("a receipt names an input that is not waiting for one")
+        if outdated:
+            return LostRace("the aggregates have changed since these decisions read them")
         decided.update(inputs)
         return None
 

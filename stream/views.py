@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import date, datetime
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,8 +11,9 @@ import msgspec
 
 from protocols.aggregates import Aggregate, SourceMemory
 from protocols.deliveries import Delivery
-from protocols.events import Event, Lane, decode_events
+from protocols.events import KINDS, Event, Lane, decode_events
 from protocols.incidents import Incident, Key, Status
+from protocols.judgment import DrillFinished, DrillRequested, TokensSpent
 from protocols.record import moment
 from stream.schema import execute_rows
 
@@ -24,6 +25,7 @@ _IN_LIST = "IN (SELECT value FROM json_each(?))"
 class Member(NamedTuple):
     event: Event[Any]
     times: int
+    words: str | None
 
 
 class Ticketed(NamedTuple):
@@ -83,14 +85,30 @@ class Views:
     def events(self, sequences: Iterable[int]) -> list[Event[Any]]:
         return self.select_events(f"SELECT body FROM events WHERE sequence {_IN_LIST}", as_list(sequences))
 
-    def undecided(self, lane: Lane, limit: int) -> list[Event[Any]]:
+    def undecided(self, lane: Lane, limit: int, after: int = 0) -> list[Event[Any]]:
         return self.select_events(
             """SELECT body FROM (
                    SELECT input, sum(size) OVER (ORDER BY input) - size AS before
-                   FROM (SELECT input, size FROM undecided WHERE lane = ? ORDER BY input LIMIT ?)
+                   FROM (SELECT input, size FROM undecided WHERE lane = ? AND input > ? ORDER BY input LIMIT ?)
                ) CROSS JOIN events ON sequence = input WHERE before < ?""",
-            *(lane, limit, _BATCH_BYTES),
+            *(lane, after, limit, _BATCH_BYTES),
         )
+
+    def still_undecided(self, sequences: Iterable[int]) -> list[Event[Any]]:
+        sql = f"SELECT body FROM undecided CROSS JOIN events ON sequence = input WHERE input {_IN_LIST}"
+        return self.select_events(sql, as_list(sequences))
+
+    def latest(self, kind: type[T]) -> Event[T] | None:
+        sql = "SELECT body FROM latest CROSS JOIN events USING (sequence) WHERE kind = ?"
+        return next(iter(self.select_events(sql, KINDS[kind])), None)
+
+    def drill_under_way(self) -> Event[DrillRequested] | None:
+        request, finished = self.latest(DrillRequested), self.latest(DrillFinished)
+        return None if request and finished and finished.sequence > request.sequence else request
+
+    def tokens_spent(self, day: date) -> int:
+        last = self.latest(TokensSpent)
+        return last.payload.day_total if last and last.payload.day == day else 0
 
     # Incidents
 
@@ -125,12 +143,17 @@ class Views:
         found = self.states(Aggregate, "SELECT state FROM aggregates WHERE open")
         return sorted(found, key=lambda aggregate: (aggregate.deadline, aggregate.id))
 
-    def members(self, aggregate: int, *, newest_only: bool = False) -> list[Member]:
-        chosen = "SELECT input, count FROM members WHERE aggregate = ? ORDER BY input DESC LIMIT ?"
-        arguments = (aggregate, 1 if newest_only else -1)
-        counts = dict(self.db.execute(f"SELECT * FROM ({chosen}) WHERE count > 1", arguments))
+    def open_groups(self, limit: int) -> list[Aggregate]:
+        sql = "SELECT state FROM aggregates WHERE key = 'group' AND open = 1 ORDER BY id DESC LIMIT ?"
+        return self.states(Aggregate, sql, limit)
+
+    def members(self, aggregate: int, *, newest: int = -1) -> list[Member]:
+        chosen = "SELECT input, count, words FROM members WHERE aggregate = ? ORDER BY input DESC LIMIT ?"
+        arguments = (aggregate, newest)
+        unusual = self.db.execute(f"SELECT * FROM ({chosen}) WHERE count > 1 OR words IS NOT NULL", arguments)
+        extras = {input_: (count, words) for input_, count, words in unusual}
         events = self.select_events(f"SELECT body FROM ({chosen}) CROSS JOIN events ON sequence = input", *arguments)
-        return [Member(event, counts.get(event.sequence, 1)) for event in events]
+        return [Member(event, *extras.get(event.sequence, (1, None))) for event in events]
 
     def asks_after(self, sequence: int, limit: int) -> list[Event[Any]]:
         sql = """SELECT body FROM aggregates CROSS JOIN events ON sequence = id
@@ -172,6 +195,10 @@ class Views:
     def sent(self, aggregate: int, platform: str) -> Delivery | None:
         sql = "SELECT state FROM deliveries WHERE aggregate = ? AND +platform = ? AND +status = 'sent'"
         return self._state(Delivery, sql, aggregate, platform)
+
+    def last_pings(self, limit: int) -> list[Delivery]:
+        sql = "SELECT state FROM deliveries WHERE pinged_at IS NOT NULL ORDER BY pinged_at DESC LIMIT ?"
+        return self.states(Delivery, sql, limit)
 
     def pings_by_source(self, start: datetime, end: datetime) -> Sequence[tuple[str, int]]:
         sql = """SELECT json_extract(aggregates.state, '$.source'), count(DISTINCT aggregate)

@@ -8,21 +8,24 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from actors.kit.clock import Clock
-from actors.kit.services import Services
+from actors.kit.lease import HEARTBEAT, Lease
+from actors.kit.services import JournalQueue, Services
+from config.calendar import local_day
 from config.folder import DataFolder, Owner
 from config.settings import LiveSettings, Settings
 from protocols.events import HOST, Configured, Draft, Origin, new_flow_id
+from protocols.judgment import Waiting
 from protocols.record import GATEWAY
-from protocols.reports import ActorReport, Problem, Status
+from protocols.reports import ActorReport, Judgment, Problem, Status
 from protocols.text import plural, span
 from stream import reports
 from stream.store import Commit, Store, Tenure
 from stream.views import Views
 from supervisors.node import Node
-from supervisors.supervisor import Environment, Restart, start_node, stop_node
+from supervisors.supervisor import Environment, Restart, Suspend, start_node, stop_node
 from supervisors.tree import Listeners, tree
 
 _ROOM_TO_START = 1024 * 1024
@@ -41,7 +44,9 @@ class Gateway:
 
     def __init__(self, settings: Settings, clock: Clock, give_up: Callable[[str], None]) -> None:
         """`give_up` is called, from any thread, when only a new process can help."""
-        self.services = Services(LiveSettings(settings), DataFolder(Path(settings.data_dir)), clock)
+        journal = JournalQueue()
+        lease = Lease(clock, settings.heartbeat.ttl_ms / 1000, changed=lambda: journal.notify([HEARTBEAT]))
+        self.services = Services(LiveSettings(settings), DataFolder(Path(settings.data_dir)), clock, lease, journal)
         self._give_up = give_up
         self._secrets = settings.secrets()
         self._started_at = clock.now()
@@ -49,7 +54,7 @@ class Gateway:
     def __enter__(self) -> Self:
         with ExitStack() as resources:
             listeners = self._claim(resources)
-            self.root = Node(tree(self.services, self, listeners))
+            self.root = Node(tree(self.services, self, self, listeners))
             environment = Environment(self.services.clock, self.redact, self._give_up)
             self._announce_config()
             resources.callback(stop_node, self.root, environment)
@@ -82,12 +87,14 @@ class Gateway:
         fixed = {
             "data_dir": settings.data_dir == live.current.data_dir,
             "http.listen": settings.http.listen == live.current.http.listen,
+            "redis": settings.redis == live.current.redis,
             "platforms": settings.platforms == live.current.platforms,
         }
         if changed := [key for key, same in fixed.items() if not same]:
             raise NeedsRestart(f"a change to `{changed[0]}` takes effect only when the gateway is started again")
         self._secrets += settings.secrets()
-        live.current = settings
+        live.replace(settings)
+        self.services.driver.tell(Waiting())
         self._announce_config()
 
     def _announce_config(self) -> None:
@@ -113,8 +120,7 @@ class Gateway:
         everything = name in (None, self.root.name)
         nodes = self.root.children if everything else [node for node in self.root.walk() if node.name == name]
         for node in nodes:
-            if supervisor := node.parent and node.parent.actor:
-                supervisor.tell(Restart(node))
+            _tell_supervisor(Restart(node))
         return [node.name for node in nodes]
 
     def status(self, views: Views, now: datetime) -> Status:
@@ -128,7 +134,35 @@ class Gateway:
             )
         if counts.oldest_undecided_at and (age := now - counts.oldest_undecided_at) > timedelta(minutes=5):
             problems.append(Problem(f"an input has waited {span(age)} for a decision"))
-        return Status(not problems, problems, os.getpid(), self.url, self._started_at, settings.deliver_to, counts)
+        agent = self._judgment(views.tokens_spent(local_day(settings, now)))
+        return Status(
+            not problems, problems, os.getpid(), self.url, self._started_at, settings.deliver_to, agent, counts
+        )
+
+    def _judgment(self, tokens: int) -> Judgment:
+        alive, agent = self.services.lease.remaining() > 0, self._node("agent").actor
+        judge: Any = agent.describe()["judge"] if agent and alive else "fallback"
+        return Judgment(judge, self.services.settings.current.agent.model, alive, tokens)
+
+    # The drill's switch
+
+    def suspend(self, name: str) -> None:
+        _tell_supervisor(Suspend(self._node(name), True))
+
+    def resume(self, name: str) -> None:
+        _tell_supervisor(Suspend(self._node(name), False))
+
+    def is_running(self, name: str) -> bool:
+        return self._node(name).status == "running"
+
+    def _node(self, name: str) -> Node:
+        return next(node for node in self.root.walk() if node.name == name)
+
+
+def _tell_supervisor(message: Restart | Suspend) -> None:
+    parent = message.node.parent
+    if parent and (supervisor := parent.actor):
+        supervisor.tell(message)
 
 
 def _listen(host: str, port: int) -> socket.socket:

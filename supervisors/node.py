@@ -18,6 +18,7 @@ class Node:
         self.actor: Actor[Any] | None = None
         self.status: ActorStatus = "stopped"
         self.generation = 0
+        self.suspended = False
         self.started_at = 0.0
         self.crashes_running = 0
         self.missed_probes = 0
@@ -43,6 +44,11 @@ class Node:
         )
 
     def problems(self) -> list[Problem]:
+        found = self._problems()
+        vital = not isinstance(self.spec, Branch) or self.spec.vital
+        return found if vital else [Problem(problem.what) for problem in found]
+
+    def _problems(self) -> list[Problem]:
         if self.status == "wedged":
             return [Problem(f"{self.name} is wedged; `hushgate dump {self.name}` shows where", serious=True)]
         if self.status == "restarting":

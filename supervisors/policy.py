@@ -27,6 +27,8 @@ class Branch(NamedTuple):
     strategy: Strategy = "one_for_one"
     intensity: Intensity | None = None
     """None: it backs off for ever, and never takes its parent down."""
+    vital: bool = True
+    """False: messages still arrive while it is down."""
 
 
 def affected(strategy: Strategy, index: int, count: int) -> range:

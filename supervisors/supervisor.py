@@ -40,11 +40,18 @@ class Restart(NamedTuple):
     node: Node
 
 
+class Suspend(NamedTuple):
+    """Stop it and leave it stopped, or end that."""
+
+    node: Node
+    suspended: bool
+
+
 class Tick:
     pass
 
 
-Mail = Exited | Start | Restart | Tick
+Mail = Exited | Start | Restart | Suspend | Tick
 
 
 class TooManyRestarts(Exception):
@@ -101,6 +108,7 @@ class Supervisor(Actor[Mail]):
         for node in self._children:
             # Backoff left over from a predecessor would space the crashes too widely ever to pass the intensity.
             node.crashes_running = 0
+            node.suspended = False
         self._start_all(self._children)
         self._later(None, PROBE_SECONDS, Tick())
 
@@ -117,6 +125,9 @@ class Supervisor(Actor[Mail]):
             case Restart(node):
                 if self._stop_all(self._affected(node)):
                     self._start_all(self._affected(node))
+            case Suspend(node, suspended):
+                node.suspended = suspended
+                (self._stop_all if suspended else self._start_all)([node])
             case Tick():
                 self._probe_children()
                 self._later(None, PROBE_SECONDS, Tick())
@@ -163,7 +174,7 @@ class Supervisor(Actor[Mail]):
 
     def _start_all(self, nodes: list[Node]) -> None:
         for node in nodes:
-            if node.actor is None and not self.stopping:
+            if node.actor is None and not node.suspended and not self.stopping:
                 self._start_one(node)
 
     def _start_one(self, node: Node) -> None:

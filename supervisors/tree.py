@@ -5,7 +5,11 @@ from typing import NamedTuple
 
 from actors.agent.actor import Agent
 from actors.disk import DiskWatch
+from actors.drill import Drill, Switch
+from actors.driver.actor import Driver
 from actors.executor.sender import Sender
+from actors.fallback import Fallback
+from actors.heartbeat import HeartbeatMirror
 from actors.ingress.actor import Ingress
 from actors.ingress.api import Overseer
 from actors.journal import Journal
@@ -21,7 +25,7 @@ class Listeners(NamedTuple):
     control: socket.socket
 
 
-def tree(services: Services, overseer: Overseer, listeners: Listeners) -> Branch:
+def tree(services: Services, overseer: Overseer, switch: Switch, listeners: Listeners) -> Branch:
     own = (services,)
     senders = [Leaf(name, Sender, (services, name)) for name in services.settings.current.platforms.configured]
     return Branch(
@@ -37,11 +41,21 @@ def tree(services: Services, overseer: Overseer, listeners: Listeners) -> Branch
             # The same API on a port of its own, so that commands answer while ingress is flooded or wedged.
             Leaf("control", Ingress, (services, overseer, listeners.control)),
             Branch("filters", children=[Leaf("latch", Latch, own)]),
-            Branch("judgment", children=[Leaf("agent", Agent, own)]),
+            Branch(
+                "judgment",
+                vital=False,
+                children=[
+                    Leaf("agent", Agent, own),
+                    Leaf("driver", Driver, (services, lambda: overseer.restart("agent"))),
+                    Leaf("heartbeat", HeartbeatMirror, own),
+                    Leaf("drill", Drill, (services, switch)),
+                ],
+            ),
             Branch(
                 "transport",
                 children=[
                     Leaf("ingress", Ingress, (services, overseer, listeners.public)),
+                    Leaf("fallback", Fallback, own),
                     Leaf("scheduler", Scheduler, own),
                     Leaf("spool", Spool, own),
                     Branch("executor", children=senders),

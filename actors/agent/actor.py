@@ -1,28 +1,193 @@
-"""Decides whether, when and where the owner hears."""
+"""Decides whether, when and where the owner hears: by rule at once, or by the model when the driver pokes."""
 
-from datetime import datetime
-from typing import Any
+from concurrent.futures import Future
+from contextlib import closing
+from datetime import date, datetime
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from actors.agent import rules
+from actors.agent import guard, rules
+from actors.agent.answer import MAX_NOTE, Answer
+from actors.agent.briefing import Briefing, brief, probe_briefing
+from actors.agent.consultant import Consultant
+from actors.holding.choice import judge_for
 from actors.holding.desk import Desk
-from actors.kit.worker import Decider
+from actors.kit.actor import Birth
+from actors.kit.services import Services
+from actors.kit.worker import BATCH, Worker
+from config.calendar import local_day
 from config.settings import Settings
-from protocols.events import Draft, Event
+from protocols import judgment as mail
+from protocols.events import Draft, Event, new_flow_id
+from protocols.judgment import Handoff, TokensSpent, Turn
+from protocols.messages import Message
+from protocols.record import GATEWAY
+from protocols.reports import Problem
+from protocols.text import one_line
+from stream.backlog import Backlog
 from stream.views import Views
+
+if TYPE_CHECKING:
+    from actors.agent.model import Outcome
 
 
 def decide(views: Views, inputs: list[Event[Any]], settings: Settings, now: datetime) -> list[Draft[Any]]:
-    desk = Desk(views, settings, now, decided_by="agent")
+    desk = Desk(views, settings, now)
     for event in inputs:
         rules.judge(desk, event)
     return desk.receipts.drafts()
 
 
-class Agent(Decider):
-    lane = "agent"
+class _Call(NamedTuple):
+    errand: mail.ToAgent
+    inputs: list[int]
+    outcome: "Future[Outcome]"
 
-    def decide(self, inputs: list[Event[Any]]) -> list[Draft[Any]]:
-        return decide(self.views, inputs, self.settings, self.clock.now())
+
+class Agent(Worker):
+    topic = "agent"
+
+    def __init__(self, birth: Birth, services: Services) -> None:
+        super().__init__(birth, services)
+        self._launch, self._policy = services.settings.launch, services.settings.prompts.text
+        self._consultant: Consultant | None = None
+        self._errands: list[mail.ToAgent] = []
+        self._call: _Call | None = None
+        self._sorted_through = 0
+        """Every input up to here is decided, or left for the model."""
+        self._budget_spent_on: date | None = None
+
+    def setup(self) -> None:
+        if self.settings.agent.model:
+            timeout = self.settings.driver.poke_deadline_ms / 1000 + 5
+            consultant = Consultant(self.settings.agent, timeout, self.wake)
+            self._consultant = self.resources.enter_context(closing(consultant))
+        self.services.agent.take()  # What was asked of a predecessor will be asked again.
+        self.services.agent.claim(self.wake)
+        self._tell_driver(mail.Hello(self._launch))
+        super().setup()
+
+    def work(self) -> float | None:
+        # Each step is dropped only once it is done, so one that the store refuses is tried again.
+        more = self._sort_new_inputs()
+        if self._call and self._call.outcome.done():
+            self._finish(self._call)
+            self._call = None
+        self._errands += self.services.agent.take()
+        while self._errands:
+            self._begin(self._errands[0])
+            del self._errands[0]
+        return 0 if more else None
+
+    def teardown(self) -> None:
+        if self.crashed:
+            self._tell_driver(mail.Crashed())
+        if self._call:
+            self._call.outcome.cancel()
+        super().teardown()
+
+    def _sort_new_inputs(self) -> bool:
+        if not self.services.lease.remaining():
+            return False
+        with self.views.snapshot():
+            inputs = self.views.undecided("agent", BATCH, after=self._sorted_through)
+            read_at, desk, for_model = self._apply_rules(inputs)
+        self._commit(desk, read_at)
+        if inputs:
+            self._sorted_through = inputs[-1].sequence
+        if for_model:
+            self._tell_driver(mail.Waiting())
+        return bool(inputs)
+
+    def _apply_rules(self, inputs: list[Event[Any]]) -> tuple[int, Desk, list[Event[Any]]]:
+        desk, model, for_model = Desk(self.views, self.settings, self.clock.now()), self._model_judges(), []
+        for event in inputs:
+            if judge_for(desk, event, heartbeat=True, model=model) == "model":
+                for_model.append(event)
+            else:
+                rules.judge(desk, event)
+        return self.views.head(), desk, for_model
+
+    def _commit(self, desk: Desk, read_at: int) -> None:
+        if drafts := desk.receipts.drafts():
+            self.append(drafts, read_at)
+
+    def _begin(self, errand: mail.ToAgent) -> None:
+        briefing: Briefing | None = None
+        for_model: list[Event[Any]] = []
+        if isinstance(errand, mail.Poke):
+            with self.views.snapshot():
+                read_at, desk, for_model = self._apply_rules(self.views.still_undecided(errand.inputs))
+                briefing = brief(desk, for_model, self._policy) if for_model else None
+            self._commit(desk, read_at)
+        elif self._within_budget():
+            briefing = probe_briefing(self._policy)
+        if briefing is None or self._consultant is None:
+            self._done(errand)
+            return
+        if self._call:  # Asked for by a driver that has since been replaced.
+            self._call.outcome.cancel()
+        self._tell_driver(mail.TurnStarted(errand.errand))
+        tokens_left = self.settings.agent.daily_tokens - self.views.tokens_spent(self._today())
+        inputs = [event.sequence for event in for_model]
+        self._call = _Call(errand, inputs, self._consultant.ask(briefing, tokens_left))
+
+    def _finish(self, call: _Call) -> None:
+        outcome, today = call.outcome.result(), self._today()
+        with self.views.snapshot():
+            read_at, desk = self.views.head(), Desk(self.views, self.settings, self.clock.now())
+            inputs = self.views.still_undecided(call.inputs)
+            if outcome.over_budget:
+                self._budget_spent_on = today
+                desk.receipts.derive(Draft(GATEWAY, new_flow_id(), _budget_notice(self.settings, today)))
+                for event in inputs:
+                    rules.judge(desk, event)
+            # If fallback has claimed any of them, the answer came too late, and its words cover too much.
+            elif outcome.answer and inputs and len(inputs) == len(call.inputs):
+                desk.turn = Turn(self._launch.model or "", self._launch.prompt_revision, outcome.tokens, len(inputs))
+                self._enact(desk, outcome.answer, inputs)
+            if outcome.tokens:
+                spent = TokensSpent(
+                    outcome.tokens, today, self.views.tokens_spent(today) + outcome.tokens, outcome.failure
+                )
+                desk.receipts.derive(Draft(GATEWAY, new_flow_id(), spent))
+        self._commit(desk, read_at)
+        self._done(call.errand, outcome.failure, outcome.tokens)
+
+    def _enact(self, desk: Desk, answer: Answer, inputs: list[Event[Any]]) -> None:
+        guard.enact(desk, answer, inputs)
+        last = self.views.latest(Handoff)
+        # No note clears the last, so that a stale or planted one cannot live for ever.
+        if (note := one_line(answer.handoff or "", MAX_NOTE)) != (last.payload.note if last else ""):
+            desk.receipts.derive(Draft(GATEWAY, new_flow_id(), Handoff(note)))
+
+    def _done(self, errand: mail.ToAgent, failure: str | None = None, tokens: int = 0) -> None:
+        more = any(input_ <= self._sorted_through for input_ in Backlog(self.views.db).oldest(1))
+        self._tell_driver(mail.Done(errand.errand, self._launch, failure, more, tokens))
+
+    def _tell_driver(self, message: mail.ToDriver) -> None:
+        if not self.tenure.retired:
+            self.services.driver.tell(message)
+
+    def _today(self) -> date:
+        return local_day(self.settings, self.clock.now())
+
+    def _within_budget(self) -> bool:
+        return self._budget_spent_on != self._today()
+
+    def _model_judges(self) -> bool:
+        return self._consultant is not None and not self.services.lease.model_benched and self._within_budget()
 
     def describe(self) -> dict[str, Any]:
-        return {"judge": "rules"}
+        state = {"judge": "model" if self._model_judges() else "rules", "inTurn": self._call is not None}
+        return state | (
+            {"model": self._launch.model, "prompts": self._launch.prompt_revision} if self._consultant else {}
+        )
+
+    def problems(self) -> list[Problem]:
+        return [] if self._within_budget() else [Problem("today's model tokens are spent, so the rules judge decides")]
+
+
+def _budget_notice(settings: Settings, day: date) -> Message:
+    text = f"Today's {settings.agent.daily_tokens:,} model tokens are spent. The rules judge decides until midnight."
+    # The id makes it once a day, across restarts too.
+    return Message(text, id=f"budget-{day}")

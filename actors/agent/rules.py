@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from actors.holding import deadlines
+from actors.holding.deadlines import settled_by_time
 from actors.holding.desk import Desk, Hold
-from protocols.aggregates import AggregateCancel, AggregateDeadline, LastMessage
+from protocols.aggregates import LastMessage
 from protocols.events import Event, fingerprint
 from protocols.incidents import Notice
 from protocols.messages import Message, Severity
@@ -18,17 +18,8 @@ _LONGEST_LIFE = timedelta(days=1)
 
 
 def judge(desk: Desk, event: Event[Any]) -> None:
-    match event.payload:
-        case Message():
-            _message(desk, event)
-        case Notice():
-            _notice(desk, event)
-        case AggregateDeadline():
-            deadlines.deadline_reached(desk, event)
-        case AggregateCancel():
-            deadlines.cancel(desk, event)
-        case _:
-            deadlines.arm_digest(desk, event)
+    if not settled_by_time(desk, event):
+        (_notice if isinstance(event.payload, Notice) else _message)(desk, event)
 
 
 def _message(desk: Desk, event: Event[Message]) -> None:
@@ -36,14 +27,8 @@ def _message(desk: Desk, event: Event[Message]) -> None:
     severity = desk.settings.severity_of(event.source, message.severity)
     critical = severity is Severity.CRITICAL
     platforms = desk.settings.platforms_of(event.source)
-    if message.not_before and message.early(event.recorded_at):
-        desk.hold(event, Hold("not-before", None, message.not_before), "held until its notBefore")
-    elif message.expired(desk.now):
-        desk.record(event, "drop", "it expired before it could be sent")
-    elif message.kind == "ask":
-        silent = desk.quiet_until is not None and not critical
-        how = Hold("ask", "ask", desk.now, platforms)
-        desk.send(event, how, "a question never waits", critical=critical, silent=silent)
+    if message.kind == "ask":
+        desk.ask(event, critical=critical)
     elif message.kind == "progress" and not critical:
         _progress(desk, event, platforms)
     elif original := _repeated(desk, event):

@@ -34,7 +34,8 @@ def merge(views: Views, late: Delivery, now: datetime) -> Draft[CatchUp] | None:
         # One that is half sent must be finished, and one that fails by itself would take the rest with it.
         fresh = not delivery.posted and delivery.not_before is None and delivery.platforms == late.platforms
         aggregate = views.aggregate(delivery.aggregate)
-        if fresh and aggregate and aggregate.reason not in _KEPT_APART and not merged.full:
+        # An escalated one has copies elsewhere that need its members.
+        if fresh and aggregate and aggregate.reason not in _KEPT_APART and not aggregate.everywhere and not merged.full:
             taken.append(delivery)
             start = min(merged.opened_at, delivery.due_at)
             merged = replace(
@@ -42,6 +43,7 @@ def merge(views: Views, late: Delivery, now: datetime) -> Draft[CatchUp] | None:
                 opened_at=start,
                 deadline=start,
                 critical=merged.critical or delivery.critical,
+                raw=merged.raw or aggregate.raw,
                 size=merged.size + aggregate.size,
                 characters=merged.characters + aggregate.characters,
             )

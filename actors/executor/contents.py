@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery
 from protocols.events import Draft
@@ -19,6 +21,8 @@ class Item(NamedTuple):
     times: int = 1
     incident: Incident | None = None
     closing: Message | None = None
+    note: str | None = None
+    """The model's words about an incident. They stand beside its sender's, never in their place."""
 
 
 class Contents(NamedTuple):
@@ -32,12 +36,12 @@ class Contents(NamedTuple):
 
     @property
     def empty(self) -> bool:
-        return not self.items and not (self.digest and any(self.digest))
+        return not self.items and not self.aggregate.dropped and not (self.digest and any(self.digest))
 
 
 def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: datetime) -> Contents:
-    members = views.members(aggregate.id, newest_only=aggregate.reason == "progress")
-    incidents = views.incidents({(e.source, e.payload.anomaly_id) for e, _ in members if type(e.payload) is Notice})
+    members = views.members(aggregate.id, newest=1 if aggregate.reason == "progress" else -1)
+    incidents = views.incidents({(e.source, e.payload.anomaly_id) for e, *_ in members if type(e.payload) is Notice})
     wanted = (n for found in incidents.values() for n in (found.incident.firing, found.incident.closing) if n)
     words = {event.sequence: event.payload for event in views.events(wanted)} if incidents else {}
     # An edit shows the members that the message was sent with.
@@ -45,8 +49,8 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
 
     items: dict[object, Item] = {}
     omitted, pings = [], []
-    for event, times in members:
-        payload = event.payload
+    for event, times, rewrite in members:
+        payload, rewrite = event.payload, None if aggregate.raw else rewrite
         found = incidents[event.source, payload.anomaly_id] if type(payload) is Notice else None
         if left_out is not None:
             shown = event.sequence not in left_out
@@ -55,10 +59,14 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
         if not shown:
             omitted.append(event.sequence)
         elif found is None:
-            items[event.sequence] = Item(event.source, payload, event.written_at, times)
+            message = replace(payload, text=rewrite, evidence=None) if rewrite else payload
+            items[event.sequence] = Item(event.source, message, event.written_at, times)
         elif (incident := found.incident).key not in items:
             firing, closing = words[incident.firing], words.get(incident.closing or 0)
-            items[incident.key] = Item(event.source, firing, incident.first_observed_at, 1, incident, closing)
+            if (payload.status, payload.severity) != (incident.status, incident.severity):
+                # The model wrote about a state that has passed.
+                rewrite, aggregate = None, replace(aggregate, words=None)
+            items[incident.key] = Item(event.source, firing, incident.first_observed_at, 1, incident, closing, rewrite)
             slot = incident.notice or payload.slot
             ping = Pinged(incident.anomaly_id, payload.ticket, slot, incident.face, aggregate.id)
             pings.append(Draft(event.source, event.flow_id, ping))
@@ -68,6 +76,7 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
 
 def _still_owed(notice: Notice, found: Ticketed, delivery: Delivery) -> bool:
     if found.spent_ticket >= notice.ticket:
-        return False
+        # Copies of one message on several platforms are one ping.
+        return found.spent_ticket == notice.ticket and found.spent_by == delivery.aggregate
     # An attempt that may have arrived must be followed by the truth, even if the ping was since withdrawn.
     return found.incident.notice is not None or delivery.in_doubt

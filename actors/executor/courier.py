@@ -150,7 +150,10 @@ class Courier:
         receipt = sent.DeliveryConfirmed if len(remaining) == 1 else sent.PartConfirmed
         text = "" if part.file else part.text
         confirmed = receipt(delivery.id, self._name, message_id, fingerprint(remaining[0]), text, part.file, rendering)
-        self._record(_about(aggregate, confirmed), *(contents.pings if contents else ()))
+        raw = [sent.FallbackDelivered(delivery.id, self._name, message_id)] * (aggregate.raw and len(remaining) == 1)
+        self._record(
+            *(_about(aggregate, payload) for payload in (confirmed, *raw)), *(contents.pings if contents else ())
+        )
 
     def _failed(self, delivery: Delivery, aggregate: Aggregate, error: PlatformError) -> None:
         """A fault of the platform pauses its queue. A fault of the message steps aside for the others."""

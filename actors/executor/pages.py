@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from actors.executor import wording
 from actors.executor.contents import Contents, Item
 from config.settings import Settings
@@ -12,16 +14,44 @@ from protocols.incidents import Incident
 from protocols.text import one_line, plural, span, utf16_length
 from stream.digest import DigestFacts
 
+FALLBACK = "⚠️ fallback: "
+_LONGEST_BEFORE_STATE = 1000
 Sections = list[tuple[str, list[str]]]
 
 
 def compose(contents: Contents, settings: Settings, room: int, now: datetime) -> Page:
     """`room` is what one message holds. Whatever may need editing later is kept within it."""
+    if not contents.aggregate.raw:
+        return _page(contents, settings, room, now)
+    if len(contents.items) == 1 and contents.digest is None:
+        return _verbatim(contents.items[0])
+    contents = contents._replace(aggregate=replace(contents.aggregate, words=None))
+    page = _page(contents, settings, room - len(FALLBACK), now)
+    return replace(page, heading=FALLBACK + page.heading)
+
+
+def _verbatim(item: Item) -> Page:
+    """The sender's text first and untouched. Who sent it, and an incident's real state, follow."""
+    message = item.closing or item.message
+    choices = f"Choices: {' / '.join(message.choices)}" if message.choices else None
+    whose = wording.incident_line(item.incident) if item.incident else f"— {one_line(item.source, 256)}"
+    title = f": {one_line(message.title, 1024)}" if message.title and not item.incident else ""
+    if item.incident and len(message.text) > _LONGEST_BEFORE_STATE:
+        # The state must be in the first part, where a glance finds it.
+        return Page(FALLBACK + whose, "\n".join(filter(None, (message.text, message.url))))
+    return Page("", "\n".join(filter(None, (FALLBACK + message.text, choices, message.url, whose + title))))
+
+
+def _page(contents: Contents, settings: Settings, room: int, now: datetime) -> Page:
     aggregate, items = contents.aggregate, contents.items
     if contents.digest is not None:
         return _digest(contents, contents.digest, settings, room, now)
     if len(items) == 1:
-        return Page(wording.heading(items[0], settings), wording.body(items[0], settings))
+        item = items[0]
+        if aggregate.words and not item.incident:
+            item = item._replace(message=replace(item.message, text=aggregate.words, evidence=None))
+        note = _note(item.note or aggregate.words) if item.incident else None
+        return Page(wording.heading(item, settings), "\n".join(filter(None, (wording.body(item, settings), note))))
 
     incidents = [item.incident for item in items if item.incident]
     amounts = ((len(incidents), "condition"), (len(items) - len(incidents), "message"))
@@ -34,7 +64,25 @@ def compose(contents: Contents, settings: Settings, room: int, now: datetime) ->
     else:
         heading = f"{one_line(aggregate.source, 256)}: {what}"
     with_source = any(item.source != aggregate.source for item in items)
+    if aggregate.words:
+        sources = one_line(", ".join(dict.fromkeys(item.source for item in items)), 200)
+        return _summed_up(f"{sources}: {what}", aggregate.words, items, settings, room)
     return _gathered(heading, sorted(items, key=_worst_first), settings, room - utf16_length(heading), with_source)
+
+
+def _summed_up(heading: str, words: str, items: list[Item], settings: Settings, room: int) -> Page:
+    """The model's words stand for the plain messages. Incidents keep the lines that code writes."""
+    links = list(dict.fromkeys(item.message.url for item in items if item.message.url and not item.incident))[:3]
+    if not (incidents := [item for item in items if item.incident]):
+        return Page(heading, "\n".join([words, *links]))
+    note = "\n".join([_note(words) or "", *links])
+    page = _gathered(heading, incidents, settings, max(room // 2, room - utf16_length(heading + note)), True)
+    return replace(page, body=f"{page.body}\n{note}")
+
+
+def _note(words: str | None) -> str | None:
+    """Labelled and on one line, so that it cannot pass for what code wrote."""
+    return words and f"Agent's note: {one_line(words, len(words))}"
 
 
 def _gathered(heading: str, items: list[Item], settings: Settings, room: int, with_source: bool) -> Page:
@@ -63,18 +111,35 @@ def _digest(contents: Contents, facts: DigestFacts, settings: Settings, room: in
     members = {item.incident.key for item in contents.items if item.incident}
     still_open = sorted((i for i in facts.open if i.key not in members), key=lambda i: -i.severity.rank)
     unlisted = [f"… and {facts.unlisted_open:,} more: see `hushgate incidents`"] * bool(facts.unlisted_open)
+    digest, plain = contents.aggregate, [item for item in contents.items if not item.incident]
+    quiet = entries(contents.items)
+    if digest.words:
+        summed_up = f"{_note(digest.words)} ({_by_source(Counter(item.source for item in plain))})"
+        quiet = [summed_up, *entries(item for item in contents.items if item.incident)]
+    if digest.dropped:
+        quiet.insert(
+            0, f"Dropped by the model: {sum(digest.dropped.values()):,} ({_by_source(Counter(digest.dropped))})"
+        )
     pings = sum(count for _, count in facts.loudest)
     sections = [
         ("Waiting on you:", entries(Item(ask.source, ask.payload, ask.recorded_at) for ask in facts.asks)),
         (f"Still open ({len(still_open) + facts.unlisted_open:,}):", [*map(listed, still_open), *unlisted]),
-        ("Handled quietly:", entries(contents.items) + [listed(i) for i in facts.closed if i.key not in members]),
+        ("Handled quietly:", quiet + [listed(i) for i in facts.closed if i.key not in members]),
         (f"{pings} pings in the past day. Loudest:", [f"• {one_line(s, 80)}: {n}" for s, n in facts.loudest[:3]]),
     ]
     sections = [section for section in sections if section[1]]
     heading = f"Digest, {wording.local_time(contents.aggregate.closed_at or now, settings)}"
     whole = "\n\n".join("\n".join([title, *lines]) for title, lines in sections)
     room -= utf16_length(heading)
-    return Page(heading, whole) if utf16_length(whole) <= room else Page(heading, _fit(sections, room), whole)
+    # The model was shown only some of the members, so its summary is not all that the owner gets.
+    originals = "\n".join(entries(plain)) if digest.words else None
+    if utf16_length(whole) <= room:
+        return Page(heading, whole, originals)
+    return Page(heading, _fit(sections, room), "\n\n".join(filter(None, (whole, originals))))
+
+
+def _by_source(counts: Counter[str]) -> str:
+    return ", ".join(f"{one_line(source, 40)} {count:,}" for source, count in counts.most_common(5))
 
 
 def _worst_first(item: Item) -> tuple[bool, int]:

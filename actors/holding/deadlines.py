@@ -1,5 +1,6 @@
-"""What becomes of an aggregate when its time comes. It needs no judgment, so no aggregate can stay open."""
+"""What time alone settles. It needs no judgment, so no aggregate can stay open, whoever is deciding."""
 
+from datetime import timedelta
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -7,13 +8,38 @@ from msgspec.structs import asdict, replace
 from actors.holding.desk import DIGEST, Desk, Hold
 from config.calendar import next_digest
 from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline
-from protocols.events import Draft, Event
-from protocols.messages import DueMessage
+from protocols.events import Configured, Draft, Event
+from protocols.judgment import DrillFinished, DrillRequested
+from protocols.messages import DueMessage, Message
 from stream.digest import digest_facts
 
+_DRILL_EVERY = timedelta(days=7)
 
-def deadline_reached(desk: Desk, event: Event[AggregateDeadline]) -> None:
+
+def settled_by_time(desk: Desk, event: Event[Any]) -> bool:
+    """Decides the input if it is about a timer, or is a message that is early or expired."""
+    match event.payload:
+        case Message() as message if message.not_before and message.early(event.recorded_at):
+            desk.hold(event, Hold("not-before", None, message.not_before), "held until its notBefore")
+        case Message() as message if message.expired(desk.now):
+            desk.record(event, "drop", "it expired before it could be sent")
+        case AggregateDeadline():
+            deadline_reached(desk, event)
+        case AggregateCancel():
+            _cancel(desk, event)
+        case Configured():
+            _arm_digest(desk, event)
+        case DrillFinished():
+            _arm_drill(desk, event)
+        case _:
+            return False
+    return True
+
+
+def deadline_reached(desk: Desk, event: Event[AggregateDeadline], words: str | None = None) -> None:
     aggregate = desk.aggregate(event.payload.aggregate)
+    if aggregate and words:
+        aggregate = replace(aggregate, words=words)
     if aggregate is None or aggregate.closed_at:
         desk.record(event, "observe", "it is already closed")
     elif aggregate.deadline > event.recorded_at:
@@ -24,8 +50,11 @@ def deadline_reached(desk: Desk, event: Event[AggregateDeadline]) -> None:
         _close(desk, event, aggregate, "a day old: the next update starts a new message")
     elif aggregate.reason == "not-before":
         _close(desk, event, aggregate, "its time has come")
-        for member, _ in desk.views.members(aggregate.id):
+        for member, *_ in desk.views.members(aggregate.id):
             desk.receipts.derive(Draft(member.source, member.flow_id, DueMessage(**asdict(member.payload))))
+    elif aggregate.reason == "drill":
+        _close(desk, event, aggregate, "the weekly drill is due")
+        desk.receipts.derive(Draft(aggregate.source, aggregate.flow_id, DrillRequested(arm_weekly=True)))
     elif desk.quiet_until and not aggregate.critical:
         later = replace(aggregate, deadline=desk.quiet_until)
         desk.record(event, "aggregate", "held until quiet hours end", "extend", aggregate=later)
@@ -35,15 +64,15 @@ def deadline_reached(desk: Desk, event: Event[AggregateDeadline]) -> None:
         desk.release(event, aggregate)
 
 
-def cancel(desk: Desk, event: Event[AggregateCancel]) -> None:
+def _cancel(desk: Desk, event: Event[AggregateCancel]) -> None:
     aggregate = desk.aggregate(event.payload.aggregate)
-    if aggregate and aggregate.reason == "not-before" and not aggregate.closed_at:
+    if aggregate and aggregate.cancellable and not aggregate.closed_at:
         desk.record(event, "drop", "cancelled by the owner", aggregate=replace(aggregate, closed_at=desk.now))
     else:
         desk.record(event, "observe", "it is not waiting for a set time, so it cannot be cancelled")
 
 
-def arm_digest(desk: Desk, event: Event[Any]) -> None:
+def _arm_digest(desk: Desk, event: Event[Any]) -> None:
     """A digest is always open, and its deadline follows the config."""
     digest, due = desk.open_aggregate(DIGEST), next_digest(desk.settings, desk.now)
     if digest is None:
@@ -55,10 +84,19 @@ def arm_digest(desk: Desk, event: Event[Any]) -> None:
         desk.record(event, "observe", "the digest is already set")
 
 
+def _arm_drill(desk: Desk, event: Event[DrillFinished]) -> None:
+    if not event.payload.armed:
+        desk.record(event, "observe", "no drill is armed by this one")
+        return
+    due = desk.now + _DRILL_EVERY
+    armed = desk.open_aggregate("drill") or desk.new_aggregate(event, Hold("drill", "drill", due, shared=True))
+    desk.record(event, "aggregate", "the next drill is in a week", "open", aggregate=replace(armed, deadline=due))
+
+
 def _digest_due(desk: Desk, event: Event[Any], digest: Aggregate) -> None:
     newest = desk.open_aggregate(DIGEST)
     successor = None if newest and newest.id != digest.id else _new_digest(desk, event)
-    if digest.size or any(digest_facts(desk.views, digest, desk.now)):
+    if digest.size or digest.dropped or any(digest_facts(desk.views, digest, desk.now)):
         desk.release(event, digest, successor)
     else:
         _close(desk, event, digest, "nothing to say, so no digest", successor)

@@ -13,12 +13,15 @@ from config.settings import Settings
 from protocols.aggregates import GAP_SECONDS, Aggregate, Reason, SourceMemory
 from protocols.deliveries import DeliveryRequested
 from protocols.events import Action, Decision, Draft, Event, Verb
+from protocols.incidents import Notice
+from protocols.judgment import Turn
 from protocols.messages import Message
 from protocols.record import GATEWAY
 from protocols.text import plural, span
 from stream.views import Views
 
 DIGEST = "digest"
+NOTICE_HOLD = timedelta(minutes=30)
 _CATCH_UP_HOLD = timedelta(seconds=1)
 
 
@@ -29,14 +32,19 @@ class Hold(NamedTuple):
     platforms: tuple[str, ...] = ()
     shared: bool = False
     """Other sources may join it."""
+    everywhere: bool = False
 
 
 class Desk:
-    def __init__(self, views: Views, settings: Settings, now: datetime, decided_by: str) -> None:
+    def __init__(self, views: Views, settings: Settings, now: datetime, fallback_for: str | None = None) -> None:
+        """`fallback_for` makes it fallback's desk, and says why the agent is not deciding."""
         self.views, self.settings, self.now = views, settings, now
         self.quiet_until = quiet_until(settings, now)
         self.receipts = Receipts()
-        self._decided_by = decided_by
+        self.rationale = fallback_for
+        """Stands before the reason in each receipt."""
+        self.turn: Turn | None = None
+        self._raw = fallback_for is not None
         # The batch's own changes, which the views cannot show yet.
         self._memories: dict[str, SourceMemory] = {}
         self._aggregates: dict[int, Aggregate] = {}
@@ -63,6 +71,16 @@ class Desk:
         id_ = self._open[key]
         return self._aggregates[id_] if id_ and self._aggregates[id_].closed_at is None else None
 
+    def groups_open(self) -> int:
+        ids = {group.id for group in self.views.open_groups(-1)} | self._aggregates.keys()
+        return sum(1 for held in map(self.aggregate, ids) if held and held.reason == "group" and not held.closed_at)
+
+    def route(self, platforms: tuple[str, ...]) -> tuple[str, ...]:
+        """Where a message goes first, and then where it may move to."""
+        platforms = platforms or self.settings.deliver_to
+        channel = self.settings.fallback.channel if self._raw else None
+        return (channel, *(platform for platform in platforms if platform != channel)) if channel else platforms
+
     # What can be done with an input
 
     def record(
@@ -75,64 +93,86 @@ class Desk:
         alike: Hashable = None,
         **effects: Any,
     ) -> None:
-        memory = self._memories.get(event.source)
-        decision = Decision([event.sequence], self._decided_by, verb, reason, action, memory=memory, **effects)
-        for aggregate in filter(None, (decision.aggregate, decision.successor)):
+        decision = Decision(
+            [event.sequence],
+            "fallback" if self._raw else "agent",
+            verb,
+            f"{self.rationale} ({reason})" if self.rationale else reason,
+            action,
+            memory=self._memories.get(event.source),
+            turn=self.turn,
+            **effects,
+        )
+        for aggregate in filter(None, (decision.aggregate, decision.successor, decision.absorbed)):
             self._aggregates[aggregate.id] = aggregate
             if aggregate.key and aggregate.closed_at is None:
                 self._open[aggregate.key] = aggregate.id
-        self.receipts.record(event, decision, alike)
+        # Each of the model's decisions has a reason and words of its own.
+        self.receipts.record(event, decision, None if self.turn else alike)
 
-    def ping(self, event: Event[Any], *, critical: bool, since: datetime, silent: bool = False) -> None:
-        """Sends it as soon as quiet hours and its source's allowance permit."""
-        platforms = self.settings.platforms_of(event.source)
+    def ping(
+        self,
+        event: Event[Any],
+        *,
+        critical: bool,
+        since: datetime,
+        silent: bool = False,
+        how: Hold | None = None,
+        words: str | None = None,
+    ) -> None:
+        """Sends it as soon as quiet hours and its source's allowance permit. `since` is when it began to wait."""
+        source, platforms = event.source, self.settings.platforms_of(event.source)
         route = ",".join(platforms)
         if self.quiet_until and not critical:
             hold = Hold("quiet-hours", f"quiet-hours/{route}", self.quiet_until, platforms, shared=True)
-            self.hold(event, hold, "held until quiet hours end")
+            self.hold(event, hold, "held until quiet hours end", words=words)
         elif (self.now - since).total_seconds() > GAP_SECONDS:
-            hold = Hold("catch-up", f"catch-up/{route}", self.now + _CATCH_UP_HOLD, platforms, shared=True)
+            # Catch-ups have an allowance too, or a long backlog would make one after another.
+            deadline = self.now + (self._gate(GATEWAY, critical) or _CATCH_UP_HOLD)
+            hold = Hold("catch-up", f"catch-up/{critical}/{route}", deadline, platforms, shared=True)
             self.hold(event, hold, "it waited through a gap, and joins the catch-up", critical, since)
+        elif burst := self._burst_hold(source, critical):
+            reason = f"its source is in a burst: gathered into one message, due in {span(burst.deadline - self.now)}"
+            self.hold(event, burst, reason, critical, words=words)
         else:
-            self._through_gate(event, platforms, critical, silent)
-
-    def _through_gate(self, event: Event[Any], platforms: tuple[str, ...], critical: bool, silent: bool) -> None:
-        key = f"burst/{'critical' if critical else 'ordinary'}/{event.source}"
-        memory = self.memory(event.source)
-        if gathering := self.open_aggregate(key):
-            deadline = gathering.deadline
-        elif wait := bursts.hold_for(
-            memory.critical if critical else memory.ordinary, self.settings.burst, critical, self.now
-        ):
-            deadline = self.now + wait
-        else:
-            self._count_ping(event.source, critical, gathered=False)
+            self._count_ping(source, critical, gathered=False)
+            how = how or Hold("direct", None, self.now, platforms)
             reason = "critical" if critical else "within its source's allowance"
-            self.send(event, Hold("direct", None, self.now, platforms), reason, critical=critical, silent=silent)
-            return
-        reason = f"its source is in a burst: gathered into one message, due in {span(deadline - self.now)}"
-        self.hold(event, Hold("burst", key, deadline, platforms), reason, critical)
+            self.send(event, how, reason, critical=critical, silent=silent, words=words)
 
-    def send(self, event: Event[Any], how: Hold, reason: str, *, critical: bool, silent: bool) -> None:
+    def ask(self, event: Event[Any], *, critical: bool) -> None:
+        how = Hold("ask", "ask", self.now, self.settings.platforms_of(event.source))
+        silent = self.quiet_until is not None and not critical
+        self.send(event, how, "a question never waits", critical=critical, silent=silent)
+
+    def send(
+        self, event: Event[Any], how: Hold, reason: str, *, critical: bool, silent: bool, words: str | None = None
+    ) -> None:
         """A message of its own, now. It stays open to later members if its deadline is still ahead."""
-        aggregate = _joined(self.new_aggregate(event, how), event, critical)
+        aggregate = self._stamped(joined(self.new_aggregate(event, how), event, critical))
         if how.deadline <= self.now:
             aggregate = replace(aggregate, closed_at=self.now)
-        self.record(event, "deliver", reason, aggregate=aggregate, joined=True)
+        verb: Verb = "escalate" if how.everywhere else "deliver"
+        self.record(event, verb, reason, aggregate=aggregate, joined=True, words=words)
         self._request_delivery(aggregate, self.now, silent)
 
     def hold(
-        self, event: Event[Any], how: Hold, reason: str, critical: bool = False, since: datetime | None = None
+        self,
+        event: Event[Any],
+        how: Hold,
+        reason: str,
+        critical: bool = False,
+        since: datetime | None = None,
+        words: str | None = None,
     ) -> None:
-        aggregate = self.open_aggregate(how.key) if how.key else None
-        action: Action = "join"
-        if aggregate is None or aggregate.full:
-            aggregate, action = self.new_aggregate(event, how), "open"
+        aggregate, action = self._find_or_open(event, how)
         if since and since < aggregate.opened_at:
             aggregate = replace(aggregate, opened_at=since)
-        aggregate = _joined(aggregate, event, critical)
+        if how.reason == "burst" and action == "open" and isinstance(event.payload, Notice):
+            aggregate = replace(aggregate, deadline=min(aggregate.deadline, event.recorded_at + NOTICE_HOLD))
+        aggregate = self._stamped(joined(aggregate, event, critical))
         alike = (aggregate.id, action, reason)
-        self.record(event, "aggregate", reason, action, alike=alike, aggregate=aggregate, joined=True)
+        self.record(event, "aggregate", reason, action, alike=alike, aggregate=aggregate, joined=True, words=words)
 
     def digest_hold(self) -> Hold:
         digest = self.open_aggregate(DIGEST)
@@ -149,15 +189,53 @@ class Desk:
             deadline=how.deadline,
             key=how.key,
             platforms=how.platforms,
+            everywhere=how.everywhere,
         )
 
     def release(self, event: Event[Any], aggregate: Aggregate, successor: Aggregate | None = None) -> None:
-        if aggregate.reason == "burst":
-            self._count_ping(aggregate.source, aggregate.critical, gathered=True)
-        closed = replace(aggregate, closed_at=self.now)
-        reason = f"its deadline came: {plural(aggregate.size, 'input')} in one message"
+        """`event` is its deadline."""
+        closed = self._stamped(replace(aggregate, closed_at=self.now))
+        if closed.reason == "group" and (hold := self._burst_hold(closed.source, critical=False)):
+            self._absorb(event, closed, hold)
+            return
+        if closed.reason in ("burst", "group", "catch-up"):
+            gathered = closed.reason == "burst" or self._gate(closed.source, closed.critical) is not None
+            self._count_ping(closed.source, closed.critical, gathered=gathered)
+        reason = f"its deadline came: {plural(closed.size, 'input')} in one message"
         self.record(event, "aggregate", reason, "close-deliver", aggregate=closed, successor=successor)
         self._request_delivery(closed, closed.opened_at if closed.reason == "catch-up" else closed.deadline, False)
+
+    def _absorb(self, event: Event[Any], group: Aggregate, hold: Hold) -> None:
+        gathering, action = self._find_or_open(event, hold)
+        gathering = replace(
+            gathering,
+            size=gathering.size + group.size,
+            characters=gathering.characters + group.characters,
+            deadline=min(gathering.deadline, group.notices_due_by or gathering.deadline),
+        )
+        reason = "its source is in a burst, so its members are gathered with the rest"
+        self.record(event, "aggregate", reason, action, aggregate=self._stamped(gathering), absorbed=group)
+
+    def _find_or_open(self, event: Event[Any], how: Hold) -> tuple[Aggregate, Action]:
+        aggregate = self.open_aggregate(how.key) if how.key else None
+        return (aggregate, "join") if aggregate and not aggregate.full else (self.new_aggregate(event, how), "open")
+
+    def _stamped(self, aggregate: Aggregate) -> Aggregate:
+        raw = self._raw and aggregate.reason != "not-before"
+        return replace(aggregate, raw=True, platforms=self.route(aggregate.platforms)) if raw else aggregate
+
+    def _burst_hold(self, source: str, critical: bool) -> Hold | None:
+        key = f"burst/{'critical' if critical else 'ordinary'}/{source}"
+        if gathering := self.open_aggregate(key):
+            return Hold("burst", key, gathering.deadline, gathering.platforms)
+        wait = self._gate(source, critical)
+        return Hold("burst", key, self.now + wait, self.settings.platforms_of(source)) if wait else None
+
+    def _gate(self, source: str, critical: bool) -> timedelta | None:
+        memory = self.memory(source)
+        return bursts.hold_for(
+            memory.critical if critical else memory.ordinary, self.settings.burst, critical, self.now
+        )
 
     def _count_ping(self, source: str, critical: bool, *, gathered: bool) -> None:
         memory, name = self.memory(source), "critical" if critical else "ordinary"
@@ -165,12 +243,13 @@ class Desk:
         self.remember(source, replace(memory, **{name: allowance}))
 
     def _request_delivery(self, aggregate: Aggregate, due_at: datetime, silent: bool) -> None:
-        platforms = aggregate.platforms or self.settings.deliver_to
-        request = DeliveryRequested(aggregate.id, platforms, due_at, aggregate.critical, silent)
-        self.receipts.derive(Draft(aggregate.source, aggregate.flow_id, request, aggregate.id))
+        route = self.route(aggregate.platforms)
+        for platforms in [(platform,) for platform in route] if aggregate.everywhere else [route]:
+            request = DeliveryRequested(aggregate.id, platforms, due_at, aggregate.critical, silent)
+            self.receipts.derive(Draft(aggregate.source, aggregate.flow_id, request, aggregate.id))
 
 
-def _joined(aggregate: Aggregate, event: Event[Any], critical: bool) -> Aggregate:
+def joined(aggregate: Aggregate, event: Event[Any], critical: bool) -> Aggregate:
     characters = len(event.payload.text) if isinstance(event.payload, Message) else 0
     return replace(
         aggregate,

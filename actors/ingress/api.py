@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Protocol, TypeVar
 
 import msgspec
 from aiohttp import web
-from msgspec.structs import replace
 
+from actors.ingress.privacy import as_seen_by
 from actors.ingress.web import Caller, Gate, NotFound, Route, read_body, reply
 from actors.ingress.writer import Writer
 from actors.kit.services import Services
@@ -18,7 +18,9 @@ from protocols.aggregates import AggregateCancel
 from protocols.events import Draft, Origin, new_flow_id
 from protocols.incidents import IncidentAction
 from protocols.intake import BadInput, Submission
+from protocols.judgment import DrillRequested
 from protocols.messages import Severity
+from protocols.record import GATEWAY
 from protocols.reports import ActorReport, Problem, Status
 from stream import reports
 from stream.store import Unavailable
@@ -63,6 +65,7 @@ class Api:
             ("POST", "/v1/actors/restart", self._restart),
             ("GET", "/v1/incidents", self._incidents),
             ("POST", "/v1/incidents/actions", self._act),
+            ("POST", "/v1/drill", self._drill),
             ("GET", "/v1/schedule", self._schedule),
             ("DELETE", r"/v1/schedule/{id:\d{1,18}}", self._cancel),
         ]
@@ -125,8 +128,7 @@ class Api:
         if caller.source is not None:
             if any(event.source != caller.source for event in events if event.flow_id == flow):
                 events = []
-            # A message that gathers several sources holds their words too.
-            events = [e if e.source == caller.source else replace(e, payload={}) for e in events]
+            events = [as_seen_by(caller.source, event) for event in events]
         if not events:
             raise NotFound("there is no such flow")
         return reply({"flowId": flow, "events": events})
@@ -157,6 +159,13 @@ class Api:
         (flow,) = await self._append([Draft(asked.source, found.incident.flow_id, action)], request, caller)
         return reply({"flowId": flow}, 202)
 
+    async def _drill(self, request: web.Request, caller: Caller) -> web.Response:
+        if await self._read(lambda views: views.drill_under_way()):
+            raise BadInput("a drill is already under way")
+        draft = Draft(GATEWAY, new_flow_id(), DrillRequested("armWeekly" in request.query))
+        (flow,) = await self._append([draft], request, caller)
+        return reply({"flowId": flow}, 202)
+
     async def _schedule(self, request: web.Request, caller: Caller) -> web.Response:
         return reply(await self._read(reports.schedule))
 
@@ -164,8 +173,10 @@ class Api:
         held = await self._read(lambda views: views.aggregate(int(request.match_info["id"])))
         if held is None or held.closed_at:
             raise NotFound("nothing with that id is waiting")
-        if held.reason != "not-before":
-            raise BadInput(f"only a message sent with notBefore can be cancelled; this is a {held.reason} hold")
+        if not held.cancellable:
+            raise BadInput(
+                f"only a drill, or a message sent with notBefore, can be cancelled; not a {held.reason} hold"
+            )
         draft = Draft(held.source, held.flow_id, AggregateCancel(held.id), held.id)
         (flow,) = await self._append([draft], request, caller)
         return reply({"flowId": flow}, 202)

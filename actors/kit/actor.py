@@ -71,6 +71,10 @@ class Actor(pykka.ThreadingActor, Generic[M]):
 
     # For other threads.
 
+    @property
+    def crashed(self) -> bool:
+        return self._error is not None
+
     def tell(self, message: M | _Probe) -> None:
         """Mail to a dead actor is dropped: it is never the only copy of work."""
         try:

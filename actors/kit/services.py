@@ -6,9 +6,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from actors.kit.address import Address
 from actors.kit.clock import Clock
+from actors.kit.lease import Lease
 from config.folder import DataFolder
 from config.settings import LiveSettings
+from protocols.judgment import ToAgent, ToDriver
 from stream.schema import open_for_reading
 from stream.store import Commit, Outcome
 from stream.views import Views
@@ -32,7 +35,7 @@ class JournalQueue:
         self.disk_full = False
         self.served = False
         """A journal is running."""
-        self._subscribers: dict[str, Callable[[], None]] = {}
+        self._subscribers: dict[str, dict[str, Callable[[], None]]] = {}
 
     def submit(self, commits: Sequence[Commit]) -> Future[list[Outcome]]:
         batch = Batch(commits, Future())
@@ -42,16 +45,16 @@ class JournalQueue:
         self.notify([WRITES])
         return batch.done
 
-    def subscribe(self, topic: str, wake: Callable[[], None]) -> None:
-        """A topic has one subscriber; a successor takes its place."""
-        self._subscribers[topic] = wake
+    def subscribe(self, topic: str, name: str, wake: Callable[[], None]) -> None:
+        """A successor takes the place of the actor of its name."""
+        self._subscribers[topic] = {**self._subscribers.get(topic, {}), name: wake}
 
     def notify_all(self) -> None:
         self.notify(list(self._subscribers))
 
     def notify(self, topics: Iterable[str]) -> None:
         for topic in topics:
-            if wake := self._subscribers.get(topic):
+            for wake in self._subscribers.get(topic, {}).values():
                 wake()
 
 
@@ -60,7 +63,10 @@ class Services:
     settings: LiveSettings
     folder: DataFolder
     clock: Clock
+    lease: Lease
     journal: JournalQueue = field(default_factory=JournalQueue)
+    agent: Address[ToAgent] = field(default_factory=Address)
+    driver: Address[ToDriver] = field(default_factory=Address)
 
     def open_views(self) -> Views:
         return Views(open_for_reading(self.folder.store))

@@ -4,14 +4,16 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
-from typing import Any, ClassVar
+from typing import Any
 
 from actors.kit.actor import Actor, Birth
 from actors.kit.clock import Cancel
 from actors.kit.services import Services
 from config.settings import Settings
-from protocols.events import HOST, Draft, Event, Lane, Origin
-from stream.store import AlreadyDecided, Commit, Outcome, Refused, Unavailable
+from protocols.events import HOST, Draft, Origin, new_flow_id
+from protocols.messages import Evidence, Message, Severity
+from protocols.record import GATEWAY
+from stream.store import Commit, LostRace, Outcome, Refused, Unavailable
 from stream.views import Views
 
 BATCH = 1024
@@ -64,11 +66,20 @@ class Worker(Actor[Wake]):
                 return done.result(_STOP_CHECK_SECONDS)
         raise Unavailable("the journal is down")
 
-    def append(self, drafts: Sequence[Draft[Any]]) -> None:
+    def append(self, drafts: Sequence[Draft[Any]], read_at: int | None = None) -> None:
         """Returns once the events are on disk."""
-        (outcome,) = self.commit([Commit(drafts, self.origin, self.tenure)])
+        (outcome,) = self.commit([Commit(drafts, self.origin, self.tenure, read_at)])
         if isinstance(outcome, Refused):
             raise outcome
+
+    def report(self, anomaly_id: str, text: str, severity: Severity | None) -> None:
+        """Tells the owner of trouble in the gateway itself, as an incident so that it cannot nag. None: all is well."""
+        key = GATEWAY, anomaly_id
+        known = self.views.incidents([key]).get(key)
+        if severity != (known.incident.severity if known and known.incident.status == "open" else None):
+            evidence = Evidence(anomaly_id, "open" if severity else "resolved")
+            message = Message(text, severity=severity or Severity.NORMAL, evidence=evidence)
+            self.append([Draft(GATEWAY, new_flow_id(), message)])
 
     def wake(self) -> None:
         if not self._woken:
@@ -77,13 +88,15 @@ class Worker(Actor[Wake]):
 
     def setup(self) -> None:
         if self.topic:
-            self.services.journal.subscribe(self.topic, self.wake)
+            self.services.journal.subscribe(self.topic, self.tenure.name, self.wake)
         self.wake()
 
     def handle(self, message: Wake) -> None:
         self._woken = False
         try:
             wait = self.work()
+        except LostRace:
+            wait = 0
         except Unavailable:
             wait = _STORE_RETRY_SECONDS
         if wait is not None and wait <= 0:
@@ -106,27 +119,3 @@ class Worker(Actor[Wake]):
     def _ring(self) -> None:
         self._alarm_at = math.inf
         self.wake()
-
-
-class Decider(Worker):
-    """Gives each input in its lane a receipt."""
-
-    lane: ClassVar[Lane]
-
-    def __init__(self, birth: Birth, services: Services) -> None:
-        super().__init__(birth, services)
-        self.topic = self.lane
-
-    @abstractmethod
-    def decide(self, inputs: list[Event[Any]]) -> list[Draft[Any]]: ...
-
-    def work(self) -> float | None:
-        with self.views.snapshot():
-            inputs = self.views.undecided(self.lane, BATCH)
-            drafts = self.decide(inputs) if inputs else []
-        if not drafts:
-            return None
-        # Losing a race for a receipt is no fault: what is left is read again.
-        with suppress(AlreadyDecided):
-            self.append(drafts)
-        return 0

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from actors.kit.receipts import Receipts
-from actors.kit.worker import Decider
+from actors.kit.worker import BATCH, Worker
 from actors.latch.transitions import rule
 from config.settings import Settings
 from protocols.events import Decision, Draft, Event
@@ -27,8 +27,14 @@ def decide(views: Views, inputs: list[Event[Any]], settings: Settings, now: date
     return receipts.drafts()
 
 
-class Latch(Decider):
-    lane = "latch"
+class Latch(Worker):
+    topic = "latch"
 
-    def decide(self, inputs: list[Event[Any]]) -> list[Draft[Any]]:
-        return decide(self.views, inputs, self.settings, self.clock.now())
+    def work(self) -> float | None:
+        with self.views.snapshot():
+            inputs = self.views.undecided("latch", BATCH)
+            drafts = decide(self.views, inputs, self.settings, self.clock.now())
+        if not drafts:
+            return None
+        self.append(drafts)
+        return 0

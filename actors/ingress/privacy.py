@@ -1,0 +1,21 @@
+"""What a source's token may read of its own flow."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from protocols.deliveries import PartConfirmed
+from protocols.events import Decision, Event
+
+
+def as_seen_by(source: str, event: Event[Any]) -> Event[Any]:
+    """A message that was sent may hold other sources' words, and so may anything that the model wrote."""
+    payload = event.payload
+    if event.source != source:
+        payload = {}
+    elif isinstance(payload, PartConfirmed):
+        payload = replace(payload, text="", rendering=None)
+    elif isinstance(payload, Decision):
+        reason = "the model's decision" if payload.turn else payload.reason
+        payload = replace(payload, reason=reason, words=None, aggregate=None, absorbed=None)
+    return replace(event, payload=payload)
