@@ -4,6 +4,7 @@ import codecs
 import difflib
 import json
 import re
+import unicodedata
 from datetime import UTC, datetime
 from typing import Annotated, Any, NamedTuple, TypeVar, cast, get_args
 
@@ -105,8 +106,8 @@ def _with_half_a_character(data: bytes) -> str | None:
 
 
 def submission(body: Body, fixed_source: str | None = None, path: str = "$") -> Submission:
-    source = fixed_source or body.source
-    if not source or source.isspace():
+    source = fixed_source or _name(body.source or "")
+    if not source:
         raise BadInput(f"`{path}.source` is required")
     if not body.text or body.text.isspace():
         raise BadInput(f"`{path}.text` is empty")
@@ -150,12 +151,19 @@ def _evidence(fields: dict[str, Any], path: str) -> tuple[Evidence, str | None]:
         seen = msgspec.convert(fields, _Observation)
     except msgspec.ValidationError as error:
         raise BadInput(str(error).replace("`$", f"`{path}")) from None
+    if not (anomaly_id := _name(seen.anomaly_id)):
+        raise BadInput(f"`{path}.anomalyId` is empty")
     facts = seen.evidence
     if extra := {name: value for name, value in fields.items() if name not in _INCIDENT_FIELDS}:
         facts = extra if facts is None else {**extra, "evidence": facts}
     state = cast(State, _one_of(seen.state, _STATES, path, "state"))
     observed_at = seen.observed_at and in_range(seen.observed_at, path, "observedAt")
-    return Evidence(seen.anomaly_id, state, observed_at, facts), seen.severity
+    return Evidence(anomaly_id, state, observed_at, facts), seen.severity
+
+
+def _name(written: str) -> str:
+    """Names that look the same are the same, or a resolution could miss its incident."""
+    return unicodedata.normalize("NFC", written.strip())
 
 
 def _deeper_than(value: dict[str, Any], levels: int) -> bool:

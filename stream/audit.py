@@ -106,8 +106,11 @@ class _Ledger:
             case Decision() as decision:
                 for input_ in decision.inputs:
                     self._settle(self.undecided, input_, f"input {input_} has a receipt too many")
-                if decision.aggregate and (decision.verb == "deliver" or decision.action == "close-deliver"):
-                    self._unrequested[decision.aggregate.id] += 1
+                if decision.aggregate and (
+                    decision.verb in ("deliver", "escalate") or decision.action == "close-deliver"
+                ):
+                    copies = len(decision.aggregate.platforms) if decision.aggregate.everywhere else 1
+                    self._unrequested[decision.aggregate.id] += copies
             case sent.DeliveryRequested() as request:
                 self.deliveries += 1
                 self._unrequested[request.aggregate] -= 1

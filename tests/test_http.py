@@ -288,3 +288,10 @@ def test_no_body_gets_a_5xx_or_harms_an_actor(start_gateway):
     assert statuses == {202, 400}
     assert {gateway.request(method, path).status for method, path in OWNER_ROUTES if method == "GET"} == {200}
     assert_unharmed(gateway)
+
+
+def test_stray_spaces_and_a_decomposed_accent_do_not_split_an_incident(gateway, telegram):
+    gateway.send(observation("cafe\N{COMBINING ACUTE ACCENT}\n", source=" billing "))
+    gateway.send(observation("café", "resolved", source="billing"))
+    assert "billing: café — resolved" in telegram.pings[-1].text
+    assert gateway.request("GET", "/v1/incidents").body == []

@@ -243,7 +243,7 @@ class Desk:
         self.remember(source, replace(memory, **{name: allowance}))
 
     def _request_delivery(self, aggregate: Aggregate, due_at: datetime, silent: bool) -> None:
-        route = self.route(aggregate.platforms)
+        route = aggregate.platforms or self.settings.deliver_to
         for platforms in [(platform,) for platform in route] if aggregate.everywhere else [route]:
             request = DeliveryRequested(aggregate.id, platforms, due_at, aggregate.critical, silent)
             self.receipts.derive(Draft(aggregate.source, aggregate.flow_id, request, aggregate.id))
