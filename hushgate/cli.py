@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from config.loader import ConfigError
-from hushgate import drilling, inspecting, operating, sending
+from hushgate import drilling, inspecting, modelling, operating, sending
 from hushgate.client import Failure
 from protocols.intake import BadInput
 from protocols.text import printable
@@ -68,6 +68,11 @@ def _commands() -> typer.Typer:
     config = _group("The config file.")
     config.command("check")(operating.config_check)
     app.add_typer(config, name="config")
+
+    model = _group("The model that judges.")
+    model.command("check")(modelling.model_check)
+    model.command("prompts")(modelling.model_prompts)
+    app.add_typer(model, name="model")
     return app
 
 

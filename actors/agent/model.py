@@ -20,6 +20,8 @@ class Outcome(NamedTuple):
     failure: str | None = None
     """In our own words: a server's or a model's could quote a message or the key."""
     over_budget: bool = False
+    unanswered: bool = False
+    """The failure is the server's, and says nothing of the model."""
 
 
 class _Content(msgspec.Struct):
@@ -75,7 +77,7 @@ class Model:
             try:
                 text, reported = await self._complete(messages)
             except _CallFailed as error:
-                return Outcome(None, tokens, str(error))
+                return Outcome(None, tokens, str(error), unanswered=True)
             tokens += reported or asked + estimate_tokens(text)
             try:
                 return Outcome(read_answer(text, briefing.scope), tokens)
