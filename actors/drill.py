@@ -100,7 +100,7 @@ class Drill(Worker):
         raw = self._send(Message(text, severity=Severity.CRITICAL))
         yield _Step("send the drill message", lambda: self._found(raw, Message))
         # Several drills in an hour meet the burst gate like any other source.
-        gate = 300 if self.views.memory(SOURCE).critical.pings[self.settings.burst.free - 1 :] else 0
+        gate = 300 if len(self.views.memory(SOURCE).critical.pings) >= self.settings.burst.free else 0
         yield _Step("see fallback.delivered", lambda: self._found(raw, FallbackDelivered), _PATIENCE_SECONDS + gate)
         yield _Step(
             "see the platform's receipt", lambda: any(c.message_id for c in self._found(raw, DeliveryConfirmed))

@@ -6,7 +6,7 @@ import signal
 import sys
 from pathlib import Path
 
-from benchmarks import alerts, commands, idle, latency, report, startup, throughput
+from benchmarks import alerts, commands, idle, latency, report, startup, throughput, turns
 from benchmarks.process import Failed
 
 MEASURES = {
@@ -16,6 +16,7 @@ MEASURES = {
     "idle": idle,
     "commands": commands,
     "alerts": alerts,
+    "turns": turns,
 }
 
 

@@ -25,7 +25,7 @@ from supervisors.tree import Listeners, tree
 
 def _declared_tree():
     settings = Settings(data_dir="", timezone=Zone("UTC"), platforms=Platforms(Telegram(Secret("1:x"), 1)))
-    return Node(tree(Services(LiveSettings(settings), None, None), None, Listeners(None, None)))
+    return Node(tree(Services(LiveSettings(settings), None, None, None), None, None, Listeners(None, None)))
 
 
 ROOT, *SUPERVISED = (node.name for node in _declared_tree().walk())

@@ -151,7 +151,8 @@ class Agent(Worker):
                 )
                 desk.receipts.derive(Draft(GATEWAY, new_flow_id(), spent))
         self._commit(desk, read_at)
-        self._done(call.errand, outcome.failure, outcome.tokens)
+        # A turn that the budget cut short does not show that the model works.
+        self._done(call.errand, outcome.failure, 0 if outcome.over_budget else outcome.tokens)
 
     def _enact(self, desk: Desk, answer: Answer, inputs: list[Event[Any]]) -> None:
         guard.enact(desk, answer, inputs)

@@ -48,8 +48,10 @@ def enact(desk: Desk, answer: Answer, inputs: list[Event[Any]]) -> None:
 
 
 def _arrivals(desk: Desk, verdict: Verdict, events: list[Event[Any]]) -> None:
-    target = desk.aggregate(verdict.aggregate) if verdict.aggregate and verdict.action != "open" else None
-    words = _vetted_words(desk, verdict, events, target if verdict.verb == "aggregate" else None)
+    # Only here has the id been checked. Elsewhere it may be any number at all.
+    names_one = verdict.verb == "aggregate" and verdict.action != "open"
+    target = desk.aggregate(verdict.aggregate) if names_one and verdict.aggregate else None
+    words = _vetted_words(desk, verdict, events, target)
     routes = {desk.settings.platforms_of(event.source) for event in events}
     if verdict.verb in ("drop", "observe", "digest"):
         for event in events:
@@ -122,9 +124,9 @@ def _join(
     for event in events:
         group = joined(group, event, critical=False)
         life = group.life_ends_at or desk.now
-        if isinstance(event.payload, Notice) and group.notices_due_by is None:
-            group = replace(group, notices_due_by=event.recorded_at + NOTICE_HOLD)
-            life = min(life, event.recorded_at + NOTICE_HOLD - _LEFT_FOR_THE_GATE)
+        if isinstance(event.payload, Notice):
+            due_by = min(filter(None, (group.notices_due_by, event.recorded_at + NOTICE_HOLD)))
+            group, life = replace(group, notices_due_by=due_by), min(life, due_by - _LEFT_FOR_THE_GATE)
         # Older words do not cover the new member, so without new ones each goes in its own.
         group = replace(group, words=words, deadline=min(deadline, life), life_ends_at=deadline if final else life)
         what = "sent with others as one message" if final else "held with others"

@@ -16,11 +16,13 @@ from actors.kit.services import Services
 from actors.kit.worker import Worker
 from protocols.judgment import Poke
 from protocols.messages import Severity
+from protocols.record import GATEWAY
 from protocols.reports import Problem
 from stream.backlog import Backlog
 
 _ERRANDS_PER_GENERATION = 1 << 40
 _LOG_BYTES = 4 * 1024 * 1024
+_MODEL = GATEWAY, "model"
 
 
 class Driver(Worker):
@@ -41,12 +43,23 @@ class Driver(Worker):
         super().setup()
 
     def work(self) -> float:
+        if self._told_benched is None:
+            self._recall_bench()
         for mail in self.services.driver.take():
             self._carry_out(self._watchdog.hear(mail, self._sight()))
         self._carry_out(self._watchdog.look(self._sight()))
         self._tell_owner()
         sight = self._sight()
         return min(self._watchdog.next_look(sight) - sight.now, self._lease.remaining() or 60)
+
+    def _recall_bench(self) -> None:
+        """A restart cures no model, so the owner hears that it is back only once a probe has passed."""
+        told = self.views.incidents([_MODEL]).get(_MODEL)
+        self._told_benched = told is not None and told.incident.status == "open"
+        if self._told_benched:
+            self._watchdog.bench()
+            self._lease.model_benched = True
+            self._failure = self._failure or "it has passed no probe since the restart"
 
     def _sight(self) -> Sight:
         lease, live = self._lease, self.services.settings

@@ -75,6 +75,8 @@ class Watchdog:
                 return self._poke_ended(self._poke, mail, sight)
             case Done() if self._probe and self._probe.id == mail.errand:
                 self._probe, self._launch = None, mail.launch
+                if self.benched and mail.launch.model and not (mail.tokens or mail.failure):
+                    return self._failed("the day's tokens are spent, so the model was not asked", sight)
                 return self._failed(mail.failure, sight, mail.tokens) if mail.failure else self._well(sight)
             case Done():
                 pass  # From an agent that has been replaced.
@@ -122,6 +124,10 @@ class Watchdog:
             None if self.failing_since is None or self.benched else self.failing_since + BENCH_AFTER_SECONDS,
         ]
         return min((at for at in times if at is not None), default=math.inf)
+
+    def bench(self) -> None:
+        """Until a probe passes."""
+        self.benched, self.failing_since = True, -math.inf
 
     def _may_poke(self) -> bool:
         return self._poke is None and (self.failing_since is None or self.benched)

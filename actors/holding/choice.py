@@ -1,10 +1,10 @@
 """The one function that picks who decides an input. A race between two is settled by the receipt alone."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from actors.holding.desk import Desk
-from protocols.aggregates import AggregateDeadline
+from protocols.aggregates import GAP_SECONDS, AggregateDeadline
 from protocols.events import Event
 from protocols.incidents import Notice
 from protocols.messages import Message, Severity
@@ -31,13 +31,22 @@ def _open_to_judgment(desk: Desk, event: Event[Any]) -> bool:
         case Message() as message:
             critical = desk.settings.severity_of(event.source, message.severity) is Severity.CRITICAL
             timed = message.early(event.recorded_at) or message.expired(desk.now)
+            timed |= _after_a_gap(event, max(filter(None, (message.not_before, event.written_at))))
             return not (critical or timed or message.kind in ("ask", "progress") or event.source == GATEWAY)
-        case Notice(severity=severity):
-            return severity in (Severity.NORMAL, Severity.HIGH) and event.source != GATEWAY
+        case Notice(severity=severity, since=since):
+            ordinary = severity in (Severity.NORMAL, Severity.HIGH)
+            return ordinary and event.source != GATEWAY and not _after_a_gap(event, since)
         case AggregateDeadline(id_):
             held = desk.aggregate(id_)
             if held is None or held.closed_at or desk.quiet_until or held.deadline > event.recorded_at:
                 return False
+            if held.notices_due_by and event.recorded_at + FALLBACK_AFTER > held.notices_due_by:
+                return False  # Its notices cannot afford another wait for the model.
             extensible = held.life_ends_at is not None and held.deadline < held.life_ends_at
             return extensible or (held.reason == "digest" and held.characters > 0)
     return False
+
+
+def _after_a_gap(event: Event[Any], due_at: datetime) -> bool:
+    """It belongs in the catch-up, which the rules judge makes."""
+    return (event.recorded_at - due_at).total_seconds() > GAP_SECONDS

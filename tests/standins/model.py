@@ -41,7 +41,8 @@ class FakeModel:
     def __init__(self):
         self.policy = decide_each()
         self.calls = []
-        self.hanging = 0
+        self.tokens_per_call = None
+        self._held = set()
         self._answering = threading.Event()
         self._answering.set()
         self._server = None
@@ -61,6 +62,11 @@ class FakeModel:
         self.go_down()
         self._keeper.close()
 
+    @property
+    def hanging(self):
+        """How many calls are held whose caller is still waiting."""
+        return 0 if self._answering.is_set() else sum(map(_connected, list(self._held)))
+
     def hang(self):
         self._answering.clear()
 
@@ -79,11 +85,12 @@ class FakeModel:
             self._server.server_close()
             self._server = None
 
-    def complete(self, call):
+    def complete(self, call, connection):
         self.calls.append(call)
-        self.hanging += 1
-        self._answering.wait()
-        self.hanging -= 1
+        if not self._answering.is_set():
+            self._held.add(connection)
+            self._answering.wait()
+            self._held.remove(connection)
         answer = self.policy(call.turn)
         if isinstance(answer, Raw):
             return answer
@@ -91,7 +98,15 @@ class FakeModel:
         # About four characters make a token.
         usage = {"prompt_tokens": len(call.prompt) // 4, "completion_tokens": len(text) // 4}
         choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
-        return Raw(200, json.dumps({"choices": [choice], "usage": {**usage, "total_tokens": sum(usage.values())}}))
+        usage["total_tokens"] = self.tokens_per_call or sum(usage.values())
+        return Raw(200, json.dumps({"choices": [choice], "usage": usage}))
+
+
+def _connected(connection):
+    try:
+        return bool(connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
 
 
 class _Server(ThreadingHTTPServer):
@@ -108,8 +123,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        known = self.path == "/v1/chat/completions"
-        status, text, content_type = self.server.model.complete(Call(headers, body)) if known else Raw(404, "{}")
+        known, call = self.path == "/v1/chat/completions", Call(headers, body)
+        status, text, content_type = self.server.model.complete(call, self.connection) if known else Raw(404, "{}")
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(text.encode())))
