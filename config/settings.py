@@ -27,22 +27,67 @@ class Source(Section, frozen=True):
     token: Secret | None = None
     severity: SeverityWord | None = None
     platforms: tuple[str, ...] = ()
+    callback_url: Url | None = None
+    callback_secret: Secret | None = None
+
+    def __post_init__(self) -> None:
+        if self.callback_url and not self.callback_secret:
+            raise ValueError("`callback_url` needs `callback_secret`, with which each callback is signed")
 
 
 class Telegram(Section, frozen=True):
     token: Secret
     owner_id: int
     api_url: Url = Url("https://api.telegram.org")
+    listen: bool = True
+    """False sends only, for a bot that another program polls."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\d+:\S+", self.token.reveal()):
             raise ValueError("`token` is not a bot token, which looks like 123456:ABC-DEF")
 
 
+class Discord(Section, frozen=True):
+    token: Secret
+    owner_id: int
+    api_url: Url = Url("https://discord.com/api/v10")
+    gateway_url: str = "wss://gateway.discord.gg/"
+    listen: bool = True
+
+
+class Slack(Section, frozen=True):
+    bot_token: Secret
+    owner_id: str
+    app_token: Secret | None = None
+    """Without it, hushgate sends only."""
+    api_url: Url = Url("https://slack.com/api/")
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[UW][A-Z0-9]+", self.owner_id):
+            raise ValueError("`owner_id` is the member ID from your Slack profile, like U012AB3CD")
+        if self.bot_token.reveal().startswith("xapp-"):
+            raise ValueError("`bot_token` starts with xoxb-; the xapp- one is `app_token`")
+
+    @property
+    def listen(self) -> bool:
+        return self.app_token is not None
+
+
+class Apprise(Section, frozen=True):
+    urls: Annotated[tuple[Secret, ...], Meta(min_length=1)]
+
+
 class Platforms(Section, frozen=True):
     """In the order in which the default for `deliver_to` is chosen."""
 
     telegram: Telegram | None = None
+    discord: Discord | None = None
+    slack: Slack | None = None
+    apprise: Apprise | None = None
+
+    @property
+    def listening(self) -> tuple[str, ...]:
+        return tuple(name for name in self.__struct_fields__ if getattr(getattr(self, name), "listen", False))
 
     @property
     def configured(self) -> tuple[str, ...]:
@@ -105,6 +150,14 @@ class Fallback(Section, frozen=True):
     channel: str | None = None
 
 
+class Worker(Section, frozen=True):
+    command: Annotated[tuple[str, ...], Meta(min_length=1)]
+    """The program and its arguments. No shell reads them."""
+    description: str = ""
+    """What it is good for, so that the model can choose."""
+    timeout_s: Annotated[float, Meta(gt=0, le=86400)] = 600
+
+
 class Redis(Section, frozen=True):
     url: Secret | None = None
 
@@ -137,6 +190,7 @@ class Settings(Section, frozen=True, kw_only=True):
     driver: Driver = Driver()
     heartbeat: Heartbeat = Heartbeat()
     fallback: Fallback = Fallback()
+    workers: dict[str, Worker] = {}
     redis: Redis = Redis()
 
     def __post_init__(self) -> None:

@@ -16,12 +16,20 @@ rejected     the platform will not take this message
 """
 
 
+class Button(Record, frozen=True):
+    label: str
+    """At most 70 characters."""
+    data: str
+    """At most 40 ASCII characters, and unique in its message."""
+
+
 class Page(Record, frozen=True):
     """A message as any platform can show it. All of it is plain text."""
 
     heading: str
     body: str = ""
     attachment: str | None = None
+    buttons: tuple[Button, ...] = ()
 
 
 class Part(Record, frozen=True):
@@ -31,6 +39,8 @@ class Part(Record, frozen=True):
     bold: int = 0
     """How many leading characters are the heading."""
     file: bool = False
+    buttons: tuple[Button, ...] = ()
+    """At most 25."""
 
 
 class Posted(Record, frozen=True):

@@ -1,9 +1,14 @@
 """What the executor needs of a platform."""
 
 from abc import ABC, abstractmethod
+from datetime import datetime
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from protocols.deliveries import Fault, Part
+
+REPEAT_MARK = "(may be a repeat)"
 
 
 class PlatformError(Exception):
@@ -18,6 +23,27 @@ class Limits(NamedTuple):
     """In UTF-16 units, which is safe however the platform counts."""
     per_second: float | None = None
     burst: int = 1
+    edits: bool = True
+    files: bool = True
+
+
+class Doubt(NamedTuple):
+    """An earlier attempt may have arrived."""
+
+    since: datetime
+    seconds_ago: float
+
+
+class Envelope(NamedTuple):
+    key: str
+    """Sixteen hex digits, the same for every attempt at one part."""
+    silent: bool = False
+    reply_to: str | None = None
+    doubt: Doubt | None = None
+
+
+def marked_as_repeat(part: Part) -> Part:
+    return replace(part, text=f"{part.text}\n{REPEAT_MARK}")
 
 
 class Platform(ABC):
@@ -26,11 +52,16 @@ class Platform(ABC):
     limits = Limits(text=1 << 30)
 
     @abstractmethod
-    def send(self, part: Part, *, silent: bool, reply_to: str | None) -> str:
-        """Returns the platform's id for the message."""
+    def send(self, part: Part, envelope: Envelope) -> str:
+        """Returns the platform's id for the message.
+
+        In doubt, it finds the earlier attempt and makes it show `part`, or shows that there was none,
+        or else sends the part marked as a repeat.
+        """
 
     @abstractmethod
-    def edit(self, message_id: str, part: Part) -> None: ...
+    def edit(self, message_id: str, part: Part) -> None:
+        """A part with no buttons removes those that the message had."""
 
     def connect(self) -> None:  # noqa: B027
         """Checks that the platform answers, without sending anything."""

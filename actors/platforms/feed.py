@@ -1,0 +1,54 @@
+"""What a listener needs of a platform."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Protocol
+
+from protocols.inbound import Inbound
+
+
+class FeedError(Exception):
+    """The connection failed or ended. The listener opens a new one, with backoff."""
+
+
+class BadCredentials(FeedError):
+    """Only the owner can mend it, so they are told once and it is retried slowly. The text says how."""
+
+
+class Inbox(Protocol):
+    """A feed's way into the gateway. Call it only on the feed's own event loop."""
+
+    @property
+    def cursor(self) -> str | None:
+        """The last one stored, by any run."""
+
+    async def store(self, items: Sequence[Inbound], cursor: str | None = None) -> None:
+        """Returns once all is on disk, and only then may the platform be acknowledged.
+
+        An item whose id is known is ignored. While the store cannot write, it waits.
+        """
+
+    async def tap(self, tap: Inbound) -> str:
+        """Stores a tap, and returns within two seconds what to tell whoever tapped."""
+
+    def heard(self) -> None:
+        """The platform has just shown, on the receiving connection, that it is there: a poll's end, or a pong."""
+
+    def rival(self, what: str) -> None:
+        """A sign that another process listens with our token. Several within minutes are trouble."""
+
+
+class Feed(ABC):
+    """Made afresh, on the listener's event loop, for each connection."""
+
+    deaf_after_seconds = 90
+    """With no `heard` for this long, the listener is replaced. A quiet but live connection must call it sooner."""
+
+    longest_backoff_seconds = 30
+
+    @abstractmethod
+    async def run(self, inbox: Inbox) -> None:
+        """Connects, catches up from the cursor, and listens until it is cancelled or raises FeedError.
+
+        However it ends, it leaves no connection or task behind.
+        """

@@ -1,0 +1,42 @@
+"""Every platform. An SDK is imported only where its platform is configured: aiogram alone takes seconds."""
+
+from actors.platforms.base import Platform
+from actors.platforms.console import Console
+from actors.platforms.feed import Feed
+from config.settings import Platforms
+
+
+def open_platform(name: str, platforms: Platforms) -> Platform:
+    if name == "telegram" and platforms.telegram:
+        from actors.platforms.telegram import Telegram
+
+        return Telegram(platforms.telegram)
+    if name == "discord" and platforms.discord:
+        from actors.platforms.discord import Discord
+
+        return Discord(platforms.discord)
+    if name == "slack" and platforms.slack:
+        from actors.platforms.slack import Slack
+
+        return Slack(platforms.slack)
+    if name == "apprise" and platforms.apprise:
+        from actors.platforms.apprise import Apprise
+
+        return Apprise(platforms.apprise)
+    return Console()
+
+
+def open_feed(name: str, platforms: Platforms) -> Feed:
+    if name == "telegram" and platforms.telegram:
+        from actors.platforms.telegram_feed import TelegramFeed
+
+        return TelegramFeed(platforms.telegram)
+    if name == "discord" and platforms.discord:
+        from actors.platforms.discord_feed import DiscordFeed
+
+        return DiscordFeed(platforms.discord)
+    if name == "slack" and platforms.slack:
+        from actors.platforms.slack_feed import SlackFeed
+
+        return SlackFeed(platforms.slack)
+    raise LookupError(f"{name} cannot listen")
