@@ -8,6 +8,7 @@ from actors.holding.desk import Desk
 from actors.kit.lease import HEARTBEAT
 from actors.kit.worker import BATCH, Worker
 from protocols.events import Event
+from protocols.inbound import OwnerMessage
 from protocols.incidents import Notice
 from protocols.messages import Message, Severity
 
@@ -18,7 +19,12 @@ def claim(desk: Desk, event: Event[Any]) -> None:
     if deadlines.settled_by_time(desk, event):
         return
     payload = event.payload
-    if isinstance(payload, Notice):
+    if isinstance(payload, OwnerMessage):
+        desk.record(event, "deliver", "the owner is told that the agent is down")
+        desk.reply(
+            event, payload.platform, "The agent is down. Messages still reach you, raw, and /status still works."
+        )
+    elif isinstance(payload, Notice):
         desk.ping(event, critical=payload.severity is Severity.CRITICAL, since=payload.since)
     elif isinstance(payload, Message):
         critical = desk.settings.severity_of(event.source, payload.severity) is Severity.CRITICAL
@@ -43,7 +49,8 @@ class Fallback(Worker):
         ageing = not lease.just_woke() and self.clock.monotonic() - self._started_at >= _GRACE_SECONDS
         why = lease.revoked_for or ("it waited ten minutes" if remaining else "the agent's heartbeat lapsed")
         with self.views.snapshot():
-            read_at, desk = self.views.head(), Desk(self.views, self.settings, self.clock.now(), fallback_for=why)
+            read_at, desk = self.views.head(), Desk(self.views, self.settings, self.clock.now(), "fallback")
+            desk.rationale = why
             oldest = self.views.undecided("agent", 1)
             overdue_in = oldest[0].recorded_at + FALLBACK_AFTER - desk.now if oldest else FALLBACK_AFTER
             if not remaining or overdue_in.total_seconds() <= 0:

@@ -8,8 +8,9 @@ from msgspec import field
 from protocols.record import Record
 
 Reason = Literal[
-    "direct", "ask", "progress", "burst", "quiet-hours", "not-before", "digest", "catch-up", "group", "drill"
-]
+    "direct", "ask", "reply", "progress",
+    "burst", "quiet-hours", "muted", "not-before", "digest", "catch-up", "group", "drill",
+]  # fmt: skip
 """A group is what the model holds together. A drill has no members: it only keeps the time of the next."""
 
 # An aggregate is rendered in memory and attached as one file, so past these a successor takes over.
@@ -48,6 +49,8 @@ class Aggregate(Record, frozen=True, kw_only=True):
     life_ends_at: datetime | None = None
     """The model may move the deadline no further."""
     notices_due_by: datetime | None = None
+    outcome: str | None = None
+    """For an ask, which is open until it is answered: how it ended, in words for its message."""
     dropped: dict[str, int] = field(default_factory=dict)
     """For a digest: what the model dropped, by source."""
 
@@ -63,6 +66,7 @@ class Aggregate(Record, frozen=True, kw_only=True):
 
 class AggregateDeadline(Record, frozen=True):
     aggregate: int
+    brought_forward: bool = False
 
 
 class AggregateCancel(Record, frozen=True):

@@ -55,6 +55,14 @@ class DeliveryRequested(Record, frozen=True):
     due_at: datetime
     critical: bool = False
     silent: bool = False
+    note: str | None = None
+    """Shown under the message."""
+
+
+class DeliveryMoved(Record, frozen=True):
+    delivery: int
+    platforms: tuple[str, ...]
+    note: str
 
 
 class CatchUp(Record, frozen=True):
@@ -64,6 +72,7 @@ class CatchUp(Record, frozen=True):
     aggregate: Aggregate
     platforms: tuple[str, ...]
     in_doubt: bool = False
+    note: str | None = None
 
 
 class DeliveryAttempted(Record, frozen=True):
@@ -134,8 +143,12 @@ class Delivery(Record, frozen=True):
     due_at: datetime
     critical: bool = False
     silent: bool = False
+    note: str | None = None
     state: Literal["queued", "sent", "skipped", "merged"] = "queued"
     in_doubt: bool = False
+    doubt_since: datetime | None = None
+    maybe_elsewhere: bool = False
+    """It may have arrived in another message or on another platform, where no platform can look for it."""
     rejections: int = 0
     error: str | None = None
     not_before: datetime | None = None

@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
-from protocols import deliveries
+from protocols import deliveries, inbound
 from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline, SourceMemory
 from protocols.incidents import Incident, IncidentAction, IncidentDeadline, Notice, Pinged
 from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpent, Turn
@@ -18,8 +18,8 @@ from protocols.messages import DueMessage, Message
 from protocols.record import Record
 
 P_co = TypeVar("P_co", covariant=True)
-Lane = Literal["latch", "agent"]
-Verb = Literal["deliver", "aggregate", "drop", "observe", "escalate"]
+Lane = Literal["latch", "agent", "router"]
+Verb = Literal["deliver", "aggregate", "drop", "observe", "escalate", "route", "fanout"]
 Action = Literal["open", "join", "extend", "close-deliver", "close"]
 
 HOST = socket.gethostname()
@@ -81,6 +81,8 @@ class Decision(Record, frozen=True):
     """Aggregates whose sent messages are now out of date."""
     incident: Incident | None = None
     memory: SourceMemory | None = None
+    told: str | None = None
+    """What whoever tapped is told."""
     turn: Turn | None = None
     """The model's turn that this came from."""
 
@@ -111,6 +113,20 @@ KINDS: dict[type, str] = {
     deliveries.DeliverySkipped: "delivery.skipped",
     deliveries.DeliveryEdited: "delivery.edited",
     deliveries.FallbackDelivered: "fallback.delivered",
+    deliveries.DeliveryMoved: "delivery.moved",
+    inbound.Inbound: "inbound.received",
+    inbound.Cursor: "inbound.cursor.moved",
+    inbound.Answer: "answer.recorded",
+    inbound.AskClosed: "ask.closed",
+    inbound.AskWithdrawal: "ask.withdrawal.requested",
+    inbound.AskReoffer: "ask.reoffer.requested",
+    inbound.OwnerMessage: "owner.message",
+    inbound.Reply: "reply.requested",
+    inbound.Mutes: "mutes.changed",
+    inbound.CallbackRequested: "callback.requested",
+    inbound.WorkRequested: "work.requested",
+    inbound.JobTried: "job.tried",
+    inbound.JobFinished: "job.finished",
     Handoff: "gateway.handoff",
     TokensSpent: "model.tokens.spent",
     DrillRequested: "drill.requested",
@@ -123,6 +139,11 @@ _LANES: dict[type, Lane] = {
     AggregateDeadline: "agent",
     AggregateCancel: "agent",
     DrillFinished: "agent",
+    inbound.OwnerMessage: "agent",
+    inbound.AskWithdrawal: "agent",
+    inbound.Inbound: "router",
+    inbound.Reply: "router",
+    inbound.AskReoffer: "router",
     Pinged: "latch",
     IncidentAction: "latch",
     IncidentDeadline: "latch",
@@ -132,9 +153,16 @@ _LANES: dict[type, Lane] = {
 def lane_of(event: Event[Any]) -> Lane | None:
     """Who must decide this event. None: it is not an input."""
     payload = event.payload
-    if isinstance(payload, Message):
+    if type(payload) is Message or type(payload) is DueMessage:
         return "latch" if payload.anomaly_id and not payload.early(event.recorded_at) else "agent"
     return _LANES.get(type(payload))
+
+
+def repeat_id(payload: object) -> str | None:
+    """A second event with this id, from the same source, is a repeat and is not appended."""
+    if type(payload) is Message:
+        return payload.id
+    return f"{payload.platform}/{payload.id}" if type(payload) is inbound.Inbound else None
 
 
 _ENVELOPES = msgspec.json.Decoder(list[Event[msgspec.Raw]])

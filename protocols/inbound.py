@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+from protocols.aggregates import Aggregate
 from protocols.messages import Message
 from protocols.record import Record
 
@@ -89,8 +90,27 @@ class JobFinished(Record, frozen=True):
     error: str | None = None
 
 
-class WorkResult(Record, frozen=True):
-    """It answers the owner, so it is never gathered or dropped."""
+class Reply(Message, frozen=True, kw_only=True):
+    """It answers the owner, so it goes where they wrote and is never held, gathered or dropped."""
 
-    message: Message
     platform: str
+    silent: bool = False
+    in_conversation: bool = False
+    """The model may see it again. What commands show may hold what it must never see."""
+
+
+HELP = """\
+To answer a message, reply to it. You can also write:
+/status  how things stand
+/open  open questions and incidents
+/digest  the digest, now
+/mute [source] [2h]  hold all but criticals, for an hour unless you say
+/unmute [source]
+/why  as a reply: why you were sent that"""
+
+INCIDENT_BUTTONS = {"ack": "Ack", "snooze": "Snooze 1 h", "close": "Close"}
+
+
+def button_data(aggregate: Aggregate, action: str) -> str:
+    """The flow's end is there so that a button from another data folder means nothing in this one."""
+    return f"{aggregate.id}:{aggregate.flow_id[-8:]}:{action}"

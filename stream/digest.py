@@ -35,7 +35,7 @@ def digest_facts(views: Views, digest: Aggregate, now: datetime) -> DigestFacts:
         ended_since = incident.closed_at is not None and incident.closed_at > written_at
         return ended_since or (incident.notice is None and incident.told != incident.face)
 
-    asks = views.asks_after(digest.id, MAX_LISTED)
+    asks = views.open_asks(MAX_LISTED)
     pings = views.pings_by_source(written_at - timedelta(days=1), written_at)
     return DigestFacts(
         asks=[ask for ask in asks if ask.recorded_at <= written_at and not ask.payload.expired(now)],

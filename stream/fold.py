@@ -2,29 +2,27 @@
 
 import sqlite3
 from collections import Counter
-from datetime import timedelta
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from protocols import deliveries as sent
+from protocols import inbound
 from protocols.aggregates import LATEST_DIGEST, Aggregate, AggregateDeadline, SourceMemory
 from protocols.deliveries import Delivery
-from protocols.events import Decision, Event, lane_of
+from protocols.events import Decision, Event, lane_of, repeat_id
 from protocols.incidents import Incident, IncidentDeadline, Key, Pinged
 from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpent
 from protocols.messages import Message
-from protocols.text import one_line
+from stream.delivery_fold import PROGRESS, advance
 from stream.schema import execute_rows
 
 TIMERS = "timers"
-EDIT_INTERVAL = timedelta(seconds=3)
+ROUTED = "routed"
+ANSWERS = "answers"
 
 _DELIVERY = msgspec.json.Decoder(Delivery)
-_PROGRESS = (
-    sent.DeliveryAttempted | sent.DeliveryFailed | sent.PartConfirmed | sent.DeliverySkipped | sent.DeliveryEdited
-)
 
 
 class Fold:
@@ -53,18 +51,19 @@ class Fold:
         if lane := lane_of(event):
             self._inputs.append((event.sequence, lane, size))
             self.topics.add(lane)
-        if isinstance(payload, Message):
-            if type(payload) is Message and payload.id is not None:
-                self._ids.append((event.source, payload.id, event.flow_id))
-        elif isinstance(payload, Decision):
+        if (id_ := repeat_id(payload)) is not None:
+            self._ids.append((event.source, id_, event.flow_id))
+        if isinstance(payload, Decision):
             self._decided(event, payload)
-        else:
+        elif type(payload) is not Message:
             # These read or update rows, so whatever came before them must be there.
             self.flush()
             self._other(event)
 
     def _decided(self, event: Event[Any], decision: Decision) -> None:
         self._receipts += [(input_, event.sequence) for input_ in decision.inputs]
+        if decision.told:
+            self.topics.add(ROUTED)
         if incident := decision.incident:
             self._incidents[incident.key] = incident
         if decision.memory is not None:
@@ -154,15 +153,46 @@ class Fold:
             case Pinged() as ping:
                 sql = "UPDATE incidents SET spent_ticket = ?, spent_by = ? WHERE source = ? AND anomaly = ?"
                 self._db.execute(sql, (ping.ticket, ping.aggregate, event.source, ping.anomaly_id))
-            case sent.DeliveryRequested(aggregate, platforms, due_at, critical, silent):
-                self._queue(Delivery(event.sequence, aggregate, platforms, due_at, critical, silent))
+            case sent.DeliveryRequested(aggregate, platforms, due_at, critical, silent, note):
+                self._queue(Delivery(event.sequence, aggregate, platforms, due_at, critical, silent, note))
             case sent.CatchUp() as catch_up:
                 self._merge(event.sequence, catch_up)
-            case Handoff() | TokensSpent() | DrillRequested() | DrillFinished():
+            case Handoff() | TokensSpent() | DrillRequested() | DrillFinished() | inbound.Mutes():
                 self._db.execute("REPLACE INTO latest VALUES (?, ?)", (event.kind, event.sequence))
                 self.topics.add(event.kind)
-            case payload if isinstance(payload, _PROGRESS):
-                self._save(_advance(self._delivery(payload.delivery), event))
+            case payload if isinstance(payload, PROGRESS):
+                self._progressed(event)
+            case _:
+                self._owners_side(event)
+
+    def _progressed(self, event: Event[Any]) -> None:
+        payload = event.payload
+        delivery = advance(self._delivery(payload.delivery), event)
+        (self._queue if isinstance(payload, sent.DeliveryMoved) else self._save)(delivery)
+        if isinstance(payload, sent.PartConfirmed):
+            self._db.execute(
+                "REPLACE INTO posted VALUES (?, ?, ?)", (payload.platform, payload.message_id, delivery.aggregate)
+            )
+
+    def _owners_side(self, event: Event[Any]) -> None:
+        db = self._db
+        match event.payload:
+            case inbound.Cursor(platform):
+                db.execute("REPLACE INTO latest VALUES (?, ?)", (f"{event.kind}/{platform}", event.sequence))
+            case inbound.Answer() | inbound.AskClosed():
+                self.topics.add(ANSWERS)
+            case inbound.OwnerMessage(platform=platform) | inbound.Reply(platform=platform, in_conversation=True):
+                db.execute("INSERT INTO exchanges VALUES (?, ?)", (event.sequence, platform))
+            case inbound.CallbackRequested() | inbound.WorkRequested():
+                db.execute(
+                    "INSERT INTO jobs (id, kind, source) VALUES (?, ?, ?)", (event.sequence, event.kind, event.source)
+                )
+                self.topics.add(event.kind)
+            case inbound.JobTried(job, _, retry_at):
+                sql = "UPDATE jobs SET tries = tries + 1, not_before = ? WHERE id = ?"
+                db.execute(sql, (retry_at.timestamp() if retry_at else 0, job))
+            case inbound.JobFinished(job):
+                db.execute("DELETE FROM jobs WHERE id = ?", [job])
 
     def _merge(self, sequence: int, catch_up: sent.CatchUp) -> None:
         aggregate = replace(catch_up.aggregate, id=sequence)
@@ -171,7 +201,7 @@ class Fold:
             self._save(replace(replaced, state="merged"))
             self._move_members(replaced.aggregate, sequence)
         delivery = Delivery(sequence, sequence, catch_up.platforms, aggregate.deadline, aggregate.critical)
-        self._queue(replace(delivery, in_doubt=catch_up.in_doubt))
+        self._queue(replace(delivery, maybe_elsewhere=catch_up.in_doubt, note=catch_up.note))
 
     def _move_members(self, old: int, new: int) -> None:
         self._db.execute("UPDATE members SET aggregate = ? WHERE aggregate = ?", (new, old))
@@ -186,7 +216,8 @@ class Fold:
     def _save(self, delivery: Delivery) -> None:
         self._db.execute(
             """INSERT INTO deliveries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)
-               ON CONFLICT DO UPDATE SET status = excluded.status, not_before = excluded.not_before,
+               ON CONFLICT DO UPDATE SET platform = excluded.platform, status = excluded.status,
+                   not_before = excluded.not_before,
                    pinged_at = excluded.pinged_at, as_of = excluded.as_of, state = excluded.state""",
             (
                 delivery.id,
@@ -200,30 +231,6 @@ class Fold:
                 _json(delivery),
             ),
         )
-
-
-def _advance(delivery: Delivery, event: Event[Any]) -> Delivery:
-    edit_from = event.recorded_at + EDIT_INTERVAL
-    match event.payload:
-        case sent.DeliveryAttempted():
-            return replace(delivery, in_doubt=True)
-        case sent.DeliveryFailed() as failure:
-            rejections = delivery.rejections + (failure.fault == "rejected")
-            delivery = replace(delivery, in_doubt=failure.in_doubt, rejections=rejections)
-            return replace(delivery, error=failure.error, not_before=failure.retry_at)
-        case sent.PartConfirmed() as part:
-            rendering = part.rendering or delivery.rendering
-            posted = (*delivery.posted, sent.Posted(part.message_id, part.fingerprint, part.file))
-            delivery = replace(delivery, in_doubt=False, rejections=0, error=None, posted=posted)
-            delivery = replace(delivery, gist=delivery.gist or one_line(part.text, 200))
-            if not isinstance(part, sent.DeliveryConfirmed):
-                return replace(delivery, rendering=rendering)
-            delivery = replace(delivery, rendering=rendering and replace(rendering, rest=()))
-            return replace(delivery, state="sent", sent_at=event.recorded_at, not_before=edit_from)
-        case sent.DeliveryEdited() as edit:
-            rendering = delivery.rendering and replace(delivery.rendering, as_of=edit.as_of)
-            return replace(delivery, posted=edit.posted, rendering=rendering, not_before=edit_from)
-    return replace(delivery, state="skipped")
 
 
 def _json(value: object) -> str:

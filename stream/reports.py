@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from protocols.events import Decision, Event
+from protocols.inbound import Answer, AskClosed
 from protocols.reports import Counts, OpenIncident, Scheduled
 from stream.views import Views, as_list
 
@@ -43,7 +44,7 @@ def counts(views: Views, now: datetime) -> Counts:
         open_incidents=views.count_open_incidents(),
         held=int(
             views.value("""SELECT total(json_extract(state, '$.size')) FROM aggregates
-                                WHERE open AND json_extract(state, '$.reason') != 'progress'""")
+                                WHERE open AND json_extract(state, '$.reason') NOT IN ('progress', 'ask')""")
         ),
         queued=dict(views.db.execute(f"SELECT platform, count(*) {queued} GROUP BY platform")),
         refused=views.value(f"SELECT count(*) {queued} AND json_extract(state, '$.rejections')"),
@@ -83,5 +84,12 @@ def schedule(views: Views) -> list[Scheduled]:
     return [
         Scheduled(held.id, held.deadline, held.reason, held.source, held.size, held.flow_id)
         for held in views.open_aggregates()
-        if held.reason != "progress"
+        if held.reason not in ("progress", "ask")
     ]
+
+
+def outcome_of_flow(views: Views, flow_id: str) -> tuple[str | None, Answer | AskClosed | None]:
+    """Its source, or None if there is no such flow, and the first answer or why none will come."""
+    events = views.select_events("SELECT body FROM events WHERE flow = ?", flow_id)
+    outcomes = (event.payload for event in events if isinstance(event.payload, Answer | AskClosed))
+    return events[0].source if events else None, next(outcomes, None)

@@ -43,6 +43,17 @@ CREATE TABLE members (
     input INTEGER PRIMARY KEY, aggregate INTEGER NOT NULL, words TEXT, count INTEGER NOT NULL DEFAULT 1);
 CREATE INDEX members_of_aggregate ON members (aggregate);
 
+CREATE TABLE posted (
+    platform TEXT, message_id TEXT, aggregate INTEGER NOT NULL, PRIMARY KEY (platform, message_id)) WITHOUT ROWID;
+
+-- The owner's messages to the model, and its answers.
+CREATE TABLE exchanges (sequence INTEGER PRIMARY KEY, platform TEXT NOT NULL);
+
+-- Callbacks and workers' tasks that have not finished.
+CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY, kind TEXT NOT NULL, source TEXT NOT NULL,
+    tries INTEGER NOT NULL DEFAULT 0, not_before REAL NOT NULL DEFAULT 0);
+
 -- A sent message needs an edit while `changed` (the last event that outdated it) is past `as_of`.
 CREATE TABLE deliveries (
     id INTEGER PRIMARY KEY, aggregate INTEGER NOT NULL, platform TEXT NOT NULL, status TEXT NOT NULL,

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from protocols.events import KINDS, Decision, Draft, Event, Origin
-from protocols.messages import Message
+from protocols.events import KINDS, Decision, Draft, Event, Origin, repeat_id
 from stream.fold import Fold
 from stream.schema import execute_rows, open_for_writing
 
@@ -120,11 +119,11 @@ class Store:
             outcome = []
             for draft in drafts:
                 source, flow, payload = draft.source, draft.flow_id, draft.payload
-                if type(payload) is Message and payload.id is not None:
-                    if first := flows.get((source, payload.id)):
+                if (id_ := repeat_id(payload)) is not None:
+                    if first := flows.get((source, id_)):
                         outcome.append(first)
                         continue
-                    flows[source, payload.id] = flow
+                    flows[source, id_] = flow
                 sequence = self.head + len(events) + 1
                 kind = KINDS[type(payload)]
                 events.append(Event(sequence, kind, source, flow, now, origin, payload, draft.aggregate))
@@ -155,10 +154,10 @@ class Store:
 
     def _first_flows(self, commits: Sequence[Commit]) -> dict[tuple[str, str], str]:
         ids = [
-            (draft.source, draft.payload.id)
+            (draft.source, id_)
             for commit in commits
             for draft in commit.drafts
-            if type(draft.payload) is Message and draft.payload.id is not None
+            if (id_ := repeat_id(draft.payload)) is not None
         ]
         sql = """SELECT source, id, flow FROM (VALUES {rows})
                  CROSS JOIN message_ids ON source = column1 AND id = column2"""

@@ -28,6 +28,12 @@ class Member(NamedTuple):
     words: str | None
 
 
+class Job(NamedTuple):
+    event: Event[Any]
+    tries: int
+    not_before: datetime
+
+
 class Ticketed(NamedTuple):
     """An incident, with the last ticket that a platform confirmed: the latch may not know of it yet."""
 
@@ -98,9 +104,9 @@ class Views:
         sql = f"SELECT body FROM undecided CROSS JOIN events ON sequence = input WHERE input {_IN_LIST}"
         return self.select_events(sql, as_list(sequences))
 
-    def latest(self, kind: type[T]) -> Event[T] | None:
+    def latest(self, kind: type[T], platform: str | None = None) -> Event[T] | None:
         sql = "SELECT body FROM latest CROSS JOIN events USING (sequence) WHERE kind = ?"
-        return next(iter(self.select_events(sql, KINDS[kind])), None)
+        return next(iter(self.select_events(sql, KINDS[kind] + (f"/{platform}" if platform else ""))), None)
 
     def drill_under_way(self) -> Event[DrillRequested] | None:
         request, finished = self.latest(DrillRequested), self.latest(DrillFinished)
@@ -132,6 +138,12 @@ class Views:
         found = self._state(SourceMemory, "SELECT state FROM sources WHERE source = ?", source)
         return SourceMemory() if found is None else found
 
+    def source_named(self, name: str) -> str | None:
+        """In any letter case, since a phone capitalises."""
+        sql = "SELECT source FROM sources WHERE source = ?1 COLLATE NOCASE ORDER BY source = ?1 DESC"
+        found: str | None = self.value(sql, name)
+        return found
+
     def aggregate(self, id_: int) -> Aggregate | None:
         return self._state(Aggregate, "SELECT state FROM aggregates WHERE id = ?", id_)
 
@@ -155,10 +167,14 @@ class Views:
         events = self.select_events(f"SELECT body FROM ({chosen}) CROSS JOIN events ON sequence = input", *arguments)
         return [Member(event, *extras.get(event.sequence, (1, None))) for event in events]
 
-    def asks_after(self, sequence: int, limit: int) -> list[Event[Any]]:
-        sql = """SELECT body FROM aggregates CROSS JOIN events ON sequence = id
-                 WHERE key = 'ask' AND open = 0 AND id > ? ORDER BY id DESC LIMIT ?"""
-        return self.select_events(sql, sequence, limit)
+    def open_asks(self, limit: int) -> list[Event[Any]]:
+        """An ask's aggregate has the id of its one member."""
+        sql = "SELECT body FROM aggregates CROSS JOIN events ON sequence = id WHERE key = 'ask' AND open = 1 LIMIT ?"
+        return self.select_events(sql, limit)
+
+    def aggregates_on_flow(self, flow_id: str) -> list[int]:
+        sql = "SELECT members.aggregate FROM events CROSS JOIN members ON input = sequence WHERE flow = ?"
+        return [id_ for (id_,) in self.db.execute(sql, [flow_id])]
 
     # Timers
 
@@ -200,11 +216,29 @@ class Views:
         sql = "SELECT state FROM deliveries WHERE pinged_at IS NOT NULL ORDER BY pinged_at DESC LIMIT ?"
         return self.states(Delivery, sql, limit)
 
+    def aggregate_posted_as(self, platform: str, message_id: str) -> int | None:
+        sql = "SELECT aggregate FROM posted WHERE platform = ? AND message_id = ?"
+        found: int | None = self.value(sql, platform, message_id)
+        return found
+
     def pings_by_source(self, start: datetime, end: datetime) -> Sequence[tuple[str, int]]:
         sql = """SELECT json_extract(aggregates.state, '$.source'), count(DISTINCT aggregate)
                  FROM deliveries CROSS JOIN aggregates ON aggregates.id = aggregate
                  WHERE pinged_at > ? AND pinged_at <= ? GROUP BY 1 ORDER BY 2 DESC, 1"""
         return self.db.execute(sql, (start.timestamp(), end.timestamp())).fetchall()
+
+    # The owner's side
+
+    def exchanges(self, limit: int) -> list[Event[Any]]:
+        sql = "SELECT body FROM exchanges CROSS JOIN events USING (sequence) ORDER BY sequence DESC LIMIT ?"
+        return self.select_events(sql, limit)
+
+    def jobs(self, kind: type, limit: int, *, first_of_each_source: bool = False) -> list[Job]:
+        sql = f"""SELECT min(id), tries, not_before FROM jobs WHERE kind = ?
+                  GROUP BY {"source" if first_of_each_source else "id"} ORDER BY 1 LIMIT ?"""
+        rows = self.db.execute(sql, (KINDS[kind], limit)).fetchall()
+        events = self.events(id_ for id_, _, _ in rows)
+        return [Job(event, tries, moment(at)) for event, (_, tries, at) in zip(events, rows, strict=True)]
 
 
 def as_list(values: Iterable[int]) -> str:

@@ -12,7 +12,7 @@ from actors.executor.courier import Courier
 from actors.kit.clock import SimulatedClock
 from actors.kit.worker import BATCH
 from actors.latch import actor as latch
-from actors.platforms.base import Platform
+from actors.platforms.base import Envelope, Platform
 from config.settings import LiveSettings, Settings
 from protocols.deliveries import Part
 from protocols.events import HOST, Configured, Draft, Lane, Origin, new_flow_id
@@ -36,8 +36,8 @@ class Recorder(Platform):
         self.messages: list[ReplayedMessage] = []
         self._clock = clock
 
-    def send(self, part: Part, *, silent: bool, reply_to: str | None) -> str:
-        self.messages.append(ReplayedMessage(self._clock.now(), not silent, part.text, []))
+    def send(self, part: Part, envelope: Envelope) -> str:
+        self.messages.append(ReplayedMessage(self._clock.now(), not envelope.silent, part.text, []))
         return str(len(self.messages) - 1)
 
     def edit(self, message_id: str, part: Part) -> None:
@@ -55,7 +55,9 @@ class Simulation:
         self.views = Views(self._store.db)
         self._tenure = Tenure("replay")
         self._couriers = {
-            name: Courier(name, platform or self.recorder, self.views, self.append, LiveSettings(settings), self.clock)
+            name: Courier(
+                name, platform or self.recorder, self.views, self.append, LiveSettings(settings), self.clock, set()
+            )
             for name in settings.platforms.configured
         }
         self._woken: set[str] = set()
@@ -94,7 +96,7 @@ class Simulation:
         digest = self.views.open_aggregate("digest")
         if digest and self.views.incidents_by_status("all-good", digest.opened_at, 1):
             self.run_until(digest.deadline)
-        while held := [a for a in self.views.open_aggregates() if a.size and a.reason != "progress"]:
+        while held := [a for a in self.views.open_aggregates() if a.size and a.reason not in ("progress", "ask")]:
             self.run_until(held[0].deadline)
 
     def settle(self) -> None:

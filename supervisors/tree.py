@@ -4,6 +4,7 @@ import socket
 from typing import NamedTuple
 
 from actors.agent.actor import Agent
+from actors.callbacks import Callbacks
 from actors.disk import DiskWatch
 from actors.drill import Drill, Switch
 from actors.driver.actor import Driver
@@ -15,8 +16,11 @@ from actors.ingress.api import Overseer
 from actors.journal import Journal
 from actors.kit.services import Services
 from actors.latch.actor import Latch
+from actors.listener.actor import Listener
+from actors.router.actor import Router
 from actors.scheduler import Scheduler
 from actors.spool import Spool
+from actors.workers import Workers
 from supervisors.policy import Branch, Intensity, Leaf
 
 
@@ -26,8 +30,8 @@ class Listeners(NamedTuple):
 
 
 def tree(services: Services, overseer: Overseer, switch: Switch, listeners: Listeners) -> Branch:
-    own = (services,)
-    senders = [Leaf(name, Sender, (services, name)) for name in services.settings.current.platforms.configured]
+    own, platforms = (services,), services.settings.current.platforms
+    senders = [Leaf(name, Sender, (services, name)) for name in platforms.configured]
     return Branch(
         "root",
         intensity=Intensity(3, 300),
@@ -48,6 +52,7 @@ def tree(services: Services, overseer: Overseer, switch: Switch, listeners: List
                     Leaf("agent", Agent, own),
                     Leaf("driver", Driver, (services, lambda: overseer.restart("agent"))),
                     Leaf("heartbeat", HeartbeatMirror, own),
+                    Leaf("workers", Workers, own),
                     Leaf("drill", Drill, (services, switch)),
                 ],
             ),
@@ -56,10 +61,16 @@ def tree(services: Services, overseer: Overseer, switch: Switch, listeners: List
                 children=[
                     Leaf("ingress", Ingress, (services, overseer, listeners.public)),
                     Leaf("fallback", Fallback, own),
+                    Leaf("router", Router, (services, overseer.problems)),
+                    Leaf("callbacks", Callbacks, own),
                     Leaf("scheduler", Scheduler, own),
                     Leaf("spool", Spool, own),
                     Branch("executor", children=senders),
                 ],
+            ),
+            Branch(
+                "listeners",
+                children=[Leaf(f"{name}-listener", Listener, (services, name)) for name in platforms.listening],
             ),
         ],
     )

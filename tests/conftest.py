@@ -96,7 +96,9 @@ def start_gateway(tmp_path, clock, telegram):
     with ExitStack() as running:
 
         def start(**config):
-            settings = load_settings(tmp_path, **{"platforms": {"telegram": telegram.settings}, **config})
+            settings = load_settings(
+                tmp_path, **{"platforms": {"telegram": {**telegram.settings, "listen": False}}, **config}
+            )
             return running.enter_context(InProcess(settings, clock))
 
         yield start

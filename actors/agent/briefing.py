@@ -8,7 +8,9 @@ import msgspec
 from actors.agent.answer import CONTRACT, Scope
 from actors.holding.desk import Desk
 from protocols.aggregates import Aggregate, AggregateDeadline
+from protocols.deliveries import Delivery
 from protocols.events import Event
+from protocols.inbound import OwnerMessage
 from protocols.incidents import Notice
 from protocols.judgment import Handoff
 from protocols.messages import Message, Severity
@@ -20,7 +22,6 @@ _MAX_INCIDENTS = 15
 _MAX_SENT = 8
 _MAX_TEXT = 1200
 _MAX_MEMBERS = 30
-# These may hold what the model must never see, or say nothing that it needs.
 _UNSHOWN = ("ask", "digest", "catch-up")
 
 
@@ -35,8 +36,8 @@ def brief(desk: Desk, inputs: list[Event[Any]], policy: str) -> Briefing:
     views, settings = desk.views, desk.settings
     groups = views.open_groups(MAX_GROUPS)
     incidents = views.incidents_by_status("open", None, _MAX_INCIDENTS)
-    sent = [(delivery, views.aggregate(delivery.aggregate)) for delivery in views.last_pings(_MAX_SENT)]
-    shown = [(d, a) for d, a in sent if a and not a.critical and a.reason not in _UNSHOWN]
+    shown = shown_sent(desk)
+    talking = any(isinstance(event.payload, OwnerMessage) for event in inputs)
     handoff = views.latest(Handoff)
     turn = {
         "platforms": settings.deliver_to,
@@ -48,10 +49,13 @@ def brief(desk: Desk, inputs: list[Event[Any]], policy: str) -> Briefing:
         ],
         **{
             key: [
-                {"minutesAgo": _minutes(d.sent_at, desk.now), "untrustedText": d.gist} for d, a in shown if a.raw == raw
+                {"aggregate": a.id, "minutesAgo": _minutes(d.sent_at, desk.now), "untrustedText": d.gist}
+                for d, a in shown
+                if a.raw == raw
             ]
             for key, raw in (("lastSent", False), ("wentOutRaw", True))
         },
+        **(_conversation(desk, inputs) if talking else {}),
         # It was written after reading other people's text.
         "untrustedHandoff": handoff.payload.note if handoff else None,
         "now": f"{desk.now.astimezone(settings.timezone.info):%A %Y-%m-%d %H:%M}",
@@ -62,8 +66,31 @@ def brief(desk: Desk, inputs: list[Event[Any]], policy: str) -> Briefing:
         deadlines=frozenset(event.sequence for event in inputs if isinstance(event.payload, AggregateDeadline)),
         aggregates=frozenset(group.id for group in groups),
         platforms=frozenset(settings.deliver_to).union(*(settings.platforms_of(event.source) for event in inputs)),
+        workers=frozenset(settings.workers),
     )
     return Briefing(f"{policy}\n\n{CONTRACT}", msgspec.json.encode(turn).decode(), scope)
+
+
+def shown_sent(desk: Desk) -> list[tuple[Delivery, Aggregate]]:
+    sent = ((delivery, desk.views.aggregate(delivery.aggregate)) for delivery in desk.views.last_pings(_MAX_SENT))
+    return [(delivery, aggregate) for delivery, aggregate in sent if aggregate and routable(aggregate)]
+
+
+def routable(aggregate: Aggregate) -> bool:
+    """The others may hold what the model must never see, so it can neither read nor answer them."""
+    return aggregate.closed_at is not None and not aggregate.critical and aggregate.reason not in _UNSHOWN
+
+
+def _conversation(desk: Desk, inputs: list[Event[Any]]) -> dict[str, Any]:
+    current = {event.sequence for event in inputs}
+    return {
+        "workers": {name: worker.description for name, worker in desk.settings.workers.items()},
+        "lastExchanges": [
+            {"owner" if isinstance(event.payload, OwnerMessage) else "untrustedReply": clip(event.payload.text, 300)}
+            for event in desk.views.exchanges(_MAX_SENT)
+            if event.sequence not in current
+        ],
+    }
 
 
 def probe_briefing(policy: str) -> Briefing:
@@ -92,6 +119,8 @@ def _input(desk: Desk, event: Event[Any]) -> dict[str, Any]:
         held = desk.aggregate(payload.aggregate)
         assert held is not None, "only the deadline of an open aggregate goes to the model"
         return {"type": "digest" if held.reason == "digest" else "deadline", **_group(desk, held, _MAX_MEMBERS)}
+    if isinstance(payload, OwnerMessage):
+        return {"type": "owner", "text": _ends(payload.text)}
     message = message_of(desk, event)
     facts = message.evidence and message.evidence.evidence
     theirs = {

@@ -19,11 +19,13 @@ from msgspec.structs import replace
 
 from actors.agent.answer import Answer, Verdict
 from actors.agent.briefing import MAX_GROUPS, message_of
+from actors.agent.conversation import answer_owner
 from actors.agent.links import adds_a_link
 from actors.holding import deadlines
 from actors.holding.desk import NOTICE_HOLD, Desk, Hold, joined
 from protocols.aggregates import Aggregate, AggregateDeadline
 from protocols.events import Action, Event
+from protocols.inbound import OwnerMessage
 from protocols.incidents import Notice
 from protocols.text import one_line
 
@@ -38,7 +40,10 @@ def enact(desk: Desk, answer: Answer, inputs: list[Event[Any]]) -> None:
     by_id = {event.sequence: event for event in inputs}
     due = []
     for verdict in answer.decisions:
-        events = [by_id[input_] for input_ in verdict.inputs]
+        events = [by_id[input_] for input_ in verdict.inputs if not isinstance(by_id[input_].payload, OwnerMessage)]
+        for input_ in verdict.inputs:
+            if isinstance(by_id[input_].payload, OwnerMessage):
+                answer_owner(desk, verdict, by_id[input_])
         due += [(event, verdict) for event in events if isinstance(event.payload, AggregateDeadline)]
         if arrivals := [event for event in events if not isinstance(event.payload, AggregateDeadline)]:
             _arrivals(desk, verdict, arrivals)

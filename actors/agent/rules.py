@@ -9,6 +9,7 @@ from actors.holding.deadlines import settled_by_time
 from actors.holding.desk import Desk, Hold
 from protocols.aggregates import LastMessage
 from protocols.events import Event, fingerprint
+from protocols.inbound import HELP, OwnerMessage
 from protocols.incidents import Notice
 from protocols.messages import Message, Severity
 
@@ -18,7 +19,10 @@ _LONGEST_LIFE = timedelta(days=1)
 
 
 def judge(desk: Desk, event: Event[Any]) -> None:
-    if not settled_by_time(desk, event):
+    if isinstance(event.payload, OwnerMessage):
+        desk.record(event, "deliver", "with no model, the owner is given help")
+        desk.reply(event, event.payload.platform, HELP)
+    elif not settled_by_time(desk, event):
         (_notice if isinstance(event.payload, Notice) else _message)(desk, event)
 
 

@@ -12,7 +12,7 @@ from stream.views import Views
 
 _MAX_MERGED = 10_000
 # An ask needs its own message to be answered, and the others have shapes of their own.
-_KEPT_APART = ("ask", "progress", "digest")
+_KEPT_APART = ("ask", "reply", "progress", "digest")
 
 
 def is_late(delivery: Delivery, now: datetime) -> bool:
@@ -49,5 +49,7 @@ def merge(views: Views, late: Delivery, now: datetime) -> Draft[CatchUp] | None:
             )
     if len(taken) < 2 or late not in taken:
         return None
-    in_doubt = any(delivery.in_doubt for delivery in taken)
-    return Draft(GATEWAY, merged.flow_id, CatchUp(tuple(d.id for d in taken), merged, late.platforms, in_doubt))
+    in_doubt = any(delivery.in_doubt or delivery.maybe_elsewhere for delivery in taken)
+    return Draft(
+        GATEWAY, merged.flow_id, CatchUp(tuple(d.id for d in taken), merged, late.platforms, in_doubt, late.note)
+    )

@@ -55,7 +55,7 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
         if left_out is not None:
             shown = event.sequence not in left_out
         else:
-            shown = _still_owed(payload, found, delivery) if found else not payload.expired(now)
+            shown = _still_owed(payload, found, delivery) if found else not (payload.expired(now) or aggregate.outcome)
         if not shown:
             omitted.append(event.sequence)
         elif found is None:
@@ -79,4 +79,4 @@ def _still_owed(notice: Notice, found: Ticketed, delivery: Delivery) -> bool:
         # Copies of one message on several platforms are one ping.
         return found.spent_ticket == notice.ticket and found.spent_by == delivery.aggregate
     # An attempt that may have arrived must be followed by the truth, even if the ping was since withdrawn.
-    return found.incident.notice is not None or delivery.in_doubt
+    return found.incident.notice is not None or delivery.in_doubt or delivery.maybe_elsewhere

@@ -4,23 +4,26 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
+from msgspec.structs import replace
+
 from actors.executor import catch_up, parts
 from actors.executor.contents import Contents, read_contents
 from actors.executor.pacing import Link, Pacer, Suspects
-from actors.executor.pages import compose
+from actors.executor.pages import buttons, compose
 from actors.kit.actor import log
 from actors.kit.backoff import backoff
 from actors.kit.clock import Clock
-from actors.platforms.base import Platform, PlatformError
-from config.settings import LiveSettings
+from actors.platforms.base import Doubt, Envelope, Platform, PlatformError, marked_as_repeat
+from config.settings import CONSOLE, LiveSettings
 from protocols import deliveries as sent
 from protocols.aggregates import Aggregate
-from protocols.deliveries import Delivery, Part, Posted, Rendering
+from protocols.deliveries import Delivery, Page, Part, Posted, Rendering
 from protocols.events import Draft, fingerprint
 from protocols.text import span
 from stream.views import Views
 
 Append = Callable[[Sequence[Draft[Any]]], object]
+_MOVED_AT_ONCE = 10_000
 _LATE = timedelta(minutes=1)
 _SETTLE_SECONDS = 2.0
 """After a gap, overdue timers and the spool get this long to join the catch-up."""
@@ -28,8 +31,17 @@ _SETTLE_SECONDS = 2.0
 
 class Courier:
     def __init__(
-        self, name: str, platform: Platform, views: Views, append: Append, settings: LiveSettings, clock: Clock
+        self,
+        name: str,
+        platform: Platform,
+        views: Views,
+        append: Append,
+        settings: LiveSettings,
+        clock: Clock,
+        down: set[str],
     ) -> None:
+        """`down` is shared by all couriers: the platforms that have been given up on for now."""
+        self._down = down
         self.link = Link()
         self._name, self._platform, self._views, self._append = name, platform, views, append
         self._settings, self._clock = settings, clock
@@ -41,6 +53,7 @@ class Courier:
     def step(self) -> float | None:
         """Makes one call at most. Returns the seconds until the next, or None if there is nothing to do."""
         self._record()
+        self._fail_over()
         if (pause := self.link.paused_until - self._clock.monotonic()) > 0:
             return pause
         if not self.link.connected:
@@ -65,6 +78,26 @@ class Courier:
         if self._unrecorded:
             self._append(self._unrecorded)
             self._unrecorded = []
+
+    def _fail_over(self) -> None:
+        if not self.link.given_up(self._clock.monotonic()):
+            self._down.discard(self._name)
+            return
+        self._down.add(self._name)
+        if len(self._settings.current.platforms.configured) > 2:  # Itself and the console are always two.
+            queued = self._views.queued(self._name, self._clock.now(), _MOVED_AT_ONCE)
+            self._record(*filter(None, (self._moved(delivery, str(self.link.error)) for delivery in queued)))
+
+    def _moved(self, delivery: Delivery, why: str) -> Draft[Any] | None:
+        """To the next platform of its route that works. The route turns, so that it can come back if that fails too."""
+        route, configured = delivery.platforms, self._settings.current.platforms.configured
+        for index, name in enumerate(route):
+            if name not in (self._name, CONSOLE) and name in configured and name not in self._down:
+                note = f"(sent here because {self._name} failed: {why})"
+                return _about(
+                    self._aggregate(delivery), sent.DeliveryMoved(delivery.id, route[index:] + route[:index], note)
+                )
+        return None
 
     def _connect(self) -> None:
         try:
@@ -110,10 +143,11 @@ class Courier:
         if contents.empty:
             self._append([_about(aggregate, sent.DeliverySkipped(delivery.id, "it expired, or is no longer news"))])
             return 0
-        footer = f"(sent {span(now - delivery.due_at)} late)" if now - delivery.due_at > _LATE else ""
+        late = f"(sent {span(now - delivery.due_at)} late)" if now - delivery.due_at > _LATE else None
+        footer = "\n".join(filter(None, (delivery.note, late)))
         limit = self._platform.limits.text
         # A fifth is left for edits to grow into.
-        page = compose(contents, self._settings.current, limit * 4 // 5, now)
+        page = self._page(contents, limit * 4 // 5 - len(footer), now)
         if delivery.rejections:
             laid_out = parts.lay_out_as_file(page, delivery.error or "")
         else:
@@ -134,12 +168,18 @@ class Courier:
         part = remaining[0]
         if delivery.rejections and delivery.posted:
             part = Part(part.text, file=True)
-        if delivery.in_doubt:
-            part = parts.marked_as_repeat(part)
-        reply_to = self._anchor(contents) if contents and not delivery.rejections else None
+        if delivery.maybe_elsewhere and not delivery.posted:
+            part = marked_as_repeat(part)
+        since = delivery.doubt_since if delivery.in_doubt else None
+        envelope = Envelope(
+            key=fingerprint((aggregate.flow_id, delivery.id, len(delivery.posted))),
+            silent=delivery.silent or bool(delivery.posted),
+            reply_to=self._anchor(contents) if contents and not delivery.rejections else None,
+            doubt=Doubt(since, (self._clock.now() - since).total_seconds()) if since else None,
+        )
         self._append([_about(aggregate, sent.DeliveryAttempted(delivery.id, self._name))])
         try:
-            message_id = self._platform.send(part, silent=delivery.silent or bool(delivery.posted), reply_to=reply_to)
+            message_id = self._platform.send(part, envelope)
         except PlatformError as error:
             self._failed(delivery, aggregate, error)
             return
@@ -171,13 +211,16 @@ class Courier:
         self._record(
             _about(aggregate, sent.DeliveryFailed(delivery.id, self._name, fault, str(error), retry_at, in_doubt))
         )
+        # Refused as a file too. It moves once only, or it would go round for ever.
+        if fault == "rejected" and delivery.rejections and not delivery.note:
+            self._record(*filter(None, [self._moved(delivery, str(error))]))
 
     def _edit(self, delivery: Delivery, now: datetime) -> None:
         aggregate, limit = self._aggregate(delivery), self._platform.limits.text
         with self._views.snapshot():
             as_of, contents = self._views.head(), read_contents(self._views, aggregate, delivery, now)
-        page = compose(contents, self._settings.current, limit - 2 * parts.SLACK, now)
         footer = delivery.rendering.footer if delivery.rendering else ""
+        page = self._page(contents, limit - parts.SLACK - len(footer), now)
         posted, refusal = [], None
         for old, part in zip(delivery.posted, parts.lay_out_again(page, footer, limit, delivery.posted), strict=True):
             posted.append(Posted(old.message_id, fingerprint(part), old.file))
@@ -205,6 +248,11 @@ class Courier:
                 sent.DeliveryFailed(delivery.id, self._name, error.fault, f"an edit failed: {error}", retry_at),
             )
         )
+
+    def _page(self, contents: Contents, room: int, now: datetime) -> Page:
+        settings = self._settings.current
+        page = compose(contents, settings, room, now)
+        return replace(page, buttons=buttons(contents)) if self._name in settings.platforms.listening else page
 
     def _anchor(self, contents: Contents) -> str | None:
         incident = contents.items[0].incident if len(contents.items) == 1 and not contents.digest else None

@@ -4,6 +4,7 @@ from collections import Counter
 
 from actors.kit.backoff import backoff
 from actors.platforms.base import Limits, PlatformError
+from protocols.aggregates import GAP_SECONDS
 from protocols.deliveries import Delivery
 from protocols.reports import Problem
 
@@ -50,6 +51,10 @@ class Link:
 
     def worked(self) -> None:
         self.error, self._failures = None, 0
+
+    def given_up(self, now: float) -> bool:
+        """Its messages should go elsewhere."""
+        return self.error is not None and (self.error.fault == "blocked" or now - self._failing_since >= GAP_SECONDS)
 
     def problem(self, platform: str, now: float) -> Problem | None:
         if (error := self.error) is None:

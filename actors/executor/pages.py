@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from actors.executor import wording
 from actors.executor.contents import Contents, Item
 from config.settings import Settings
-from protocols.deliveries import Page
+from protocols.deliveries import Button, Page
+from protocols.inbound import INCIDENT_BUTTONS, button_data
 from protocols.incidents import Incident
 from protocols.text import one_line, plural, span, utf16_length
 from stream.digest import DigestFacts
@@ -21,8 +22,22 @@ Sections = list[tuple[str, list[str]]]
 
 def compose(contents: Contents, settings: Settings, room: int, now: datetime) -> Page:
     """`room` is what one message holds. Whatever may need editing later is kept within it."""
-    if not contents.aggregate.raw:
-        return _page(contents, settings, room, now)
+    page = _raw(contents, settings, room, now) if contents.aggregate.raw else _page(contents, settings, room, now)
+    outcome = contents.aggregate.outcome
+    return replace(page, body=f"{page.body}\n{outcome}") if outcome else page
+
+
+def buttons(contents: Contents) -> tuple[Button, ...]:
+    aggregate = contents.aggregate
+    if aggregate.reason == "ask" and not aggregate.closed_at:
+        labels = {str(index): choice for index, choice in enumerate(contents.items[0].message.choices)}
+    else:
+        is_open = any(item.incident and item.incident.status == "open" for item in contents.items)
+        labels = INCIDENT_BUTTONS if is_open and contents.digest is None else {}
+    return tuple(Button(one_line(label, 70), button_data(aggregate, action)) for action, label in labels.items())
+
+
+def _raw(contents: Contents, settings: Settings, room: int, now: datetime) -> Page:
     if len(contents.items) == 1 and contents.digest is None:
         return _verbatim(contents.items[0])
     contents = contents._replace(aggregate=replace(contents.aggregate, words=None))
@@ -46,6 +61,8 @@ def _page(contents: Contents, settings: Settings, room: int, now: datetime) -> P
     aggregate, items = contents.aggregate, contents.items
     if contents.digest is not None:
         return _digest(contents, contents.digest, settings, room, now)
+    if aggregate.reason == "reply":
+        return Page(one_line(items[0].message.title or "", 200), items[0].message.text)
     if len(items) == 1:
         item = items[0]
         if aggregate.words and not item.incident:
@@ -59,6 +76,8 @@ def _page(contents: Contents, settings: Settings, room: int, now: datetime) -> P
     if aggregate.reason == "catch-up":
         start, end = aggregate.opened_at, aggregate.closed_at or now
         heading = f"Catch-up after a gap of {span(end - start)} from {wording.local_time(start, settings)}: {what}"
+    elif aggregate.reason == "muted":
+        heading = f"{one_line(aggregate.source, 256)}, while muted: {what}"
     elif aggregate.reason == "quiet-hours":
         heading = f"During quiet hours: {what}"
     else:

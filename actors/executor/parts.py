@@ -8,7 +8,6 @@ from protocols.deliveries import Page, Part, Posted
 from protocols.text import utf16_length
 
 MAX_TEXT_PARTS = 4
-REPEAT_MARK = "(may be a repeat)"
 SLACK = 100
 """Kept free in each part, for the repeat mark and for an edit that makes it a little longer."""
 _PREVIEW = 1000
@@ -28,7 +27,7 @@ def lay_out(page: Page, footer: str, limit: int) -> list[Part]:
 def lay_out_as_file(page: Page, why: str) -> list[Part]:
     """For a page that the platform refused as text. It does not look inside a file."""
     return [
-        Part(f"This message is attached as a file, because it was refused as text ({why})."),
+        Part(f"This message is attached as a file, because it was refused as text ({why}).", buttons=page.buttons),
         _file(page, whole=True),
     ]
 
@@ -49,10 +48,6 @@ def lay_out_again(page: Page, footer: str, limit: int, posted: Sequence[Posted])
     return [file if each.file else next(text_parts) for each in posted]
 
 
-def marked_as_repeat(part: Part) -> Part:
-    return replace(part, text=f"{part.text}\n{REPEAT_MARK}")
-
-
 def split(text: str, limit: int) -> list[str]:
     """Breaks after a line if it can, else after a word. Platforms refuse blank parts, so none is made."""
     chunks, start = [], 0
@@ -71,7 +66,9 @@ def split(text: str, limit: int) -> list[str]:
 
 
 def _with_heading(page: Page, chunks: list[str]) -> list[Part]:
-    return [Part(chunks[0], bold=min(len(page.heading), len(chunks[0]))), *map(Part, chunks[1:])]
+    """And with the buttons under the last."""
+    parts = [Part(chunks[0], bold=min(len(page.heading), len(chunks[0]))), *map(Part, chunks[1:])]
+    return [*parts[:-1], replace(parts[-1], buttons=page.buttons)]
 
 
 def _preview(page: Page, footer: str, limit: int) -> str:

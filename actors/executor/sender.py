@@ -1,6 +1,5 @@
 """One actor per platform, so that a dead one blocks no other."""
 
-import gc
 from contextlib import closing
 from typing import Any
 
@@ -9,19 +8,9 @@ from actors.kit.actor import Birth
 from actors.kit.services import Services
 from actors.kit.worker import Worker
 from actors.platforms.base import Platform
-from actors.platforms.console import Console
-from config.settings import Settings
+from actors.platforms.registry import open_platform
+from config.settings import CONSOLE
 from protocols.reports import Problem
-
-
-def open_platform(name: str, settings: Settings) -> Platform:
-    if name == "telegram" and settings.platforms.telegram:
-        from actors.platforms.telegram import Telegram
-
-        # The SDK's many objects would otherwise be walked by every full collection, mid-delivery.
-        gc.freeze()
-        return Telegram(settings.platforms.telegram)
-    return Console()
 
 
 class Sender(Worker):
@@ -35,8 +24,16 @@ class Sender(Worker):
         # Not in `setup`: the gateway accepts messages while a slow SDK loads.
         if self._courier is None:
             views = self.views
-            self._platform = self.resources.enter_context(closing(open_platform(self._name, self.settings)))
-            self._courier = Courier(self._name, self._platform, views, self.append, self.services.settings, self.clock)
+            self._platform = self.resources.enter_context(closing(open_platform(self._name, self.settings.platforms)))
+            self._courier = Courier(
+                self._name,
+                self._platform,
+                views,
+                self.append,
+                self.services.settings,
+                self.clock,
+                self.services.platforms_down,
+            )
         return self._courier.step()
 
     def interrupt(self) -> None:
@@ -48,4 +45,5 @@ class Sender(Worker):
 
     def problems(self) -> list[Problem]:
         problem = self._courier and self._courier.link.problem(self._name, self.clock.monotonic())
-        return [problem] if problem else []
+        others = set(self.settings.deliver_to) - self.services.platforms_down - {self._name, CONSOLE}
+        return [Problem(problem.what, serious=problem.serious and not others)] if problem else []

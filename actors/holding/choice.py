@@ -6,6 +6,7 @@ from typing import Any, Literal
 from actors.holding.desk import Desk
 from protocols.aggregates import AggregateDeadline
 from protocols.events import Event
+from protocols.inbound import OwnerMessage
 from protocols.incidents import Notice
 from protocols.messages import Message, Severity
 from protocols.record import GATEWAY
@@ -32,11 +33,13 @@ def _open_to_judgment(desk: Desk, event: Event[Any]) -> bool:
             critical = desk.settings.severity_of(event.source, message.severity) is Severity.CRITICAL
             timed = message.early(event.recorded_at) or message.expired(desk.now)
             return not (critical or timed or message.kind in ("ask", "progress") or event.source == GATEWAY)
+        case OwnerMessage():
+            return True
         case Notice(severity=severity):
             return severity in (Severity.NORMAL, Severity.HIGH) and event.source != GATEWAY
         case AggregateDeadline(id_):
             held = desk.aggregate(id_)
-            if held is None or held.closed_at or desk.quiet_until or held.deadline > event.recorded_at:
+            if held is None or held.closed_at or desk.hushed_until(held.source) or held.deadline > event.recorded_at:
                 return False
             extensible = held.life_ends_at is not None and held.deadline < held.life_ends_at
             return extensible or (held.reason == "digest" and held.characters > 0)

@@ -1,7 +1,7 @@
 """What time alone settles. It needs no judgment, so no aggregate can stay open, whoever is deciding."""
 
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import asdict, replace
 
@@ -9,6 +9,7 @@ from actors.holding.desk import DIGEST, Desk, Hold
 from config.calendar import next_digest
 from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline
 from protocols.events import Configured, Draft, Event
+from protocols.inbound import AskClosed, AskWithdrawal
 from protocols.judgment import DrillFinished, DrillRequested
 from protocols.messages import DueMessage, Message
 from stream.digest import digest_facts
@@ -23,6 +24,9 @@ def settled_by_time(desk: Desk, event: Event[Any]) -> bool:
             desk.hold(event, Hold("not-before", None, message.not_before), "held until its notBefore")
         case Message() as message if message.expired(desk.now):
             desk.record(event, "drop", "it expired before it could be sent")
+            desk.receipts.derive(Draft(event.source, event.flow_id, AskClosed("expired")))
+        case AskWithdrawal():
+            _withdraw(desk, event)
         case AggregateDeadline():
             deadline_reached(desk, event)
         case AggregateCancel():
@@ -42,12 +46,14 @@ def deadline_reached(desk: Desk, event: Event[AggregateDeadline], words: str | N
         aggregate = replace(aggregate, words=words)
     if aggregate is None or aggregate.closed_at:
         desk.record(event, "observe", "it is already closed")
-    elif aggregate.deadline > event.recorded_at:
+    elif aggregate.deadline > event.recorded_at and not event.payload.brought_forward:
         # A new deadline sets the timer again even if the clock, not the deadline, is what moved.
         later = replace(aggregate, deadline=aggregate.deadline + aggregate.deadline.resolution)
         desk.record(event, "aggregate", "its deadline is still ahead", "extend", aggregate=later)
     elif aggregate.reason == "progress":
         _close(desk, event, aggregate, "a day old: the next update starts a new message")
+    elif aggregate.reason == "ask":
+        _end_ask(desk, event, aggregate, "expired")
     elif aggregate.reason == "not-before":
         _close(desk, event, aggregate, "its time has come")
         for member, *_ in desk.views.members(aggregate.id):
@@ -55,11 +61,11 @@ def deadline_reached(desk: Desk, event: Event[AggregateDeadline], words: str | N
     elif aggregate.reason == "drill":
         _close(desk, event, aggregate, "the weekly drill is due")
         desk.receipts.derive(Draft(aggregate.source, aggregate.flow_id, DrillRequested(arm_weekly=True)))
-    elif desk.quiet_until and not aggregate.critical:
-        later = replace(aggregate, deadline=desk.quiet_until)
-        desk.record(event, "aggregate", "held until quiet hours end", "extend", aggregate=later)
+    elif not aggregate.critical and (until := desk.hushed_until(aggregate.source)):
+        why = "quiet hours end" if until == desk.quiet_until else "the mute ends"
+        desk.record(event, "aggregate", f"held until {why}", "extend", aggregate=replace(aggregate, deadline=until))
     elif aggregate.reason == "digest":
-        _digest_due(desk, event, aggregate)
+        digest_due(desk, event, aggregate)
     else:
         desk.release(event, aggregate)
 
@@ -68,8 +74,22 @@ def _cancel(desk: Desk, event: Event[AggregateCancel]) -> None:
     aggregate = desk.aggregate(event.payload.aggregate)
     if aggregate and aggregate.cancellable and not aggregate.closed_at:
         desk.record(event, "drop", "cancelled by the owner", aggregate=replace(aggregate, closed_at=desk.now))
+        desk.receipts.derive(Draft(aggregate.source, aggregate.flow_id, AskClosed("withdrawn")))
     else:
         desk.record(event, "observe", "it is not waiting for a set time, so it cannot be cancelled")
+
+
+def _withdraw(desk: Desk, event: Event[AskWithdrawal]) -> None:
+    if waiting := [held for held in desk.open_on_flow(event.flow_id) if held.reason in ("ask", "not-before")]:
+        _end_ask(desk, event, waiting[0], "withdrawn")
+    else:
+        desk.record(event, "observe", "no question is open on this flow")
+
+
+def _end_ask(desk: Desk, event: Event[Any], ask: Aggregate, why: Literal["expired", "withdrawn"]) -> None:
+    closed = replace(ask, closed_at=desk.now, outcome=f"⌛ {why.capitalize()}")
+    desk.record(event, "aggregate", f"the question is {why}", "close", aggregate=closed, edits=(ask.id,))
+    desk.receipts.derive(Draft(ask.source, ask.flow_id, AskClosed(why)))
 
 
 def _arm_digest(desk: Desk, event: Event[Any]) -> None:
@@ -93,13 +113,15 @@ def _arm_drill(desk: Desk, event: Event[DrillFinished]) -> None:
     desk.record(event, "aggregate", "the next drill is in a week", "open", aggregate=replace(armed, deadline=due))
 
 
-def _digest_due(desk: Desk, event: Event[Any], digest: Aggregate) -> None:
+def digest_due(desk: Desk, event: Event[Any], digest: Aggregate) -> bool:
+    """Returns whether there was anything to say."""
     newest = desk.open_aggregate(DIGEST)
     successor = None if newest and newest.id != digest.id else _new_digest(desk, event)
     if digest.size or digest.dropped or any(digest_facts(desk.views, digest, desk.now)):
         desk.release(event, digest, successor)
-    else:
-        _close(desk, event, digest, "nothing to say, so no digest", successor)
+        return True
+    _close(desk, event, digest, "nothing to say, so no digest", successor)
+    return False
 
 
 def _new_digest(desk: Desk, event: Event[Any]) -> Aggregate:

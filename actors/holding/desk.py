@@ -13,6 +13,7 @@ from config.settings import Settings
 from protocols.aggregates import GAP_SECONDS, Aggregate, Reason, SourceMemory
 from protocols.deliveries import DeliveryRequested
 from protocols.events import Action, Decision, Draft, Event, Verb
+from protocols.inbound import Mutes, Reply
 from protocols.incidents import Notice
 from protocols.judgment import Turn
 from protocols.messages import Message
@@ -21,6 +22,7 @@ from protocols.text import plural, span
 from stream.views import Views
 
 DIGEST = "digest"
+_ASK_LIFE = timedelta(days=7)
 NOTICE_HOLD = timedelta(minutes=30)
 _CATCH_UP_HOLD = timedelta(seconds=1)
 
@@ -36,15 +38,15 @@ class Hold(NamedTuple):
 
 
 class Desk:
-    def __init__(self, views: Views, settings: Settings, now: datetime, fallback_for: str | None = None) -> None:
-        """`fallback_for` makes it fallback's desk, and says why the agent is not deciding."""
+    def __init__(self, views: Views, settings: Settings, now: datetime, decided_by: str = "agent") -> None:
         self.views, self.settings, self.now = views, settings, now
         self.quiet_until = quiet_until(settings, now)
         self.receipts = Receipts()
-        self.rationale = fallback_for
+        self.rationale: str | None = None
         """Stands before the reason in each receipt."""
         self.turn: Turn | None = None
-        self._raw = fallback_for is not None
+        self._decided_by, self._raw = decided_by, decided_by == "fallback"
+        self._mutes: dict[str, datetime] | None = None
         # The batch's own changes, which the views cannot show yet.
         self._memories: dict[str, SourceMemory] = {}
         self._aggregates: dict[int, Aggregate] = {}
@@ -71,6 +73,28 @@ class Desk:
         id_ = self._open[key]
         return self._aggregates[id_] if id_ and self._aggregates[id_].closed_at is None else None
 
+    @property
+    def mutes(self) -> dict[str, datetime]:
+        if self._mutes is None:
+            last = self.views.latest(Mutes)
+            self._mutes = {name: end for name, end in (last.payload.until if last else {}).items() if end > self.now}
+        return self._mutes
+
+    def set_mutes(self, event: Event[Any], mutes: dict[str, datetime]) -> None:
+        self._mutes = mutes
+        self.receipts.derive(Draft(GATEWAY, event.flow_id, Mutes(mutes)))
+
+    def hushed_until(self, source: str) -> datetime | None:
+        """Until when all but its criticals must wait."""
+        return max(filter(None, (self.quiet_until, self.mutes.get(""), self.mutes.get(source))), default=None)
+
+    def open_on_flow(self, flow_id: str) -> list[Aggregate]:
+        ids = {
+            *self.views.aggregates_on_flow(flow_id),
+            *(a.id for a in self._aggregates.values() if a.flow_id == flow_id),
+        }
+        return [held for held in map(self.aggregate, sorted(ids)) if held and not held.closed_at]
+
     def groups_open(self) -> int:
         ids = {group.id for group in self.views.open_groups(-1)} | self._aggregates.keys()
         return sum(1 for held in map(self.aggregate, ids) if held and held.reason == "group" and not held.closed_at)
@@ -95,7 +119,7 @@ class Desk:
     ) -> None:
         decision = Decision(
             [event.sequence],
-            "fallback" if self._raw else "agent",
+            self._decided_by,
             verb,
             f"{self.rationale} ({reason})" if self.rationale else reason,
             action,
@@ -123,7 +147,10 @@ class Desk:
         """Sends it as soon as quiet hours and its source's allowance permit. `since` is when it began to wait."""
         source, platforms = event.source, self.settings.platforms_of(event.source)
         route = ",".join(platforms)
-        if self.quiet_until and not critical:
+        if not critical and (scope := next((name for name in (source, "") if name in self.mutes), None)) is not None:
+            hold = Hold("muted", f"muted/{route}/{scope}", self.mutes[scope], platforms, shared=not scope)
+            self.hold(event, hold, "held until the mute ends", words=words)
+        elif self.quiet_until and not critical:
             hold = Hold("quiet-hours", f"quiet-hours/{route}", self.quiet_until, platforms, shared=True)
             self.hold(event, hold, "held until quiet hours end", words=words)
         elif (self.now - since).total_seconds() > GAP_SECONDS:
@@ -141,9 +168,14 @@ class Desk:
             self.send(event, how, reason, critical=critical, silent=silent, words=words)
 
     def ask(self, event: Event[Any], *, critical: bool) -> None:
-        how = Hold("ask", "ask", self.now, self.settings.platforms_of(event.source))
-        silent = self.quiet_until is not None and not critical
+        deadline = event.payload.expires_at or self.now + _ASK_LIFE
+        how = Hold("ask", "ask", deadline, self.settings.platforms_of(event.source))
+        silent = self.hushed_until(event.source) is not None and not critical
         self.send(event, how, "a question never waits", critical=critical, silent=silent)
+
+    def reply(self, event: Event[Any], platform: str, text: str, **options: Any) -> None:
+        """Answers the owner. The router sends it, so that it needs nothing of the agent."""
+        self.receipts.derive(Draft(GATEWAY, event.flow_id, Reply(text, platform=platform, **options)))
 
     def send(
         self, event: Event[Any], how: Hold, reason: str, *, critical: bool, silent: bool, words: str | None = None
@@ -203,7 +235,9 @@ class Desk:
             self._count_ping(closed.source, closed.critical, gathered=gathered)
         reason = f"its deadline came: {plural(closed.size, 'input')} in one message"
         self.record(event, "aggregate", reason, "close-deliver", aggregate=closed, successor=successor)
-        self._request_delivery(closed, closed.opened_at if closed.reason == "catch-up" else closed.deadline, False)
+        self._request_delivery(
+            closed, min(self.now, closed.opened_at if closed.reason == "catch-up" else closed.deadline), False
+        )
 
     def _absorb(self, event: Event[Any], group: Aggregate, hold: Hold) -> None:
         gathering, action = self._find_or_open(event, hold)

@@ -11,9 +11,11 @@ import uvloop
 from aiohttp import web
 
 from actors.ingress.api import Api, Overseer
-from actors.ingress.writer import Writer
 from actors.kit.actor import Actor, Birth
 from actors.kit.services import Services
+from actors.kit.signal import Signal
+from actors.kit.writer import Writer
+from stream.fold import ANSWERS
 
 _DRAIN_SECONDS = 2
 
@@ -36,7 +38,9 @@ class Ingress(Actor[Serve]):
     def setup(self) -> None:
         self._loop = self._runner.get_loop()
         writer = Writer(self._services.journal, self.tenure)
-        api = Api(self._services, self._overseer, writer, self._services.folder.token())
+        self._answers = Signal(self._loop)
+        self._services.journal.subscribe(ANSWERS, self.tenure.name, self._answers.fire)
+        api = Api(self._services, self._overseer, writer, self._answers, self._services.folder.token())
         self._runner.run(self._listen(api))
         self.tell(Serve())
 
@@ -52,6 +56,7 @@ class Ingress(Actor[Serve]):
     def teardown(self) -> None:
         with self._runner:
             if self._server:
+                self._answers.close()
                 self._runner.run(self._server.cleanup())
 
     def probe(self) -> None:

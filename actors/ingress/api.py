@@ -1,6 +1,7 @@
 """The routes."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from contextlib import closing
 from datetime import datetime
@@ -11,11 +12,13 @@ from aiohttp import web
 
 from actors.ingress.privacy import as_seen_by
 from actors.ingress.web import Caller, Gate, NotFound, Route, read_body, reply
-from actors.ingress.writer import Writer
 from actors.kit.services import Services
+from actors.kit.signal import Signal
+from actors.kit.writer import Writer
 from protocols import intake
 from protocols.aggregates import AggregateCancel
 from protocols.events import Draft, Origin, new_flow_id
+from protocols.inbound import Answer, AskClosed, AskWithdrawal
 from protocols.incidents import IncidentAction
 from protocols.intake import BadInput, Submission
 from protocols.judgment import DrillRequested
@@ -27,6 +30,7 @@ from stream.store import Unavailable
 from stream.views import Views
 
 T = TypeVar("T")
+MAX_WAIT_SECONDS = 300
 MAX_BACKLOG = 200_000
 MAX_BYTES_IN_FLIGHT = 128 * 1024 * 1024
 _PARSE_INLINE_BYTES = 256 * 1024
@@ -49,15 +53,20 @@ class _ActionRequest(msgspec.Struct, rename="camel", forbid_unknown_fields=True)
 
 
 class Api:
-    def __init__(self, services: Services, overseer: Overseer, writer: Writer, owner_token: str) -> None:
+    def __init__(
+        self, services: Services, overseer: Overseer, writer: Writer, answers: Signal, owner_token: str
+    ) -> None:
         self._services, self._overseer, self._writer = services, overseer, writer
         self._gate = Gate(services.settings, owner_token)
         self._bytes_in_flight = 0
+        self._answers = answers
 
     def application(self) -> web.Application:
         for_any_token: list[tuple[str, str, Route]] = [
             ("POST", "/v1/messages", self._messages),
             ("GET", "/v1/flows/{flow}", self._flow),
+            ("GET", "/v1/flows/{flow}/answer", self._answer),
+            ("DELETE", "/v1/flows/{flow}", self._withdraw),
         ]
         for_the_owner: list[tuple[str, str, Route]] = [
             ("GET", "/v1/status", self._status),
@@ -132,6 +141,29 @@ class Api:
         if not events:
             raise NotFound("there is no such flow")
         return reply({"flowId": flow, "events": events})
+
+    async def _outcome(self, request: web.Request, caller: Caller) -> tuple[str, Answer | AskClosed | None]:
+        source, outcome = await self._read(lambda views: reports.outcome_of_flow(views, request.match_info["flow"]))
+        if source is None or caller.source not in (None, source):
+            raise NotFound("there is no such flow")
+        return source, outcome
+
+    async def _answer(self, request: web.Request, caller: Caller) -> web.Response:
+        if not re.fullmatch(r"\d{1,9}(\.\d+)?", wait := request.query.get("wait", "0")):
+            raise BadInput("`wait` must be a number of seconds")
+
+        async def look() -> Answer | AskClosed | None:
+            return (await self._outcome(request, caller))[1]
+
+        outcome = await self._answers.until(look, min(float(wait), MAX_WAIT_SECONDS))
+        if isinstance(outcome, AskClosed):
+            return reply({"error": f"the question is {outcome.why}"}, 410)
+        return web.Response(status=204) if outcome is None else reply(outcome)
+
+    async def _withdraw(self, request: web.Request, caller: Caller) -> web.Response:
+        source, _ = await self._outcome(request, caller)
+        (flow,) = await self._append([Draft(source, request.match_info["flow"], AskWithdrawal())], request, caller)
+        return reply({"flowId": flow}, 202)
 
     async def _status(self, request: web.Request, caller: Caller) -> web.Response:
         return reply(await self._read(lambda views: self._overseer.status(views, self._services.clock.now())))

@@ -65,6 +65,7 @@ class Services:
     clock: Clock
     lease: Lease
     journal: JournalQueue = field(default_factory=JournalQueue)
+    platforms_down: set[str] = field(default_factory=set)
     agent: Address[ToAgent] = field(default_factory=Address)
     driver: Address[ToDriver] = field(default_factory=Address)
 

@@ -3,15 +3,15 @@
 import textwrap
 from datetime import datetime
 
-from actors.platforms.base import Platform, PlatformError
+from actors.platforms.base import Envelope, Platform, PlatformError, marked_as_repeat
 from protocols.deliveries import Part
 from protocols.events import new_flow_id
 from protocols.text import printable
 
 
 class Console(Platform):
-    def send(self, part: Part, *, silent: bool, reply_to: str | None) -> str:
-        self._print(part, "(silent) " if silent else "")
+    def send(self, part: Part, envelope: Envelope) -> str:
+        self._print(marked_as_repeat(part) if envelope.doubt else part, "(silent) " if envelope.silent else "")
         return new_flow_id()
 
     def edit(self, message_id: str, part: Part) -> None:

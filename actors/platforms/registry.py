@@ -1,11 +1,31 @@
 """Every platform. An SDK is imported only where its platform is configured: aiogram alone takes seconds."""
 
+import gc
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from actors.platforms.base import Platform
 from actors.platforms.console import Console
 from actors.platforms.feed import Feed
 from config.settings import Platforms
 
+_IMPORTS = threading.Lock()
 
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    # Two threads that import one package with cycles in it can each see it half made.
+    with _IMPORTS:
+        modules = len(sys.modules)
+        yield
+        if len(sys.modules) > modules:
+            # An SDK's many objects would otherwise be walked by every full collection, mid-delivery.
+            gc.freeze()
+
+
+@_loading()
 def open_platform(name: str, platforms: Platforms) -> Platform:
     if name == "telegram" and platforms.telegram:
         from actors.platforms.telegram import Telegram
@@ -26,6 +46,7 @@ def open_platform(name: str, platforms: Platforms) -> Platform:
     return Console()
 
 
+@_loading()
 def open_feed(name: str, platforms: Platforms) -> Feed:
     if name == "telegram" and platforms.telegram:
         from actors.platforms.telegram_feed import TelegramFeed

@@ -1,4 +1,4 @@
-"""The event loop's way to the journal."""
+"""An event loop's way to the journal."""
 
 import asyncio
 from collections.abc import Sequence

@@ -1,0 +1,36 @@
+"""The guard for the owner's own messages. No I/O but reads.
+
+Whatever the model says:
+- The owner gets a reply.
+- A worker or a sender gets the owner's words, never the model's, so text planted in another input cannot ride along.
+"""
+
+from actors.agent.answer import Verdict
+from actors.agent.briefing import routable, shown_sent
+from actors.agent.links import adds_a_link
+from actors.holding.answers import send_home
+from actors.holding.desk import Desk
+from protocols.events import Draft, Event
+from protocols.inbound import HELP, Answer, OwnerMessage, WorkRequested
+from protocols.text import one_line
+
+
+def answer_owner(desk: Desk, verdict: Verdict, event: Event[OwnerMessage]) -> None:
+    text, platform = event.payload.text, event.payload.platform
+    target = desk.aggregate(verdict.aggregate) if verdict.aggregate else None
+    known = [text, *(delivery.gist for delivery, _ in shown_sent(desk))]
+    desk.rationale = one_line(verdict.reason, 300)
+    if verdict.verb == "fanout" and verdict.worker and verdict.worker in desk.settings.workers:
+        desk.record(event, "fanout", f"handed to the worker {verdict.worker}")
+        desk.receipts.derive(Draft(event.source, event.flow_id, WorkRequested(verdict.worker, text, platform)))
+        desk.reply(event, platform, f"Handed to {verdict.worker}.", silent=True, in_conversation=True)
+    elif verdict.verb == "route" and target and routable(target):
+        sources = one_line(", ".join(send_home(desk, target, Answer(text, "routed", platform))), 200)
+        desk.record(event, "route", f"passed on to {sources}")
+        desk.reply(event, platform, f"Passed on to {sources}.", silent=True, in_conversation=True)
+    elif (words := (verdict.words or "").strip()) and not adds_a_link(words, known):
+        desk.record(event, "deliver", "it answers the owner")
+        desk.reply(event, platform, words, in_conversation=True)
+    else:
+        desk.record(event, "deliver", "overruled, since the owner must get a reply with no new link in it")
+        desk.reply(event, platform, f"I have no answer to that.\n\n{HELP}")

@@ -1,0 +1,165 @@
+"""Keeps one connection to a platform, and notices when it is deaf, refused, contested or was away."""
+
+from collections import deque
+from concurrent.futures import Future
+from contextlib import closing, suppress
+from datetime import datetime, timedelta
+from typing import Any
+
+from actors.kit.actor import Birth, log
+from actors.kit.backoff import backoff
+from actors.kit.loop import SideLoop
+from actors.kit.services import Services
+from actors.kit.worker import Worker
+from actors.listener.inbox import StoreInbox
+from actors.platforms.feed import BadCredentials, Feed, FeedError
+from actors.platforms.registry import open_feed
+from protocols.aggregates import GAP_SECONDS
+from protocols.events import Draft
+from protocols.inbound import AskReoffer, Cursor
+from protocols.messages import Severity
+from protocols.reports import Problem
+
+_TICK_SECONDS = 10
+_GRACE_SECONDS = 60
+_BAD_CREDENTIALS_RETRY_SECONDS = 300
+_RIVAL_SIGNS, _RIVAL_SECONDS = 3, 600
+_CATCH_UP_SECONDS = 2
+"""An answer that was typed during a gap gets this long to arrive before its question is offered again."""
+_TAP_LIFE = timedelta(seconds=150)
+_MAX_REOFFERS = 20
+
+
+class Deaf(Exception):
+    pass
+
+
+class Listener(Worker):
+    exclusive = True
+
+    def __init__(self, birth: Birth, services: Services, platform: str) -> None:
+        super().__init__(birth, services)
+        self._platform = platform
+        self._loop: SideLoop | None = None
+        self._run: Future[None] | None = None
+        self._feed: type[Feed] | None = None
+        self._connect_at = self._connected_at = self._sign_of_life = 0.0
+        self._failures = 0
+        self._failure: FeedError | None = None
+        self._failing_since = 0.0
+        self._rivals: deque[tuple[float, str]] = deque(maxlen=_RIVAL_SIGNS)
+        self._reported: tuple[str | None] | None = None
+        self._gap: tuple[float, timedelta] | None = None
+        # In a file and not in the stream, which an idle gateway should not grow.
+        self._heard_file = services.folder.path / f"heard-{platform}"
+        self._heard_at = self._saved_heard_at = self._last_heard()
+
+    def work(self) -> float:
+        now = self.clock.monotonic()
+        if self._run and self._run.done():
+            self._ended(self._run, now)
+        if self._run is None and now >= self._connect_at:
+            self._connect()
+        if self._run and self._feed and now - self._sign_of_life > self._feed.deaf_after_seconds:
+            raise Deaf(f"connected to {self._platform}, but heard nothing for {now - self._sign_of_life:.0f} s")
+        self._tell_owner()
+        if self._gap and now >= self._gap[0]:
+            self._reoffer_asks(self._gap[1])
+            self._gap = None
+        self._save_heard()
+        due = (None if self._run else self._connect_at, self._gap[0] if self._gap else None)
+        return min([_TICK_SECONDS, *(at - now for at in due if at is not None)])
+
+    def _connect(self) -> None:
+        cursor = self.views.latest(Cursor, self._platform)
+        self._loop = self._loop or self.resources.enter_context(closing(SideLoop(f"{self.tenure.name}-loop")))
+        self._feed = None
+        self._run = self._loop.submit(self._listen(cursor.payload.position if cursor else None))
+        self._run.add_done_callback(lambda _: self.wake())
+
+    async def _listen(self, cursor: str | None) -> None:
+        feed = open_feed(self._platform, self.settings.platforms)
+        # Only now, since loading an SDK can take seconds.
+        self._connected_at = self._sign_of_life = self.clock.monotonic()
+        self._feed = type(feed)
+        await feed.run(StoreInbox(self.services, self.tenure, self._platform, cursor, self._heard, self._rival))
+
+    def _ended(self, run: Future[None], now: float) -> None:
+        error = run.exception() or FeedError("the connection closed")
+        if not isinstance(error, FeedError):
+            # Not a crash: a supervisor would reconnect faster than some platforms allow.
+            log.error("the %s listener failed", self._platform, exc_info=error)
+            error = FeedError(type(error).__name__)
+        if self._failure is None:
+            self._failing_since = now
+        if type(error) is not type(self._failure):
+            log.warning("cannot listen to %s, and will keep trying: %s", self._platform, error)
+        self._failures = 1 + (self._failures if now - self._connected_at < _GRACE_SECONDS else 0)
+        wait = backoff(self._failures, 0.5, (self._feed or Feed).longest_backoff_seconds)
+        self._connect_at = now + (_BAD_CREDENTIALS_RETRY_SECONDS if isinstance(error, BadCredentials) else wait)
+        self._run, self._failure = None, error
+
+    def _heard(self) -> None:
+        now, before = self.clock.now(), self._heard_at
+        self._sign_of_life, self._heard_at = self.clock.monotonic(), now
+        if before and (now - before).total_seconds() > GAP_SECONDS:
+            self._gap = (self._sign_of_life + _CATCH_UP_SECONDS, now - before)
+        if self._failure or self._gap or before is None:
+            self._failure = None
+            self.wake()
+
+    def _rival(self, what: str) -> None:
+        self._sign_of_life = self.clock.monotonic()
+        self._rivals.append((self._sign_of_life, what))
+        self.wake()
+
+    def _trouble(self) -> str | None:
+        """What only the owner can mend."""
+        if isinstance(failure := self._failure, BadCredentials):
+            return f"Cannot listen to {self._platform}: {failure}"
+        signs = list(self._rivals)
+        if len(signs) == _RIVAL_SIGNS and self.clock.monotonic() - signs[0][0] < _RIVAL_SECONDS:
+            return f"Another program listens with the same {self._platform} token, and takes answers: {signs[-1][1]}"
+        return None
+
+    def _tell_owner(self) -> None:
+        trouble = self._trouble()
+        # A new listener has not yet had the chance to see whether earlier trouble is over.
+        settled = self._failure is None and self._feed and self._sign_of_life - self._connected_at >= _GRACE_SECONDS
+        if (trouble or settled) and self._reported != (trouble,):
+            text = trouble or f"Listening to {self._platform} works again."
+            self.report(f"{self._platform}-listener", text, Severity.HIGH if trouble else None)
+            self._reported = (trouble,)
+
+    def _reoffer_asks(self, gap: timedelta) -> None:
+        drafts = []
+        for ask in self.views.open_asks(_MAX_REOFFERS):
+            sent = self.views.sent(ask.sequence, self._platform)
+            if sent and sent.sent_at and self.clock.now() - sent.sent_at > _TAP_LIFE:
+                drafts.append(
+                    Draft(ask.source, ask.flow_id, AskReoffer(ask.sequence, self._platform, gap.total_seconds()))
+                )
+        self.append(drafts)
+
+    def _last_heard(self) -> datetime | None:
+        try:
+            return datetime.fromisoformat(self._heard_file.read_text())
+        except (OSError, ValueError):
+            return None
+
+    def _save_heard(self) -> None:
+        # Not while a gap is unhandled, so that a crash now finds it again.
+        if self._heard_at and self._heard_at != self._saved_heard_at and not self._gap:
+            self._saved_heard_at = self._heard_at
+            with suppress(OSError):
+                self._heard_file.write_text(self._heard_at.isoformat())
+
+    def describe(self) -> dict[str, Any]:
+        return {"connected": self._run is not None and self._failure is None, "lastHeard": self._heard_at}
+
+    def problems(self) -> list[Problem]:
+        if trouble := self._trouble():
+            return [Problem(trouble, serious=True)]
+        failure = self._failure
+        lasting = failure and self.clock.monotonic() - self._failing_since > _GRACE_SECONDS
+        return [Problem(f"cannot listen to {self._platform}: {failure}")] if lasting else []

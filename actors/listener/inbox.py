@@ -1,0 +1,66 @@
+"""A feed's way into the gateway. It lives on the listener's event loop."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import Any
+
+from actors.kit.services import Services
+from actors.kit.signal import Signal
+from actors.kit.writer import Writer
+from protocols.events import HOST, Decision, Draft, Origin, new_flow_id
+from protocols.inbound import Cursor, Inbound
+from protocols.record import GATEWAY
+from stream.fold import ROUTED
+from stream.reports import trace
+from stream.store import Tenure, Unavailable
+
+_VERDICT_SECONDS = 2
+
+
+class StoreInbox:
+    def __init__(
+        self,
+        services: Services,
+        tenure: Tenure,
+        platform: str,
+        cursor: str | None,
+        heard: Callable[[], None],
+        rival: Callable[[str], None],
+    ) -> None:
+        self.cursor, self._heard, self._rival = cursor, heard, rival
+        self._services, self._platform = services, platform
+        self._writer = Writer(services.journal, tenure)
+        self._origin = Origin(platform, tenure.name, HOST)
+        self._routed = Signal(asyncio.get_running_loop())
+        services.journal.subscribe(ROUTED, tenure.name, self._routed.fire)
+
+    def heard(self) -> None:
+        self._heard()
+
+    def rival(self, what: str) -> None:
+        self._rival(what)
+
+    async def store(self, items: Sequence[Inbound], cursor: str | None = None) -> None:
+        drafts: list[Draft[Any]] = [Draft(GATEWAY, new_flow_id(), item) for item in items]
+        if cursor is not None and cursor != self.cursor:
+            drafts.append(Draft(GATEWAY, f"cursor-{self._platform}", Cursor(self._platform, cursor)))
+        if drafts:
+            await self._append(drafts)
+        self.cursor = cursor or self.cursor
+
+    async def tap(self, tap: Inbound) -> str:
+        (flow,) = await self._append([Draft(GATEWAY, new_flow_id(), tap)])
+
+        async def verdict() -> str | None:
+            with closing(self._services.open_views()) as views:
+                return next((e.payload.told for e in trace(views, flow) if isinstance(e.payload, Decision)), None)
+
+        return await self._routed.until(verdict, _VERDICT_SECONDS) or "Received."
+
+    async def _append(self, drafts: list[Draft[Any]]) -> list[str]:
+        while True:
+            try:
+                return await self._writer.append(drafts, self._origin)
+            except Unavailable:
+                await asyncio.sleep(1)

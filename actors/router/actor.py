@@ -1,0 +1,59 @@
+"""Decides what comes from the owner, and sends what answers them."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from actors.holding.desk import Desk, Hold
+from actors.kit.actor import Birth
+from actors.kit.services import Services
+from actors.kit.worker import Worker
+from actors.router.routing import route
+from protocols.deliveries import DeliveryRequested
+from protocols.events import Draft, Event
+from protocols.inbound import AskReoffer, Reply
+from protocols.reports import Problem
+from protocols.text import span
+
+
+class Router(Worker):
+    topic = "router"
+
+    def __init__(self, birth: Birth, services: Services, problems: Callable[[], list[Problem]]) -> None:
+        super().__init__(birth, services)
+        self._gateway_problems = problems
+
+    def work(self) -> float | None:
+        # One at a time: a person is slow, and each must see what the last one did.
+        with self.views.snapshot():
+            read_at, desk = self.views.head(), Desk(self.views, self.settings, self.clock.now(), "router")
+            for event in self.views.undecided("router", 1):
+                self._decide(desk, event)
+        if not (drafts := desk.receipts.drafts()):
+            return None
+        self.append(drafts, read_at)
+        return 0
+
+    def _decide(self, desk: Desk, event: Event[Any]) -> None:
+        payload, lease = event.payload, self.services.lease
+        if isinstance(payload, Reply):
+            # Critical only in the queue, where the owner's answer should not wait behind a storm.
+            how = Hold("reply", None, desk.now, (payload.platform,))
+            desk.send(event, how, "it answers the owner", critical=True, silent=payload.silent)
+        elif isinstance(payload, AskReoffer):
+            _reoffer(desk, event)
+        else:
+            model = bool(self.settings.agent.model and lease.remaining() and not lease.model_benched)
+            route(desk, event, model=model, problems=self._gateway_problems)
+
+
+def _reoffer(desk: Desk, event: Event[AskReoffer]) -> None:
+    ask = desk.aggregate(event.payload.aggregate)
+    if ask is None or ask.closed_at:
+        desk.record(event, "observe", "the question is no longer open")
+        return
+    desk.record(event, "deliver", "a tap may have been lost in a gap, so it is offered again", aggregate=ask)
+    note = f"(offered again: a tap in the past {span(timedelta(seconds=event.payload.gap_seconds))} may have been lost)"
+    silent = desk.hushed_until(ask.source) is not None and not ask.critical
+    request = DeliveryRequested(ask.id, (event.payload.platform,), desk.now, ask.critical, silent, note)
+    desk.receipts.derive(Draft(ask.source, ask.flow_id, request, ask.id))

@@ -1,0 +1,126 @@
+"""The chat commands."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from actors.holding.deadlines import digest_due
+from actors.holding.desk import DIGEST, Desk
+from config.values import Duration
+from protocols.aggregates import Aggregate, AggregateDeadline
+from protocols.events import Decision, Draft, Event
+from protocols.inbound import HELP, Inbound
+from protocols.reports import Problem
+from protocols.text import one_line, plural, span
+from stream import reports
+
+_MAX_LINES = 30
+_LONGEST_MUTE = timedelta(days=30)
+
+
+class Command(NamedTuple):
+    name: str
+    argument: str
+
+
+def parse(text: str) -> Command | None:
+    """Slack keeps a leading slash for itself, so `!` works too. Other words, such as a path, are just text."""
+    match = re.fullmatch(r"[/!](status|open|digest|mute|unmute|why|help|start)(?:\s+(.*))?", text.strip(), re.I | re.S)
+    return Command(match[1].lower(), match[2] or "") if match else None
+
+
+def obey(
+    desk: Desk, event: Event[Inbound], command: Command, target: Aggregate | None, problems: Callable[[], list[Problem]]
+) -> None:
+    platform = event.payload.platform
+    if command.name == "digest" and (digest := desk.open_aggregate(DIGEST)):
+        if not digest_due(desk, event, replace(digest, platforms=(platform,))):
+            desk.reply(event, platform, "Nothing to report.")
+        return
+    desk.record(event, "route", f"the command {command.name}")
+    match command.name:
+        case "status":
+            text = _status(desk, problems())
+        case "open":
+            text = _open(desk)
+        case "mute":
+            text = _mute(desk, event, command.argument)
+        case "unmute":
+            text = _unmute(desk, event, command.argument)
+        case "why":
+            text = _why(desk, target) if target else "Send /why as a reply to one of my messages."
+        case _:
+            text = HELP
+    desk.reply(event, platform, text)
+
+
+def _status(desk: Desk, problems: list[Problem]) -> str:
+    counts = reports.counts(desk.views, desk.now)
+    lines = [f"Trouble: {problem.what}" for problem in problems] or ["All is well."]
+    lines.append(f"{plural(counts.open_incidents, 'open incident')}, {counts.held:,} held for later.")
+    lines.append(f"{plural(counts.pings_last_day, 'ping')} in the past day.")
+    lines += [f"Muted for {span(end - desk.now)}: {name or 'everything'}" for name, end in desk.mutes.items()]
+    return "\n".join(lines)
+
+
+def _open(desk: Desk) -> str:
+    asks = desk.views.open_asks(_MAX_LINES)
+    incidents = sorted(desk.views.incidents_by_status("open", None, 2000), key=lambda i: -i.severity.rank)[:_MAX_LINES]
+    lines = [f"❓ {one_line(f'{ask.source}: {ask.payload.text}', 120)}" for ask in asks]
+    for incident in incidents:
+        name = one_line(f"{incident.source}: {incident.anomaly_id}", 120)
+        acknowledged = ", acknowledged" * incident.acknowledged
+        lines.append(f"• {name} — {incident.severity}{acknowledged}, for {span(desk.now - incident.opened_at)}")
+    if more := desk.views.count_open_incidents() - len(incidents):
+        lines.append(f"… and {more:,} more")
+    return "\n".join(lines) or "Nothing is open."
+
+
+def _mute(desk: Desk, event: Event[Inbound], argument: str) -> str:
+    name, length = argument, timedelta(hours=1)
+    if match := re.fullmatch(r"(|.*?\s)(\d[\d\ssmhd]*)", argument, re.I):
+        try:
+            name, length = match[1].strip(), Duration.parse(match[2]).length
+        except ValueError as error:
+            return f"Nothing is muted: {error}."
+    source = desk.views.source_named(name) if name else ""
+    if source is None:
+        return f"Nothing is muted: no source called “{one_line(name, 80)}” has sent anything."
+    if length > _LONGEST_MUTE:
+        return f"Nothing is muted: the longest mute is {span(_LONGEST_MUTE)}."
+    _change_mutes(desk, event, {**desk.mutes, source: desk.now + length})
+    return (
+        f"Muted {source or 'everything'} for {span(length)}. Criticals still ping; the rest comes as one message then."
+    )
+
+
+def _unmute(desk: Desk, event: Event[Inbound], name: str) -> str:
+    kept = {source: end for source, end in desk.mutes.items() if name and source.casefold() != name.casefold()}
+    if kept == desk.mutes:
+        return "That is not muted." if name else "Nothing is muted."
+    _change_mutes(desk, event, kept)
+    return "Unmuted."
+
+
+def _change_mutes(desk: Desk, event: Event[Inbound], mutes: dict[str, datetime]) -> None:
+    ended = set(desk.mutes.values()) - set(mutes.values())
+    desk.set_mutes(event, mutes)
+    # What waited for an old end is looked at again, and goes unless another mute holds it.
+    for held in desk.views.open_aggregates():
+        if held.deadline in ended:
+            deadline = AggregateDeadline(held.id, brought_forward=True)
+            desk.receipts.derive(Draft(held.source, held.flow_id, deadline, held.id))
+
+
+def _why(desk: Desk, message: Aggregate) -> str:
+    members = desk.views.members(message.id, newest=3)
+    flows = dict.fromkeys([member.event.flow_id for member in members] or [message.flow_id])
+    lines = []
+    for flow in flows:
+        decisions = [e.payload for e in reports.trace(desk.views, flow) if isinstance(e.payload, Decision)]
+        lines += [f"• {decision.decided_by}: {one_line(decision.reason, 200)}" for decision in decisions[:4]]
+        lines.append(f"More: hushgate trace {flow}")
+    return "\n".join(lines)

@@ -1,0 +1,122 @@
+"""What a tap, a reply or a reaction means. No I/O but reads.
+
+- Only the owner is obeyed, and only when they address the gateway.
+- An ask takes its first answer. One with choices takes only a choice, tapped or typed whole: never a reaction.
+- A reply to a sender's message is that sender's. It is never a task for the model.
+"""
+
+from collections.abc import Callable
+from typing import Literal, cast
+
+from msgspec.structs import replace
+
+from actors.holding.answers import send_home
+from actors.holding.desk import Desk
+from actors.router import commands
+from protocols.aggregates import Aggregate
+from protocols.events import Draft, Event, Verb
+from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data
+from protocols.incidents import IncidentAction, Notice
+from protocols.record import GATEWAY
+from protocols.reports import Problem
+from protocols.text import one_line, plural
+
+_DONE = {"ack": "Acknowledged", "snooze": "Snoozed for an hour", "close": "Closed"}
+
+
+def route(desk: Desk, event: Event[Inbound], *, model: bool, problems: Callable[[], list[Problem]]) -> None:
+    inbound = event.payload
+    if not inbound.by_owner:
+        # A stranger's message gets no reply, which would show them that someone is here.
+        desk.record(event, "drop", "not from the owner", told="Only the owner can do that. Nothing changed.")
+        return
+    if not inbound.addressed:
+        desk.record(event, "observe", "ambient: the owner was talking to someone else")
+        return
+    if inbound.kind == "tap":
+        _tap(desk, event)
+        return
+    posted = desk.views.aggregate_posted_as(inbound.platform, inbound.target) if inbound.target else None
+    target = desk.aggregate(posted) if posted else None
+    if inbound.kind == "message" and (command := commands.parse(inbound.text)):
+        commands.obey(desk, event, command, target, problems)
+    elif not inbound.text.strip():
+        _settle(desk, event, "observe", "I can read only text.")
+    elif target and target.reason == "ask":
+        _answer_ask(desk, event, target, inbound.text.strip(), "reply" if inbound.kind == "message" else "reaction")
+    elif target and target.reason not in ("reply", "digest"):
+        via: Via = "reply" if inbound.kind == "message" else "reaction"
+        sources = send_home(desk, target, Answer(inbound.text.strip(), via, inbound.platform))
+        _settle(desk, event, "route", f"Passed on to {one_line(', '.join(sources), 200)}.", aloud=via == "reply")
+    elif inbound.kind == "reaction":
+        desk.record(event, "observe", "a reaction that no sender waits for")
+    else:
+        desk.record(event, "route", "the owner's own message: handed to the agent")
+        if model:
+            desk.reply(event, inbound.platform, "Got it, one moment.", silent=True)
+        desk.receipts.derive(Draft(GATEWAY, event.flow_id, OwnerMessage(inbound.text, inbound.platform)))
+
+
+def _tap(desk: Desk, event: Event[Inbound]) -> None:
+    # A tap's data need not be that of any button that we made.
+    id_, _, action = event.payload.text.partition(":")
+    action = action.rpartition(":")[2]
+    target = desk.aggregate(int(id_)) if id_.isdecimal() and len(id_) < 18 else None
+    genuine = target is not None and event.payload.text == button_data(target, action)
+    choices = {str(n): choice for n, choice in enumerate(_choices(desk, target))} if target and genuine else {}
+    if target and action in choices:
+        _answer_ask(desk, event, target, choices[action], "tap")
+    elif target and genuine and action in INCIDENT_BUTTONS:
+        _act_on_incidents(desk, event, target, cast(Literal["ack", "snooze", "close"], action))
+    else:
+        _settle(desk, event, "drop", "That button no longer works.")
+
+
+def _act_on_incidents(
+    desk: Desk, event: Event[Inbound], message: Aggregate, action: Literal["ack", "snooze", "close"]
+) -> None:
+    notices = [member.event for member in desk.views.members(message.id) if isinstance(member.event.payload, Notice)]
+    found = desk.views.incidents({(notice.source, notice.payload.anomaly_id) for notice in notices})
+    still_open = [each.incident for each in found.values() if each.incident.status == "open"]
+    affected = [incident for incident in still_open if not (action == "ack" and incident.acknowledged)]
+    if not affected:
+        _settle(desk, event, "observe", "Already acknowledged." if still_open else "Already closed.")
+        return
+    for incident in affected:
+        desk.receipts.derive(Draft(incident.source, incident.flow_id, IncidentAction(incident.anomaly_id, action)))
+    send_home(desk, message, Answer(action, "tap", event.payload.platform))
+    _settle(desk, event, "route", f"{_DONE[action]}: {plural(len(affected), 'incident')}.")
+
+
+def _answer_ask(desk: Desk, event: Event[Inbound], ask: Aggregate, said: str, via: Via) -> None:
+    choices = _choices(desk, ask)
+    answer = _chosen(choices, said, via) if choices else said
+    if ask.closed_at or ask.deadline <= event.recorded_at:
+        _settle(desk, event, "drop", f"Too late, so nothing changed. {ask.outcome or 'It has expired.'}")
+    elif answer is None:
+        _settle(desk, event, "drop", f"That is not an answer to it. Choose one of: {' / '.join(choices)}")
+    else:
+        send_home(desk, ask, Answer(answer, via, event.payload.platform))
+        outcome = f"✅ Answered: {one_line(answer, 70)}"
+        closed = replace(ask, closed_at=desk.now, outcome=outcome)
+        # The edit of the question says so, and a further message would be noise.
+        desk.record(event, "route", "it answers a question", aggregate=closed, edits=(ask.id,), told=outcome)
+
+
+def _chosen(choices: tuple[str, ...], said: str, via: Via) -> str | None:
+    if via == "reaction":
+        return None
+    # A phone capitalises the first letter.
+    alike = [choice for choice in choices if choice.strip().casefold() == said.casefold()]
+    return said if said in choices else alike[0] if len(alike) == 1 else None
+
+
+def _choices(desk: Desk, message: Aggregate) -> tuple[str, ...]:
+    return tuple(desk.views.events([message.id])[0].payload.choices) if message.reason == "ask" else ()
+
+
+def _settle(desk: Desk, event: Event[Inbound], verb: Verb, told: str, *, aloud: bool = True) -> None:
+    """A tap is answered where it was tapped, and anything else by a silent message."""
+    desk.record(event, verb, told, told=told)
+    if aloud and event.payload.kind != "tap":
+        desk.reply(event, event.payload.platform, told, silent=True)

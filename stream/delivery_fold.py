@@ -1,0 +1,54 @@
+"""How each event of a delivery's life changes it."""
+
+from datetime import timedelta
+from typing import Any
+
+from msgspec.structs import replace
+
+from protocols import deliveries as sent
+from protocols.deliveries import Delivery
+from protocols.events import Event
+from protocols.text import one_line
+
+EDIT_INTERVAL = timedelta(seconds=3)
+PROGRESS = (
+    sent.DeliveryAttempted
+    | sent.DeliveryFailed
+    | sent.DeliveryMoved
+    | sent.PartConfirmed
+    | sent.DeliverySkipped
+    | sent.DeliveryEdited
+)
+
+
+def advance(delivery: Delivery, event: Event[Any]) -> Delivery:
+    edit_from = event.recorded_at + EDIT_INTERVAL
+    match event.payload:
+        case sent.DeliveryAttempted():
+            return replace(
+                delivery, in_doubt=True, doubt_since=delivery.doubt_since if delivery.in_doubt else event.recorded_at
+            )
+        case sent.DeliveryMoved() as move:
+            # It starts afresh, and whole.
+            afresh = Delivery(
+                delivery.id, delivery.aggregate, move.platforms, delivery.due_at, delivery.critical, delivery.silent
+            )
+            maybe_arrived = delivery.maybe_elsewhere or delivery.in_doubt or bool(delivery.posted)
+            return replace(afresh, note=move.note, maybe_elsewhere=maybe_arrived)
+        case sent.DeliveryFailed() as failure:
+            rejections = delivery.rejections + (failure.fault == "rejected")
+            delivery = replace(delivery, in_doubt=failure.in_doubt, rejections=rejections)
+            return replace(delivery, error=failure.error, not_before=failure.retry_at)
+        case sent.PartConfirmed() as part:
+            rendering = part.rendering or delivery.rendering
+            posted = (*delivery.posted, sent.Posted(part.message_id, part.fingerprint, part.file))
+            delivery = replace(delivery, in_doubt=False, rejections=0, error=None, posted=posted)
+            delivery = replace(delivery, gist=delivery.gist or one_line(part.text, 200))
+            if not isinstance(part, sent.DeliveryConfirmed):
+                return replace(delivery, rendering=rendering)
+            delivery = replace(delivery, rendering=rendering and replace(rendering, rest=()))
+            return replace(delivery, state="sent", sent_at=event.recorded_at, not_before=edit_from)
+        case sent.DeliveryEdited() as edit:
+            rendering = delivery.rendering and replace(delivery.rendering, as_of=edit.as_of)
+            return replace(delivery, posted=edit.posted, rendering=rendering, not_before=edit_from)
+    return replace(delivery, state="skipped")
