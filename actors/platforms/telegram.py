@@ -1,26 +1,36 @@
-"""Telegram, through aiogram. Importing this takes seconds, so only its sender does, and only when configured."""
+"""Telegram, through aiogram. Importing this takes seconds, so it is imported only when configured."""
 
-import asyncio
 import re
 from collections.abc import Awaitable
-from contextlib import suppress
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from aiogram import Bot, exceptions
 from aiogram.client.session.aiohttp import AiohttpSession
 from aiogram.client.telegram import TelegramAPIServer
-from aiogram.types import BufferedInputFile, InputMediaDocument, LinkPreviewOptions, MessageEntity, ReplyParameters
+from aiogram.types import (
+    BufferedInputFile,
+    InlineKeyboardButton,
+    InlineKeyboardMarkup,
+    InputMediaDocument,
+    LinkPreviewOptions,
+    MessageEntity,
+    ReplyParameters,
+)
 from aiohttp import ClientConnectorError
 
-from actors.platforms.base import Limits, Platform, PlatformError
+from actors.platforms.base import REPEAT_MARK, Envelope, Limits, Platform, PlatformError, marked_as_repeat
+from actors.platforms.blocking import BlockingLoop
 from config import settings
 from protocols.deliveries import Part
 from protocols.text import one_line, utf16_length
 
 T = TypeVar("T")
+FAILURES = (exceptions.AiogramError, UnicodeDecodeError)
+"""aiogram lets the second through, from a proxy's error page, say."""
 _TEXT_TIMEOUT_SECONDS = 15
 _FILE_TIMEOUT_SECONDS = 45
 _MAX_ENTITIES = 100
+_ROW_BUTTONS, _ROW_LABEL = 3, 12
 _NOT_THE_API = "the answer was not the Bot API's: Telegram, or a proxy on the way, is failing"
 _NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 # Telegram makes these tappable even in plain text, unless they are marked as code.
@@ -34,34 +44,37 @@ class Telegram(Platform):
 
     def __init__(self, config: settings.Telegram) -> None:
         self._chat = config.owner_id
-        self._token = config.token.reveal()
-        api = TelegramAPIServer.from_base(str(config.api_url))
-        self._session = AiohttpSession(api=api, timeout=_TEXT_TIMEOUT_SECONDS)
-        self._bot = Bot(self._token, self._session)
-        self._runner = asyncio.Runner()
-        self._task: asyncio.Task[object] | None = None
+        self._bot = open_bot(config)
+        self._loop = BlockingLoop()
 
     def connect(self) -> None:
         self._call(self._bot.get_me())
 
-    def send(self, part: Part, *, silent: bool, reply_to: str | None) -> str:
+    def send(self, part: Part, envelope: Envelope) -> str:
+        reply_to = envelope.reply_to
         reply = ReplyParameters(message_id=int(reply_to), allow_sending_without_reply=True) if reply_to else None
+        # A bot can neither read its chat nor name a message in advance, so all it can do about a doubt is say so.
         if part.file:
             request = self._bot.send_document(
                 self._chat,
                 _document(part),
-                disable_notification=silent,
+                caption=REPEAT_MARK if envelope.doubt else None,
+                disable_notification=envelope.silent,
                 reply_parameters=reply,
+                reply_markup=_keyboard(part),
                 request_timeout=_FILE_TIMEOUT_SECONDS,
             )
         else:
+            if envelope.doubt and not part.text.endswith(REPEAT_MARK):
+                part = marked_as_repeat(part)
             request = self._bot.send_message(
                 self._chat,
                 part.text,
                 entities=_entities(part),
                 link_preview_options=_NO_PREVIEW,
-                disable_notification=silent,
+                disable_notification=envelope.silent,
                 reply_parameters=reply,
+                reply_markup=_keyboard(part),
             )
         return str(self._call(request).message_id)
 
@@ -71,6 +84,7 @@ class Telegram(Platform):
                 InputMediaDocument(media=_document(part)),
                 chat_id=self._chat,
                 message_id=int(message_id),
+                reply_markup=_keyboard(part),
                 request_timeout=_FILE_TIMEOUT_SECONDS,
             )
         else:
@@ -80,6 +94,7 @@ class Telegram(Platform):
                 message_id=int(message_id),
                 entities=_entities(part),
                 link_preview_options=_NO_PREVIEW,
+                reply_markup=_keyboard(part),
             )
         try:
             self._call(request)
@@ -88,53 +103,57 @@ class Telegram(Platform):
                 raise
 
     def interrupt(self) -> None:
-        if task := self._task:
-            with suppress(RuntimeError):
-                task.get_loop().call_soon_threadsafe(task.cancel)
+        self._loop.interrupt()
 
     def close(self) -> None:
-        with self._runner:
-            # Not aiogram's own close, which adds a quarter of a second's sleep that aiohttp no longer needs.
-            self._runner.run(self._runner.run(self._session.create_session()).close())
+        self._loop.close(lambda: close_bot(self._bot))
 
     def _call(self, request: Awaitable[T]) -> T:
-        async def call() -> T:
-            self._task = asyncio.current_task()
-            # The loop runs only during calls. Let it first notice connections that closed in between,
-            # or a send on one would count as a possible repeat.
-            for _ in range(3):
-                await asyncio.sleep(0)
-            return await request
-
         try:
-            return self._runner.run(call())
-        except asyncio.CancelledError:
-            raise PlatformError("unknown", "the call was interrupted") from None
-        except exceptions.AiogramError as error:
-            raise self._classify(error) from None
-        except UnicodeDecodeError:  # A proxy's error page, say. aiogram lets this one through.
-            raise PlatformError("unknown", _NOT_THE_API) from None
+            return self._loop.run(lambda: request)
+        except FAILURES as error:
+            raise classify(error, self._bot) from None
 
-    def _classify(self, error: exceptions.AiogramError) -> PlatformError:
-        said = one_line(getattr(error, "message", str(error)).replace(self._token, "(hidden)"), 200)
-        match error:
-            case exceptions.TelegramRetryAfter():
-                return PlatformError("throttled", f"asked to wait {error.retry_after} s", error.retry_after)
-            case exceptions.TelegramUnauthorizedError() | exceptions.TelegramNotFound():
-                return PlatformError("blocked", f"{said}: check `platforms.telegram.token`")
-            case exceptions.TelegramForbiddenError():
-                return PlatformError("blocked", f"{said}: open the chat with the bot and press Start")
-            case exceptions.TelegramBadRequest() if "chat not found" in said:
-                return PlatformError("blocked", f"{said}: write to the bot once, and check `owner_id`")
-            case exceptions.TelegramMigrateToChat():
-                return PlatformError("blocked", f"the chat moved: set `owner_id` to {error.migrate_to_chat_id}")
-            case exceptions.TelegramBadRequest() | exceptions.TelegramEntityTooLarge():
-                return PlatformError("rejected", said)
-            case exceptions.TelegramNetworkError() if isinstance(error.__cause__, ClientConnectorError):
-                return PlatformError("unreachable", said)
-            case exceptions.ClientDecodeError():
-                return PlatformError("unknown", _NOT_THE_API)
-        return PlatformError("unknown", said)
+
+def open_bot(config: settings.Telegram) -> Bot:
+    api = TelegramAPIServer.from_base(str(config.api_url))
+    return Bot(config.token.reveal(), AiohttpSession(api=api, timeout=_TEXT_TIMEOUT_SECONDS))
+
+
+async def close_bot(bot: Bot) -> None:
+    # Not aiogram's own close, which adds a quarter of a second's sleep that aiohttp no longer needs.
+    await (await cast(AiohttpSession, bot.session).create_session()).close()
+
+
+def classify(error: exceptions.AiogramError | UnicodeDecodeError, bot: Bot) -> PlatformError:
+    said = one_line(getattr(error, "message", str(error)).replace(bot.token, "(hidden)"), 200)
+    match error:
+        case exceptions.TelegramRetryAfter():
+            return PlatformError("throttled", f"asked to wait {error.retry_after} s", error.retry_after)
+        case exceptions.TelegramUnauthorizedError() | exceptions.TelegramNotFound():
+            return PlatformError("blocked", f"{said}: check `platforms.telegram.token`")
+        case exceptions.TelegramForbiddenError():
+            return PlatformError("blocked", f"{said}: open the chat with the bot and press Start")
+        case exceptions.TelegramBadRequest() if "chat not found" in said:
+            return PlatformError("blocked", f"{said}: write to the bot once, and check `owner_id`")
+        case exceptions.TelegramMigrateToChat():
+            return PlatformError("blocked", f"the chat moved: set `owner_id` to {error.migrate_to_chat_id}")
+        case exceptions.TelegramBadRequest() | exceptions.TelegramEntityTooLarge():
+            return PlatformError("rejected", said)
+        case exceptions.TelegramNetworkError() if isinstance(error.__cause__, ClientConnectorError):
+            return PlatformError("unreachable", said)
+        case exceptions.ClientDecodeError() | UnicodeDecodeError():
+            return PlatformError("unknown", _NOT_THE_API)
+    return PlatformError("unknown", said)
+
+
+def _keyboard(part: Part) -> InlineKeyboardMarkup | None:
+    if not part.buttons:
+        return None
+    keys = [InlineKeyboardButton(text=button.label, callback_data=button.data) for button in part.buttons]
+    # A phone cuts a label short to fit its share of the row.
+    across = _ROW_BUTTONS if all(len(key.text) <= _ROW_LABEL for key in keys) else 1
+    return InlineKeyboardMarkup(inline_keyboard=[keys[at : at + across] for at in range(0, len(keys), across)])
 
 
 def _document(part: Part) -> BufferedInputFile:
