@@ -1,0 +1,255 @@
+"""Listens to Slack in Socket Mode.
+
+The socket is read here and not by the SDK's SocketModeClient, which handles envelopes in any order, hides
+pongs, reconnects out of the listener's sight, and retries a bad token for ever.
+"""
+
+import asyncio
+import json
+import time
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from contextlib import aclosing, suppress
+from functools import partial
+
+import aiohttp
+from slack_sdk.socket_mode.response import SocketModeResponse
+
+from actors.platforms.feed import BadCredentials, Feed, FeedError, Inbox
+from actors.platforms.slack_api import (
+    PAGE,
+    TIMEOUT_SECONDS,
+    Api,
+    Json,
+    Reading,
+    SlackError,
+    escape,
+    field,
+    moment,
+    paged,
+    plain,
+    text_at,
+)
+from actors.platforms.slack_events import Reader
+from config import settings
+from protocols.text import one_line
+
+_PING_SECONDS = 20
+_RECOUNT_SECONDS = 30
+"""Slack counts connections only in its hello, and may count a dead one of ours. So a rival is checked again."""
+_RECENT_MESSAGES = 200
+"""How far before the cursor a message's thread is still checked for replies."""
+_RENEWALS_A_MINUTE = 20
+_LONGEST_WAIT_SECONDS = 60
+_RENEW: Json = {"type": "disconnect", "reason": "refresh_requested"}
+_CLOSED: Json = {"type": "disconnect", "reason": "the connection closed"}
+
+
+class SlackFeed(Feed):
+    def __init__(self, config: settings.Slack) -> None:
+        self._config = config
+
+    async def run(self, inbox: Inbox) -> None:
+        if not self._config.app_token:
+            raise BadCredentials("listening needs `platforms.slack.app_token`")
+        api = Api(self._config)
+        try:
+            bot = field(await api.call(api.web.auth_test()), "user_id")
+            reader = Reader(self._config.owner_id, bot, await api.open_dm())
+            await _Run(api, reader, inbox, self._config.app_token.reveal()).listen()
+        except SlackError as error:
+            raise (BadCredentials if error.fault == "blocked" else FeedError)(str(error)) from None
+        finally:
+            await api.session.close()
+
+
+class _Tasks:
+    """Cancelled together. A TaskGroup would wrap the FeedError that ends them."""
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[None]] = set()
+
+    def start(self, work: Coroutine[object, object, None]) -> None:
+        self._running.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._running.discard)
+
+    async def aclose(self) -> None:
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
+
+
+class _Run:
+    """The cursor is the DM's id and the `ts` up to which it has been read."""
+
+    def __init__(self, api: Api, reader: Reader, inbox: Inbox, app_token: str) -> None:
+        self._api, self._reader, self._inbox, self._app_token = api, reader, inbox, app_token
+        dm, _, ts = (inbox.cursor or "").partition(":")
+        self._read_to = ts if dm == reader.dm else ""
+        self._caught_up = False
+        self._toasts = _Tasks()
+
+    async def listen(self) -> None:
+        if not self._read_to:
+            await self._start_from_now()
+        opened: deque[float] = deque(maxlen=_RENEWALS_A_MINUTE)
+        async with aclosing(self._toasts):
+            while len(opened) < _RENEWALS_A_MINUTE or time.monotonic() - opened[0] > 60:
+                opened.append(time.monotonic())
+                await self._until_renewal()
+        raise FeedError("Slack keeps asking for a new connection")
+
+    async def _until_renewal(self) -> None:
+        """Slack asks for a new connection every few hours, which is no failure."""
+        self._caught_up = False
+        frames: asyncio.Queue[Json] = asyncio.Queue()
+        async with await self._dial() as socket, aclosing(_Tasks()) as tasks:
+            tasks.start(self._receive(socket, frames))
+            tasks.start(_keep_pinging(socket))
+            try:
+                async with asyncio.timeout(TIMEOUT_SECONDS):
+                    hello = await frames.get()
+            except TimeoutError:
+                raise FeedError("Slack sent no hello") from None
+            if hello.get("type") != "hello":
+                raise _ended(hello)
+            if isinstance(count := hello.get("num_connections"), int) and count > 1:
+                self._inbox.rival(f"Slack has {count} connections for this app, and gives each event to only one")
+                tasks.start(_recount_later(frames))
+            # After connecting, so that nothing falls between the two. What comes meanwhile waits its turn.
+            await self._catch_up()
+            self._caught_up = True
+            self._inbox.heard()
+            ending = None
+            while not (ending and frames.empty()):
+                frame = await frames.get()
+                if frame.get("type") == "disconnect":
+                    ending = ending or frame
+                else:
+                    await self._handle(frame, socket)
+        if ending.get("reason") not in ("warning", "refresh_requested"):
+            raise _ended(ending)
+
+    async def _dial(self) -> aiohttp.ClientWebSocketResponse:
+        request = self._api.web.apps_connections_open(app_token=self._app_token)
+        url = field(await self._api.call(request, token="app_token"), "url")
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                patience = aiohttp.ClientWSTimeout(ws_close=1)
+                return await self._api.session.ws_connect(url, autoping=False, timeout=patience)
+        except (aiohttp.ClientError, OSError) as error:
+            # Not the error's own words, which hold the address and so its ticket.
+            raise FeedError(f"cannot open Slack's socket ({type(error).__name__})") from None
+
+    async def _receive(self, socket: aiohttp.ClientWebSocketResponse, frames: asyncio.Queue[Json]) -> None:
+        """Apart from the handling, so that pings are answered while the store is slow."""
+        try:
+            async for message in socket:
+                if message.type is aiohttp.WSMsgType.ERROR:
+                    return
+                # Not before: a catch-up that fails every time must not pass for a working connection.
+                if self._caught_up:
+                    self._inbox.heard()
+                if message.type is aiohttp.WSMsgType.PING:
+                    with suppress(aiohttp.ClientError, OSError):
+                        await socket.pong(message.data)
+                elif message.type is aiohttp.WSMsgType.TEXT:
+                    with suppress(ValueError):
+                        if isinstance(frame := json.loads(message.data), dict):
+                            frames.put_nowait(frame)
+        finally:
+            frames.put_nowait(_CLOSED)
+
+    async def _handle(self, envelope: Json, socket: aiohttp.ClientWebSocketResponse) -> None:
+        """A retry is handled like any other envelope: it may be the only copy that we get."""
+        kind, payload = envelope.get("type"), envelope.get("payload")
+        if not isinstance(payload, dict):
+            payload = {}
+        if kind == "events_api" and (item := self._reader.event(payload)):
+            in_dm = item.kind == "message" and text_at(payload, "event", "channel") == self._reader.dm
+            await self._inbox.store([item], self._advance(text_at(payload, "event", "ts")) if in_dm else None)
+        elif kind == "interactive" and (tap := self._reader.tap(payload)) and (verdict := await self._inbox.tap(tap)):
+            self._toasts.start(self._toast(text_at(payload, "channel", "id"), tap.author, verdict))
+        if envelope_id := text_at(envelope, "envelope_id"):
+            # If the socket has closed, what it already brought is still worth storing.
+            with suppress(aiohttp.ClientError, OSError):
+                await socket.send_json(SocketModeResponse(envelope_id).to_dict())
+
+    async def _toast(self, channel: str, user: str, verdict: str) -> None:
+        text = escape(verdict[:500])
+        blocks = [{"type": "section", "text": plain(text)}]
+        with suppress(SlackError):
+            await self._api.call(
+                self._api.web.chat_postEphemeral(channel=channel, user=user, text=text, blocks=blocks, parse="none")
+            )
+
+    def _advance(self, *seen: str) -> str:
+        self._read_to = max(self._read_to or "0.000000", *seen, "", key=moment)
+        return f"{self._reader.dm}:{self._read_to}"
+
+    async def _start_from_now(self) -> None:
+        """By Slack's clock, which ours need not match."""
+        latest = await self._recent(lambda _: True)
+        seen = (text_at(message, key) for message in latest for key in ("ts", "latest_reply"))
+        await self._inbox.store([], self._advance(*seen))
+
+    async def _catch_up(self) -> None:
+        since = moment(self._read_to)
+        history = {each["ts"]: each for each in await self._recent(lambda message: moment(message["ts"]) <= since)}
+        threads = {ts for ts, message in history.items() if moment(text_at(message, "latest_reply")) > since}
+        # A recent ping may hang under a message that is not recent.
+        threads |= {text_at(message, "thread_ts") for message in history.values()} - {"", *history}
+        for thread in sorted(threads):
+            try:
+                async for page in self._pages(
+                    partial(self._api.web.conversations_replies, ts=thread, oldest=self._read_to)
+                ):
+                    history |= {message["ts"]: message for message in page}
+            except SlackError as error:
+                if error.code != "thread_not_found":
+                    raise
+        if new := sorted((ts for ts in history if moment(ts) > since), key=moment):
+            items = [item for ts in new if (item := self._reader.message(history[ts], self._reader.dm))]
+            await self._inbox.store(items, self._advance(new[-1]))
+
+    async def _recent(self, is_old: Callable[[Json], bool]) -> list[Json]:
+        """The DM's new messages, and enough old ones. History lists no replies, only when each thread last had one."""
+        messages: list[Json] = []
+        async with aclosing(self._pages(self._api.web.conversations_history)) as pages:
+            async for page in pages:
+                messages += page
+                if sum(map(is_old, messages)) >= _RECENT_MESSAGES:
+                    break
+        return messages
+
+    def _pages(self, method: Reading) -> AsyncGenerator[list[Json], None]:
+        async def fetch(cursor: str | None) -> Json:
+            read = partial(method, channel=self._reader.dm, limit=PAGE, cursor=cursor)
+            try:
+                return await self._api.call(read())
+            except SlackError as error:
+                if error.fault != "throttled" or error.retry_after > _LONGEST_WAIT_SECONDS:
+                    raise
+                # Starting again would spend the next allowance on the same pages.
+                await asyncio.sleep(error.retry_after)
+            return await self._api.call(read())
+
+        return paged(fetch)
+
+
+async def _keep_pinging(socket: aiohttp.ClientWebSocketResponse) -> None:
+    with suppress(aiohttp.ClientError, OSError):
+        while True:
+            await asyncio.sleep(_PING_SECONDS)
+            await socket.ping()
+
+
+async def _recount_later(frames: asyncio.Queue[Json]) -> None:
+    await asyncio.sleep(_RECOUNT_SECONDS)
+    frames.put_nowait(_RENEW)
+
+
+def _ended(frame: Json) -> FeedError:
+    if (reason := text_at(frame, "reason")) == "link_disabled":
+        return BadCredentials("Socket Mode is off: turn it on in the Slack app's settings")
+    return FeedError(f"Slack disconnected: {one_line(reason, 80) or 'it gave no reason'}")
