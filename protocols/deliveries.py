@@ -16,12 +16,20 @@ rejected     the platform will not take this message
 """
 
 
+class Button(Record, frozen=True):
+    label: str
+    """At most 70 characters."""
+    data: str
+    """At most 40 ASCII characters, and unique in its message."""
+
+
 class Page(Record, frozen=True):
     """A message as any platform can show it. All of it is plain text."""
 
     heading: str
     body: str = ""
     attachment: str | None = None
+    buttons: tuple[Button, ...] = ()
 
 
 class Part(Record, frozen=True):
@@ -31,6 +39,8 @@ class Part(Record, frozen=True):
     bold: int = 0
     """How many leading characters are the heading."""
     file: bool = False
+    buttons: tuple[Button, ...] = ()
+    """At most 25."""
 
 
 class Posted(Record, frozen=True):
@@ -45,6 +55,14 @@ class DeliveryRequested(Record, frozen=True):
     due_at: datetime
     critical: bool = False
     silent: bool = False
+    note: str | None = None
+    """Shown under the message."""
+
+
+class DeliveryMoved(Record, frozen=True):
+    delivery: int
+    platforms: tuple[str, ...]
+    note: str
 
 
 class CatchUp(Record, frozen=True):
@@ -54,6 +72,7 @@ class CatchUp(Record, frozen=True):
     aggregate: Aggregate
     platforms: tuple[str, ...]
     in_doubt: bool = False
+    note: str | None = None
 
 
 class DeliveryAttempted(Record, frozen=True):
@@ -124,8 +143,12 @@ class Delivery(Record, frozen=True):
     due_at: datetime
     critical: bool = False
     silent: bool = False
+    note: str | None = None
     state: Literal["queued", "sent", "skipped", "merged"] = "queued"
     in_doubt: bool = False
+    doubt_since: datetime | None = None
+    maybe_elsewhere: bool = False
+    """It may have arrived in another message or on another platform, where no platform can look for it."""
     rejections: int = 0
     error: str | None = None
     not_before: datetime | None = None

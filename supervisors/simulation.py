@@ -12,7 +12,7 @@ from actors.executor.courier import Courier
 from actors.kit.clock import SimulatedClock
 from actors.kit.worker import BATCH
 from actors.latch import actor as latch
-from actors.platforms.base import Platform
+from actors.platforms.base import Envelope, Platform
 from config.settings import LiveSettings, Settings
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Part
@@ -39,8 +39,8 @@ class Recorder(Platform):
         self.messages: list[ReplayedMessage] = []
         self._clock = clock
 
-    def send(self, part: Part, *, silent: bool, reply_to: str | None) -> str:
-        self.messages.append(ReplayedMessage(self._clock.now(), not silent, part.text, []))
+    def send(self, part: Part, envelope: Envelope) -> str:
+        self.messages.append(ReplayedMessage(self._clock.now(), not envelope.silent, part.text, []))
         return str(len(self.messages) - 1)
 
     def edit(self, message_id: str, part: Part) -> None:
@@ -58,7 +58,9 @@ class Simulation:
         self.views = Views(self._store.db)
         self._tenure = Tenure("replay")
         self._couriers = {
-            name: Courier(name, platform or self.recorder, self.views, self.append, LiveSettings(settings), self.clock)
+            name: Courier(
+                name, platform or self.recorder, self.views, self.append, LiveSettings(settings), self.clock, set()
+            )
             for name in settings.platforms.configured
         }
         self._woken: set[str] = set()
@@ -98,7 +100,8 @@ class Simulation:
         self.run_until(self.clock.now() + _LONGEST_REOPENING)
         if (digest := self.views.open_aggregate("digest")) and self._has_news(digest):
             self._release([digest])
-        self._release(a for a in self.views.open_aggregates() if a.size and a.reason not in ("progress", "not-before"))
+        lasting = ("progress", "not-before", "ask")
+        self._release(a for a in self.views.open_aggregates() if a.size and a.reason not in lasting)
 
     def _has_news(self, digest: Aggregate) -> bool:
         facts = digest_facts(self.views, digest, self.clock.now())

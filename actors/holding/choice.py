@@ -6,6 +6,7 @@ from typing import Any, Literal
 from actors.holding.desk import Desk
 from protocols.aggregates import GAP_SECONDS, AggregateDeadline
 from protocols.events import Event
+from protocols.inbound import OwnerMessage
 from protocols.incidents import Notice
 from protocols.messages import Message, Severity
 from protocols.record import GATEWAY
@@ -33,12 +34,14 @@ def _open_to_judgment(desk: Desk, event: Event[Any]) -> bool:
             timed = message.early(event.recorded_at) or message.expired(desk.now)
             timed |= _after_a_gap(event, max(filter(None, (message.not_before, event.written_at))))
             return not (critical or timed or message.kind in ("ask", "progress") or event.source == GATEWAY)
+        case OwnerMessage():
+            return True
         case Notice(severity=severity, since=since):
             ordinary = severity in (Severity.NORMAL, Severity.HIGH)
             return ordinary and event.source != GATEWAY and not _after_a_gap(event, since)
         case AggregateDeadline(id_):
             held = desk.aggregate(id_)
-            if held is None or held.closed_at or desk.quiet_until or held.deadline > event.recorded_at:
+            if held is None or held.closed_at or desk.hushed_until(held.source) or held.deadline > event.recorded_at:
                 return False
             if held.notices_due_by and event.recorded_at + FALLBACK_AFTER > held.notices_due_by:
                 return False  # Its notices cannot afford another wait for the model.

@@ -1,0 +1,116 @@
+"""What comes from the owner's side, and what the gateway makes of it."""
+
+from datetime import datetime
+from typing import Literal
+
+from protocols.aggregates import Aggregate
+from protocols.messages import Message
+from protocols.record import Record
+
+Via = Literal["tap", "reply", "reaction", "routed"]
+
+
+class Inbound(Record, frozen=True, kw_only=True):
+    platform: str
+    id: str
+    """The same however often, and by whatever path, the platform delivers it."""
+    kind: Literal["message", "tap", "reaction"]
+    author: str
+    """The platform's id for them."""
+    by_owner: bool
+    addressed: bool
+    """A DM with the bot, a mention of it, or a reply, reaction or tap on one of its messages. Otherwise ambient."""
+    text: str
+    """A message without the bot's mention or any quote; a button's data; or a reaction's emoji."""
+    target: str | None = None
+    """The id that `send` returned for the message that this replies to, reacts to or taps."""
+
+
+class Cursor(Record, frozen=True):
+    """Where a listener's catch-up starts. Only its feed can read it."""
+
+    platform: str
+    position: str
+
+
+class Answer(Record, frozen=True):
+    answer: str
+    via: Via
+    platform: str
+
+
+class AskClosed(Record, frozen=True):
+    why: Literal["expired", "withdrawn"]
+
+
+class AskWithdrawal(Record, frozen=True):
+    pass
+
+
+class AskReoffer(Record, frozen=True):
+    """The owner may have tapped while nobody was listening."""
+
+    aggregate: int
+    platform: str
+    gap_seconds: float
+
+
+class OwnerMessage(Record, frozen=True):
+    text: str
+    platform: str
+
+
+class Mutes(Record, frozen=True):
+    until: dict[str, datetime]
+    """By source. The empty name stands for every source."""
+
+
+class CallbackRequested(Record, frozen=True):
+    answer: Answer
+    message_id: str | None = None
+    anomaly_id: str | None = None
+
+
+class WorkRequested(Record, frozen=True):
+    worker: str
+    task: str
+    platform: str
+
+
+class JobTried(Record, frozen=True):
+    """A worker has started, or a callback has failed and will be tried again."""
+
+    job: int
+    error: str | None = None
+    retry_at: datetime | None = None
+
+
+class JobFinished(Record, frozen=True):
+    job: int
+    error: str | None = None
+
+
+class Reply(Message, frozen=True, kw_only=True):
+    """It answers the owner, so it goes where they wrote and is never held, gathered or dropped."""
+
+    platform: str
+    silent: bool = False
+    in_conversation: bool = False
+    """The model may see it again. What commands show may hold what it must never see."""
+
+
+HELP = """\
+To answer a message, reply to it. You can also write:
+/status  how things stand
+/open  open questions and incidents
+/digest  the digest, now
+/mute [source] [2h]  hold all but criticals, for an hour unless you say
+/unmute [source]
+/why  as a reply: why you were sent that"""
+
+INCIDENT_BUTTONS = {"ack": "Ack", "snooze": "Snooze 1 h", "close": "Close"}
+
+
+def button_data(aggregate: Aggregate, action: str) -> str:
+    """The flow's end is there so that a button from another data folder means nothing in this one."""
+    return f"{aggregate.id}:{aggregate.flow_id[-8:]}:{action}"
