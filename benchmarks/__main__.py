@@ -1,23 +1,20 @@
-"""A measure is a module with a docstring and `measure(options)`, which yields figures. List it in MEASURES."""
+"""A measure is a module with a docstring and `measure(options)`, which yields figures."""
 
 import argparse
+import importlib
 import json
+import pkgutil
 import signal
 import sys
 from pathlib import Path
 
-from benchmarks import alerts, commands, idle, latency, report, startup, throughput, turns
+import benchmarks
+from benchmarks import alerts, report
 from benchmarks.process import Failed
 
-MEASURES = {
-    "latency": latency,
-    "throughput": throughput,
-    "startup": startup,
-    "idle": idle,
-    "commands": commands,
-    "alerts": alerts,
-    "turns": turns,
-}
+_NAMES = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if module.name != "__main__"]
+_MODULES = {name: importlib.import_module(f"benchmarks.{name}") for name in _NAMES}
+MEASURES = {name: module for name, module in _MODULES.items() if hasattr(module, "measure")}
 
 
 def _options() -> argparse.Namespace:
@@ -30,6 +27,9 @@ def _options() -> argparse.Namespace:
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: every measure")
     parser.add_argument("--alerts", nargs="+", type=Path, default=[], metavar="FILE", help=alerts.WHERE)
+    for module in MEASURES.values():
+        if hasattr(module, "add_options"):
+            module.add_options(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, for programs")
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in MEASURES]:

@@ -1,21 +1,20 @@
 """Every setting, with its default."""
 
-import re
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, field
 
+from config.bridge import Bridge
+from config.checks import Check
+from config.platforms import Platforms
 from config.prompting import read_prompts
+from config.redis import Redis, Stream
+from config.section import Section
+from config.triage import Model, Nudge, Telemetry, Triage, check_models
 from config.values import Duration, Hours, Listen, Secret, SeverityWord, TimeOfDay, Url, Zone
 from protocols.judgment import Launch
 from protocols.messages import Severity
-
-CONSOLE = "console"
-
-
-class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
 
 
 class Http(Section, frozen=True):
@@ -33,65 +32,6 @@ class Source(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.callback_url and not self.callback_secret:
             raise ValueError("`callback_url` needs `callback_secret`, with which each callback is signed")
-
-
-class Telegram(Section, frozen=True):
-    token: Secret
-    owner_id: int
-    api_url: Url = Url("https://api.telegram.org")
-    listen: bool = True
-    """False sends only, for a bot that another program polls."""
-
-    def __post_init__(self) -> None:
-        if not re.fullmatch(r"\d+:\S+", self.token.reveal()):
-            raise ValueError("`token` is not a bot token, which looks like 123456:ABC-DEF")
-
-
-class Discord(Section, frozen=True):
-    token: Secret
-    owner_id: int
-    api_url: Url = Url("https://discord.com/api/v10")
-    gateway_url: str = "wss://gateway.discord.gg/"
-    listen: bool = True
-
-
-class Slack(Section, frozen=True):
-    bot_token: Secret
-    owner_id: str
-    app_token: Secret | None = None
-    """Without it, hushgate sends only."""
-    api_url: Url = Url("https://slack.com/api/")
-
-    def __post_init__(self) -> None:
-        if not re.fullmatch(r"[UW][A-Z0-9]+", self.owner_id):
-            raise ValueError("`owner_id` is the member ID from your Slack profile, like U012AB3CD")
-        if self.bot_token.reveal().startswith("xapp-"):
-            raise ValueError("`bot_token` starts with xoxb-; the xapp- one is `app_token`")
-
-    @property
-    def listen(self) -> bool:
-        return self.app_token is not None
-
-
-class Apprise(Section, frozen=True):
-    urls: Annotated[tuple[Secret, ...], Meta(min_length=1)]
-
-
-class Platforms(Section, frozen=True):
-    """In the order in which the default for `deliver_to` is chosen."""
-
-    telegram: Telegram | None = None
-    discord: Discord | None = None
-    slack: Slack | None = None
-    apprise: Apprise | None = None
-
-    @property
-    def listening(self) -> tuple[str, ...]:
-        return tuple(name for name in self.__struct_fields__ if getattr(getattr(self, name), "listen", False))
-
-    @property
-    def configured(self) -> tuple[str, ...]:
-        return (*(name for name in self.__struct_fields__ if getattr(self, name)), CONSOLE)
 
 
 class Burst(Section, frozen=True):
@@ -158,14 +98,6 @@ class Worker(Section, frozen=True):
     timeout_s: Annotated[float, Meta(gt=0, le=86400)] = 600
 
 
-class Redis(Section, frozen=True):
-    url: Secret | None = None
-
-    def __post_init__(self) -> None:
-        if self.url and not self.url.reveal().startswith(("redis://", "rediss://", "unix://")):
-            raise ValueError("`url` must start with redis://, rediss:// or unix://")
-
-
 def _machine_zone() -> Zone:
     import tzlocal  # Slow to import, and not needed when the config names a zone.
 
@@ -191,7 +123,16 @@ class Settings(Section, frozen=True, kw_only=True):
     heartbeat: Heartbeat = Heartbeat()
     fallback: Fallback = Fallback()
     workers: dict[str, Worker] = {}
+    triage: Triage = Triage()
+    nudge: Nudge = Nudge()
+    models: dict[str, Model] = {}
+    telemetry: Telemetry = Telemetry()
+    checks: dict[str, Check] = {}
+    watchdog_url: Url | None = None
     redis: Redis = Redis()
+    bridge: Bridge = Bridge()
+    stream: Stream = Stream()
+    retention_days: Annotated[int, Meta(ge=1, le=36500)] = 90
 
     def __post_init__(self) -> None:
         configured = self.platforms.configured
@@ -205,6 +146,13 @@ class Settings(Section, frozen=True, kw_only=True):
         tokens = [token for token in (self.http.token, *(s.token for s in self.sources.values())) if token]
         if len(set(tokens)) < len(tokens):
             raise ValueError("`http.token` and each token under `sources` must all differ")
+        for key, used in {
+            "bridge.mode": self.bridge.mode != "off",
+            "stream.backend": self.stream.backend == "redis",
+        }.items():
+            if used and not self.redis.url:
+                raise ValueError(f"`{key}` needs `redis.url`")
+        check_models(self.triage, self.models, self.agent.base_url is not None)
 
     def severity_of(self, source: str, stated: Severity) -> Severity:
         override = self.sources.get(source)

@@ -8,7 +8,21 @@ from typing import Annotated
 import typer
 
 from config.loader import ConfigError
-from hushgate import drilling, inspecting, modelling, operating, sending
+from hushgate import (
+    asking,
+    browsing,
+    diagnosing,
+    drilling,
+    inspecting,
+    keeping,
+    modelling,
+    operating,
+    replaying,
+    running,
+    sending,
+    setting_up,
+    sources,
+)
 from hushgate.client import Failure
 from protocols.intake import BadInput
 from protocols.text import printable
@@ -43,9 +57,13 @@ def _commands() -> typer.Typer:
     app = _group("Guards your attention: decides whether, when and where you hear, and loses nothing.")
     app.callback()(_program_options)
     for command in (
-        operating.run,
+        setting_up.init,
+        running.run,
         sending.send,
+        asking.ask,
+        asking.mcp,
         inspecting.status,
+        diagnosing.diagnose,
         inspecting.trace,
         inspecting.incidents,
         operating.ack,
@@ -54,10 +72,21 @@ def _commands() -> typer.Typer:
         inspecting.dump,
         operating.restart,
         inspecting.audit,
-        operating.replay,
+        replaying.replay,
+        keeping.backup,
+        running.rollback,
         drilling.drill,
     ):
         app.command()(command)
+    app.command("open")(browsing.open_page)
+
+    source = _group("The programs that send to the gateway.")
+    source.command("add")(sources.source_add)
+    app.add_typer(source, name="source")
+
+    service = _group("Running under systemd or launchd.")
+    service.command("install")(setting_up.service_install)
+    app.add_typer(service, name="service")
 
     schedule = _group("What is held for later.")
     schedule.callback(invoke_without_command=True, no_args_is_help=False)(inspecting.schedule)

@@ -1,10 +1,8 @@
 """The commands that run the gateway or change what it is doing."""
 
 import sys
-import textwrap
 import time
-from contextlib import nullcontext, suppress
-from pathlib import Path
+from contextlib import suppress
 from typing import Annotated
 from urllib.parse import urlencode
 
@@ -17,18 +15,10 @@ from hushgate import options
 from hushgate.client import Down, Failure, Target
 from hushgate.output import print_json, say
 from protocols.reports import ActorReport
-from protocols.text import plural
 
 Source = Annotated[str, Argument(help="The incident's source.")]
 Condition = Annotated[str, Argument(help="Its anomaly id.")]
 _RESTART_SECONDS = 60
-
-
-def run(config: options.Config = None) -> None:
-    """Start the gateway. SIGHUP reloads the config; SIGTERM or Ctrl-C stops it in order."""
-    from hushgate.serving import serve
-
-    serve(loader.find(config))
 
 
 def restart(
@@ -138,28 +128,3 @@ def config_check(config: options.Config = None, as_json: options.Json = False) -
 
     say(f"# {path} is valid" if path else "# No config file: these are the defaults")
     YAML().dump(effective, sys.stdout)
-
-
-def replay(
-    file: Annotated[Path, Option(help="JSON lines: a message plus `at`. `-` is standard input.")],
-    config: options.Config = None,
-    as_json: options.Json = False,
-) -> None:
-    """Show what this config would have sent, on a simulated clock, sending nothing."""
-    from hushgate.replay import read_lines
-    from hushgate.replay import replay as simulate
-
-    settings = loader.load(loader.find(config))
-    with nullcontext(sys.stdin.buffer) if str(file) == "-" else file.open("rb") as lines:
-        report = simulate(read_lines(lines), settings)
-    if as_json:
-        print_json(report)
-        return
-    for message in report.messages:
-        if message.ping:
-            first, _, rest = message.text.partition("\n")
-            at = message.at.astimezone(settings.timezone.info)
-            say(f"{at:%Y-%m-%d %H:%M:%S}  {first}\n{textwrap.indent(rest, '    ')}".rstrip())
-    rate = f" ({report.pings / report.days:.1f} a day)" if report.days else ""
-    quiet = plural(len(report.messages) - report.pings, "silent update")
-    say(f"\n{plural(report.inputs, 'input')} made {plural(report.pings, 'ping')}{rate} and {quiet}")

@@ -10,15 +10,14 @@ from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
-from protocols import deliveries, inbound
+from protocols import bridge, checks, deliveries, inbound, prometheus, triage, upkeep
 from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline, SourceMemory
 from protocols.incidents import Incident, IncidentAction, IncidentDeadline, Notice, Pinged
 from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpent, Turn
 from protocols.messages import DueMessage, Message
-from protocols.record import Record
+from protocols.record import Lane, Record, Repeatable
 
 P_co = TypeVar("P_co", covariant=True)
-Lane = Literal["latch", "agent", "router"]
 Verb = Literal["deliver", "aggregate", "drop", "observe", "escalate", "route", "fanout"]
 Action = Literal["open", "join", "extend", "close-deliver", "close"]
 
@@ -131,6 +130,11 @@ KINDS: dict[type, str] = {
     TokensSpent: "model.tokens.spent",
     DrillRequested: "drill.requested",
     DrillFinished: "drill.finished",
+    **triage.KINDS,
+    **prometheus.KINDS,
+    **checks.KINDS,
+    **bridge.KINDS,
+    **upkeep.KINDS,
 }
 
 _LANES: dict[type, Lane] = {
@@ -147,6 +151,11 @@ _LANES: dict[type, Lane] = {
     Pinged: "latch",
     IncidentAction: "latch",
     IncidentDeadline: "latch",
+    **triage.LANES,
+    **prometheus.LANES,
+    **checks.LANES,
+    **bridge.LANES,
+    **upkeep.LANES,
 }
 
 
@@ -162,7 +171,7 @@ def repeat_id(payload: object) -> str | None:
     """A second event with this id, from the same source, is a repeat and is not appended."""
     if type(payload) is Message:
         return payload.id
-    return f"{payload.platform}/{payload.id}" if type(payload) is inbound.Inbound else None
+    return payload.repeat_id() if isinstance(payload, Repeatable) else None
 
 
 _ENVELOPES = msgspec.json.Decoder(list[Event[msgspec.Raw]])

@@ -5,12 +5,12 @@ from typing import Literal
 
 from protocols.aggregates import Aggregate
 from protocols.messages import Message
-from protocols.record import Record
+from protocols.record import Record, Repeatable
 
 Via = Literal["tap", "reply", "reaction", "routed"]
 
 
-class Inbound(Record, frozen=True, kw_only=True):
+class Inbound(Repeatable, frozen=True, kw_only=True):
     platform: str
     id: str
     """The same however often, and by whatever path, the platform delivers it."""
@@ -24,6 +24,9 @@ class Inbound(Record, frozen=True, kw_only=True):
     """A message without the bot's mention or any quote; a button's data; or a reaction's emoji."""
     target: str | None = None
     """The id that `send` returned for the message that this replies to, reacts to or taps."""
+
+    def repeat_id(self) -> str:
+        return f"{self.platform}/{self.id}"
 
 
 class Cursor(Record, frozen=True):

@@ -15,6 +15,7 @@ from protocols.events import Decision, Event, lane_of, repeat_id
 from protocols.incidents import Incident, IncidentDeadline, Key, Pinged
 from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpent
 from protocols.messages import Message
+from stream import bridge, triage
 from stream.delivery_fold import PROGRESS, advance
 from stream.schema import execute_rows
 
@@ -164,6 +165,9 @@ class Fold:
                 self._progressed(event)
             case _:
                 self._owners_side(event)
+        for view in (triage, bridge):
+            if isinstance(event.payload, view.FOLDED):
+                self.topics.update(view.fold(self._db, event))
 
     def _progressed(self, event: Event[Any]) -> None:
         payload = event.payload

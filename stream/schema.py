@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
+from stream import bridge, triage
+
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"hush")
 
@@ -87,7 +89,7 @@ def open_for_writing(path: Path | str) -> sqlite3.Connection:
             db.execute("PRAGMA journal_mode = MEMORY")
         if fresh:
             db.executescript(f"""
-                BEGIN; {_TABLES}
+                BEGIN; {_TABLES} {triage.TABLES} {bridge.TABLES}
                 PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};
                 COMMIT;
             """)

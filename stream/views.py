@@ -11,10 +11,10 @@ import msgspec
 
 from protocols.aggregates import Aggregate, SourceMemory
 from protocols.deliveries import Delivery
-from protocols.events import KINDS, Event, Lane, decode_events
+from protocols.events import KINDS, Event, decode_events
 from protocols.incidents import Incident, Key, Status
 from protocols.judgment import DrillFinished, DrillRequested, TokensSpent
-from protocols.record import moment
+from protocols.record import Lane, moment
 from stream.schema import execute_rows
 
 T = TypeVar("T")

@@ -88,6 +88,8 @@ class Gateway:
             "data_dir": settings.data_dir == live.current.data_dir,
             "http.listen": settings.http.listen == live.current.http.listen,
             "redis": settings.redis == live.current.redis,
+            "bridge": settings.bridge == live.current.bridge,
+            "stream": settings.stream == live.current.stream,
             "platforms": settings.platforms == live.current.platforms,
         }
         if changed := [key for key, same in fixed.items() if not same]:

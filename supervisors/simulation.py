@@ -16,10 +16,10 @@ from actors.platforms.base import Envelope, Platform
 from config.settings import LiveSettings, Settings
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Part
-from protocols.events import HOST, Configured, Draft, Lane, Origin, new_flow_id
+from protocols.events import HOST, Configured, Draft, Origin, new_flow_id
 from protocols.incidents import Pinged
 from protocols.intake import Submission
-from protocols.record import GATEWAY
+from protocols.record import GATEWAY, Lane
 from protocols.reports import ReplayedMessage
 from stream.digest import digest_facts
 from stream.fold import TIMERS

@@ -4,7 +4,9 @@ import socket
 from typing import NamedTuple
 
 from actors.agent.actor import Agent
+from actors.bridge.actor import Bridge
 from actors.callbacks import Callbacks
+from actors.checks import Checks
 from actors.disk import DiskWatch
 from actors.drill import Drill, Switch
 from actors.driver.actor import Driver
@@ -12,14 +14,17 @@ from actors.executor.sender import Sender
 from actors.fallback import Fallback
 from actors.heartbeat import HeartbeatMirror
 from actors.ingress.actor import Ingress
-from actors.ingress.api import Overseer
+from actors.ingress.reception import Overseer
 from actors.journal import Journal
 from actors.kit.services import Services
 from actors.latch.actor import Latch
 from actors.listener.actor import Listener
+from actors.outside_watchdog import OutsideWatchdog
+from actors.pruner import Pruner
 from actors.router.actor import Router
 from actors.scheduler import Scheduler
 from actors.spool import Spool
+from actors.triage.actor import Triage
 from actors.workers import Workers
 from supervisors.policy import Branch, Intensity, Leaf
 
@@ -32,6 +37,8 @@ class Listeners(NamedTuple):
 def tree(services: Services, overseer: Overseer, switch: Switch, listeners: Listeners) -> Branch:
     own, platforms = (services,), services.settings.current.platforms
     senders = [Leaf(name, Sender, (services, name)) for name in platforms.configured]
+    chats = [Leaf(f"{name}-listener", Listener, (services, name)) for name in platforms.listening]
+    bridge = [] if services.settings.current.bridge.mode == "off" else [Leaf("bridge", Bridge, own)]
     return Branch(
         "root",
         intensity=Intensity(3, 300),
@@ -40,11 +47,14 @@ def tree(services: Services, overseer: Overseer, switch: Switch, listeners: List
                 "storage",
                 strategy="rest_for_one",
                 intensity=Intensity(5, 60),
-                children=[Leaf("journal", Journal, own), Leaf("disk", DiskWatch, own)],
+                children=[Leaf("journal", Journal, own), Leaf("disk", DiskWatch, own), Leaf("pruner", Pruner, own)],
             ),
             # The same API on a port of its own, so that commands answer while ingress is flooded or wedged.
             Leaf("control", Ingress, (services, overseer, listeners.control)),
-            Branch("filters", children=[Leaf("latch", Latch, own)]),
+            Branch(
+                "filters",
+                children=[Leaf("latch", Latch, own), Leaf("triage", Triage, own), Leaf("checks", Checks, own)],
+            ),
             Branch(
                 "judgment",
                 vital=False,
@@ -66,11 +76,9 @@ def tree(services: Services, overseer: Overseer, switch: Switch, listeners: List
                     Leaf("scheduler", Scheduler, own),
                     Leaf("spool", Spool, own),
                     Branch("executor", children=senders),
+                    Leaf("outside-watchdog", OutsideWatchdog, (services, overseer.problems)),
                 ],
             ),
-            Branch(
-                "listeners",
-                children=[Leaf(f"{name}-listener", Listener, (services, name)) for name in platforms.listening],
-            ),
+            Branch("listeners", children=[*chats, *bridge]),
         ],
     )

@@ -15,7 +15,7 @@ from standins.discord_markdown import render
 from actors.platforms.base import REPEAT_MARK, Doubt, Envelope, PlatformError
 from actors.platforms.discord import Discord
 from actors.platforms.discord_markdown import inert
-from config import settings
+from config import platforms
 from config.values import Secret, Url
 from protocols.deliveries import Button, Part
 from protocols.text import utf16_length
@@ -40,7 +40,7 @@ def server(clock):
 
 
 def adapter_for(server, owner_id=FakeDiscord.owner_id):
-    return closing(Discord(settings.Discord(Secret(server.token), owner_id, Url(server.url), server.gateway.url)))
+    return closing(Discord(platforms.Discord(Secret(server.token), owner_id, Url(server.url), server.gateway.url)))
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from actors.platforms.base import Envelope
 from actors.platforms.discord import Discord
 from actors.platforms.discord_feed import DiscordFeed
 from actors.platforms.feed import BadCredentials, FeedError
-from config import settings
+from config import platforms
 from config.values import Secret, Url
 from protocols.deliveries import Button, Part
 
@@ -55,7 +55,7 @@ def server(clock):
 
 @pytest.fixture
 def config(server):
-    return settings.Discord(Secret(server.token), server.owner_id, Url(server.url), server.gateway.url)
+    return platforms.Discord(Secret(server.token), server.owner_id, Url(server.url), server.gateway.url)
 
 
 @pytest.fixture

@@ -15,7 +15,8 @@ from actors.ingress.api import Api
 from actors.kit.actor import Actor
 from actors.kit.services import Services
 from actors.kit.worker import Worker
-from config.settings import LiveSettings, Platforms, Settings, Telegram
+from config.platforms import Platforms, Telegram
+from config.settings import LiveSettings, Settings
 from config.values import Secret, Zone
 from stream.store import Retired, Store
 from supervisors.node import PROBE_SECONDS, Node

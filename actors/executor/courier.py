@@ -14,7 +14,8 @@ from actors.kit.actor import log
 from actors.kit.backoff import backoff
 from actors.kit.clock import Clock
 from actors.platforms.base import Doubt, Envelope, Platform, PlatformError, marked_as_repeat
-from config.settings import CONSOLE, LiveSettings
+from config.platforms import CONSOLE
+from config.settings import LiveSettings
 from protocols import deliveries as sent
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery, Page, Part, Posted, Rendering

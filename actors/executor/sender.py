@@ -9,7 +9,7 @@ from actors.kit.services import Services
 from actors.kit.worker import Worker
 from actors.platforms.base import Platform
 from actors.platforms.registry import open_platform
-from config.settings import CONSOLE
+from config.platforms import CONSOLE
 from protocols.reports import Problem
 
 

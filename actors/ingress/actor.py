@@ -10,11 +10,15 @@ from typing import Any
 import uvloop
 from aiohttp import web
 
-from actors.ingress.api import Api, Overseer
+from actors.ingress import hooks, metrics, pings, prometheus
+from actors.ingress.api import Api
+from actors.ingress.page import routes as page
+from actors.ingress.reception import Overseer, Reception
 from actors.kit.actor import Actor, Birth
 from actors.kit.services import Services
 from actors.kit.signal import Signal
 from actors.kit.writer import Writer
+from protocols.intake import MAX_REQUEST_BYTES
 from stream.fold import ANSWERS
 
 _DRAIN_SECONDS = 2
@@ -40,12 +44,16 @@ class Ingress(Actor[Serve]):
         writer = Writer(self._services.journal, self.tenure)
         self._answers = Signal(self._loop)
         self._services.journal.subscribe(ANSWERS, self.tenure.name, self._answers.fire)
-        api = Api(self._services, self._overseer, writer, self._answers, self._services.folder.token())
-        self._runner.run(self._listen(api))
+        reception = Reception(self._services, self._overseer, writer)
+        app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        Api(reception, self._answers).add_to(app)
+        for routes in (prometheus, hooks, pings, metrics, page):
+            routes.add_routes(app, reception)
+        self._runner.run(self._listen(app))
         self.tell(Serve())
 
-    async def _listen(self, api: Api) -> None:
-        self._server = web.AppRunner(api.application(), access_log=None, shutdown_timeout=_DRAIN_SECONDS)
+    async def _listen(self, app: web.Application) -> None:
+        self._server = web.AppRunner(app, access_log=None, shutdown_timeout=_DRAIN_SECONDS)
         await self._server.setup()
         # The gateway keeps the original open, so during a restart connections wait and none is refused.
         await web.SockSite(self._server, self._listener.dup(), backlog=1024).start()

@@ -1,48 +1,26 @@
-"""The routes."""
+"""The routes under /v1, and /healthz."""
 
-import asyncio
 import re
-from collections.abc import Callable
-from contextlib import closing
-from datetime import datetime
-from typing import Annotated, Any, Literal, Protocol, TypeVar
+from typing import Annotated, Literal
 
 import msgspec
 from aiohttp import web
 
 from actors.ingress.privacy import as_seen_by
-from actors.ingress.web import Caller, Gate, NotFound, Route, read_body, reply
-from actors.kit.services import Services
+from actors.ingress.reception import Reception, parse
+from actors.ingress.web import Caller, NotFound, Route, reply
 from actors.kit.signal import Signal
-from actors.kit.writer import Writer
 from protocols import intake
 from protocols.aggregates import AggregateCancel
-from protocols.events import Draft, Origin, new_flow_id
+from protocols.events import Draft, new_flow_id
 from protocols.inbound import Answer, AskClosed, AskWithdrawal
 from protocols.incidents import IncidentAction
 from protocols.intake import BadInput, Submission
 from protocols.judgment import DrillRequested
-from protocols.messages import Severity
 from protocols.record import GATEWAY
-from protocols.reports import ActorReport, Problem, Status
 from stream import reports
-from stream.store import Unavailable
-from stream.views import Views
 
-T = TypeVar("T")
 MAX_WAIT_SECONDS = 300
-MAX_BACKLOG = 200_000
-MAX_BYTES_IN_FLIGHT = 128 * 1024 * 1024
-_PARSE_INLINE_BYTES = 256 * 1024
-
-
-class Overseer(Protocol):
-    """What only the supervisor knows. None of it waits on any actor."""
-
-    def actors(self) -> ActorReport: ...
-    def problems(self) -> list[Problem]: ...
-    def status(self, views: Views, now: datetime) -> Status: ...
-    def restart(self, name: str | None) -> list[str]: ...
 
 
 class _ActionRequest(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
@@ -53,15 +31,12 @@ class _ActionRequest(msgspec.Struct, rename="camel", forbid_unknown_fields=True)
 
 
 class Api:
-    def __init__(
-        self, services: Services, overseer: Overseer, writer: Writer, answers: Signal, owner_token: str
-    ) -> None:
-        self._services, self._overseer, self._writer = services, overseer, writer
-        self._gate = Gate(services.settings, owner_token)
-        self._bytes_in_flight = 0
-        self._answers = answers
+    def __init__(self, reception: Reception, answers: Signal) -> None:
+        self._reception, self._answers = reception, answers
+        self._services, self._overseer = reception.services, reception.overseer
+        self._append, self._read = reception.append, reception.read
 
-    def application(self) -> web.Application:
+    def add_to(self, app: web.Application) -> None:
         for_any_token: list[tuple[str, str, Route]] = [
             ("POST", "/v1/messages", self._messages),
             ("GET", "/v1/flows/{flow}", self._flow),
@@ -78,12 +53,10 @@ class Api:
             ("GET", "/v1/schedule", self._schedule),
             ("DELETE", r"/v1/schedule/{id:\d{1,18}}", self._cancel),
         ]
-        app = web.Application(client_max_size=intake.MAX_REQUEST_BYTES)
         app.router.add_get("/healthz", self._health)
         for routes, owner_only in ((for_any_token, False), (for_the_owner, True)):
             for method, path, route in routes:
-                app.router.add_route(method, path, self._gate.guard(route, owner_only=owner_only))
-        return app
+                app.router.add_route(method, path, self._reception.gate.guard(route, owner_only=owner_only))
 
     async def _health(self, request: web.Request) -> web.Response:
         # It needs no token, so it gives no reasons.
@@ -91,45 +64,11 @@ class Api:
         return reply({"healthy": healthy}, 200 if healthy else 503)
 
     async def _messages(self, request: web.Request, caller: Caller) -> web.Response:
-        body = await read_body(request)
-        if len(body) <= _PARSE_INLINE_BYTES:
-            return await self._accept(intake.read_request(body, caller.source), request, caller)
-        if self._bytes_in_flight > MAX_BYTES_IN_FLIGHT:
-            raise Unavailable(f"overloaded: over {MAX_BYTES_IN_FLIGHT >> 20} MiB of requests are being stored")
-        self._bytes_in_flight += len(body)
-        try:
-            return await self._accept(
-                await asyncio.to_thread(intake.read_request, body, caller.source), request, caller
-            )
-        finally:
-            self._bytes_in_flight -= len(body)
-
-    async def _accept(
-        self, parsed: Submission | list[Submission], request: web.Request, caller: Caller
-    ) -> web.Response:
-        submissions = [parsed] if isinstance(parsed, Submission) else parsed
-        self._admit(submissions)
-        drafts = [Draft(source, new_flow_id(), message) for source, message in submissions]
-        answers = [{"flowId": flow} for flow in await self._append(drafts, request, caller)]
+        body = await self._reception.body(request)
+        parsed = await parse(body, lambda: intake.read_request(body, caller.source))
+        flows = await self._reception.accept([parsed] if isinstance(parsed, Submission) else parsed, request, caller)
+        answers = [{"flowId": flow} for flow in flows]
         return reply(answers[0] if isinstance(parsed, Submission) else answers, 202)
-
-    def _admit(self, submissions: list[Submission]) -> None:
-        journal, settings = self._services.journal, self._services.settings.current
-        if not journal.disk_full and journal.backlog <= MAX_BACKLOG:
-            return
-        if not any(settings.severity_of(s, message.severity) is Severity.CRITICAL for s, message in submissions):
-            why = "the disk is full" if journal.disk_full else f"overloaded: over {MAX_BACKLOG:,} inputs are undecided"
-            raise Unavailable(f"{why}; only criticals are accepted")
-
-    def _append(self, drafts: list[Draft[Any]], request: web.Request, caller: Caller) -> asyncio.Future[list[str]]:
-        return self._writer.append(drafts, Origin(request.path, caller.identity, request.remote or ""))
-
-    async def _read(self, query: Callable[[Views], T]) -> T:
-        def read() -> T:
-            with closing(self._services.open_views()) as views, views.snapshot():
-                return query(views)
-
-        return await asyncio.to_thread(read)
 
     async def _flow(self, request: web.Request, caller: Caller) -> web.Response:
         flow = request.match_info["flow"]
@@ -182,7 +121,7 @@ class Api:
         return reply(await self._read(reports.open_incidents))
 
     async def _act(self, request: web.Request, caller: Caller) -> web.Response:
-        asked = intake.decode(await read_body(request), msgspec.json.Decoder(_ActionRequest))
+        asked = intake.decode(await self._reception.body(request), msgspec.json.Decoder(_ActionRequest))
         key = asked.source, asked.anomaly_id
         found = (await self._read(lambda views: views.incidents([key]))).get(key)
         if found is None or found.incident.status != "open":

@@ -11,7 +11,7 @@ from actors.platforms.base import Envelope, Limits, Platform, PlatformError, mar
 from actors.platforms.blocking import BlockingLoop
 from actors.platforms.discord_api import NO_MENTIONS, NO_PREVIEWS, TIMEOUT_SECONDS, Api
 from actors.platforms.discord_markdown import inert
-from config import settings
+from config import platforms
 from protocols.deliveries import Part
 
 _FILE_TIMEOUT_SECONDS = 45
@@ -26,7 +26,7 @@ class Discord(Platform):
     # Of Discord's 2000, escaping may take half. The rest is for the bold heading and the repeat mark.
     limits = Limits(text=980, per_second=1, burst=4)
 
-    def __init__(self, config: settings.Discord) -> None:
+    def __init__(self, config: platforms.Discord) -> None:
         self._config = config
         self._loop = BlockingLoop()
         self._api: Api | None = None

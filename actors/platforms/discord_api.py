@@ -12,7 +12,7 @@ from discord.http import HTTPClient, Ratelimit, Route
 from yarl import URL
 
 from actors.platforms.base import PlatformError
-from config import settings
+from config import platforms
 from protocols.text import one_line
 
 TIMEOUT_SECONDS = 15
@@ -29,7 +29,7 @@ _DEFAULT_WAIT_SECONDS = 30
 class Api(HTTPClient):
     """Made on the loop that uses it. It logs in once, and must be closed even if that fails."""
 
-    def __init__(self, config: settings.Discord) -> None:
+    def __init__(self, config: platforms.Discord) -> None:
         trace = aiohttp.TraceConfig()
         trace.on_request_end.append(_forestall_retry)
         super().__init__(asyncio.get_running_loop(), http_trace=trace)

@@ -15,7 +15,7 @@ from actors.platforms.discord_api import NO_MENTIONS, NO_PREVIEWS, Api
 from actors.platforms.discord_gateway import Session
 from actors.platforms.discord_markdown import inert
 from actors.platforms.feed import BadCredentials, Feed, FeedError, Inbox
-from config import settings
+from config import platforms
 from protocols.inbound import Inbound
 from protocols.text import clip
 
@@ -37,7 +37,7 @@ class DiscordFeed(Feed):
     # With the jitter, under 700 attempts a day. The session checks Discord's own count as well.
     longest_backoff_seconds = 170
 
-    def __init__(self, config: settings.Discord) -> None:
+    def __init__(self, config: platforms.Discord) -> None:
         self._config = config
 
     async def run(self, inbox: Inbox) -> None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from actors.platforms.base import Platform
 from actors.platforms.console import Console
 from actors.platforms.feed import Feed
-from config.settings import Platforms
+from config.platforms import Platforms
 
 _IMPORTS = threading.Lock()
 

@@ -22,7 +22,7 @@ from actors.platforms.slack_api import (
     plain,
     text_at,
 )
-from config import settings
+from config import platforms
 from protocols.deliveries import Button, Part
 from protocols.text import clip, utf16_length
 
@@ -42,7 +42,7 @@ class Slack(Platform):
     # Escaping can make a text five times as long, and Slack refuses blocks that total about 12,000 characters.
     limits = Limits(text=2000, per_second=1, burst=4)
 
-    def __init__(self, config: settings.Slack) -> None:
+    def __init__(self, config: platforms.Slack) -> None:
         self._config = config
         self._loop = BlockingLoop()
         self._dm = ""

@@ -11,7 +11,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from actors.platforms.base import PlatformError
-from config import settings
+from config import platforms
 from protocols.deliveries import Fault
 from protocols.text import one_line
 
@@ -44,7 +44,7 @@ class SlackError(PlatformError):
 class Api:
     """Make it on the event loop that will use it."""
 
-    def __init__(self, config: settings.Slack) -> None:
+    def __init__(self, config: platforms.Slack) -> None:
         self._config = config
         self.session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(sock_connect=10))
         # The SDK's default handler would post a message again after a dropped connection.

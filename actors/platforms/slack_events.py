@@ -14,8 +14,19 @@ _QUOTED_LINE = re.compile(r"^&gt;(?: .*)?$\n?", re.MULTILINE)
 _REFERENCE = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 # The usual reactions whose names in Slack are not their names in Unicode.
 _EMOJI = {
-    "+1": "👍", "thumbsup": "👍", "-1": "👎", "thumbsdown": "👎", "ok_hand": "👌", "pray": "🙏", "tada": "🎉",
-    "white_check_mark": "✅", "heavy_check_mark": "✔️", "x": "❌", "heart": "❤️", "100": "💯", "clap": "👏",
+    "+1": "👍",
+    "thumbsup": "👍",
+    "-1": "👎",
+    "thumbsdown": "👎",
+    "ok_hand": "👌",
+    "pray": "🙏",
+    "tada": "🎉",
+    "white_check_mark": "✅",
+    "heavy_check_mark": "✔️",
+    "x": "❌",
+    "heart": "❤️",
+    "100": "💯",
+    "clap": "👏",
 }
 
 

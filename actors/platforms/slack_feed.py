@@ -31,7 +31,7 @@ from actors.platforms.slack_api import (
     text_at,
 )
 from actors.platforms.slack_events import Reader
-from config import settings
+from config import platforms
 from protocols.text import one_line
 
 _PING_SECONDS = 20
@@ -46,7 +46,7 @@ _CLOSED: Json = {"type": "disconnect", "reason": "the connection closed"}
 
 
 class SlackFeed(Feed):
-    def __init__(self, config: settings.Slack) -> None:
+    def __init__(self, config: platforms.Slack) -> None:
         self._config = config
 
     async def run(self, inbox: Inbox) -> None:

@@ -20,7 +20,7 @@ from aiohttp import ClientConnectorError
 
 from actors.platforms.base import REPEAT_MARK, Envelope, Limits, Platform, PlatformError, marked_as_repeat
 from actors.platforms.blocking import BlockingLoop
-from config import settings
+from config import platforms
 from protocols.deliveries import Part
 from protocols.text import one_line, utf16_length
 
@@ -42,7 +42,7 @@ _LINK_OR_TAPPABLE = re.compile(rf"https?://[\w-]+\.[\w.:-]+[/?][!#-;=?-~]*|(?P<t
 class Telegram(Platform):
     limits = Limits(text=4096, per_second=1, burst=4)
 
-    def __init__(self, config: settings.Telegram) -> None:
+    def __init__(self, config: platforms.Telegram) -> None:
         self._chat = config.owner_id
         self._bot = open_bot(config)
         self._loop = BlockingLoop()
@@ -115,7 +115,7 @@ class Telegram(Platform):
             raise classify(error, self._bot) from None
 
 
-def open_bot(config: settings.Telegram) -> Bot:
+def open_bot(config: platforms.Telegram) -> Bot:
     api = TelegramAPIServer.from_base(str(config.api_url))
     return Bot(config.token.reveal(), AiohttpSession(api=api, timeout=_TEXT_TIMEOUT_SECONDS))
 

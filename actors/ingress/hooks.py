@@ -1,0 +1,9 @@
+"""The routes of senders' webhooks."""
+
+from aiohttp import web
+
+from actors.ingress.reception import Reception
+
+
+def add_routes(app: web.Application, reception: Reception) -> None:
+    pass

@@ -1,0 +1,9 @@
+"""/metrics."""
+
+from aiohttp import web
+
+from actors.ingress.reception import Reception
+
+
+def add_routes(app: web.Application, reception: Reception) -> None:
+    pass

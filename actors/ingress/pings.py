@@ -1,0 +1,9 @@
+"""The routes that dead-man checks are pinged on."""
+
+from aiohttp import web
+
+from actors.ingress.reception import Reception
+
+
+def add_routes(app: web.Application, reception: Reception) -> None:
+    pass

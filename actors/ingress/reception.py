@@ -1,0 +1,94 @@
+"""What every route needs of the gateway: a way in for bodies and messages, and a look at the store."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from datetime import datetime
+from typing import Any, Protocol, TypeVar
+
+from aiohttp import web
+
+from actors.ingress.web import Caller, Gate, read_body
+from actors.kit.services import Services
+from actors.kit.writer import Writer
+from protocols.events import Draft, Origin, new_flow_id
+from protocols.intake import MAX_REQUEST_BYTES, Submission
+from protocols.messages import Severity
+from protocols.reports import ActorReport, Problem, Status
+from stream.store import Unavailable
+from stream.views import Views
+
+T = TypeVar("T")
+MAX_BACKLOG = 200_000
+MAX_BYTES_IN_FLIGHT = 128 * 1024 * 1024
+_SMALL_BYTES = 256 * 1024
+
+
+class Overseer(Protocol):
+    """What only the supervisor knows. None of it waits on any actor."""
+
+    def actors(self) -> ActorReport: ...
+    def problems(self) -> list[Problem]: ...
+    def status(self, views: Views, now: datetime) -> Status: ...
+    def restart(self, name: str | None) -> list[str]: ...
+
+
+async def parse(body: bytes, parser: Callable[[], T]) -> T:
+    """A large body is parsed on another thread, so that it holds up no other sender."""
+    return parser() if len(body) <= _SMALL_BYTES else await asyncio.to_thread(parser)
+
+
+class Reception:
+    def __init__(self, services: Services, overseer: Overseer, writer: Writer) -> None:
+        self.services, self.overseer, self._writer = services, overseer, writer
+        self.gate = Gate(services.settings, services.folder.token())
+        self._bytes_in_flight = 0
+
+    async def body(self, request: web.Request) -> bytes:
+        """A large one counts against a limit from before it is read until its request is answered."""
+        stated = request.content_length or 0
+        if stated > MAX_REQUEST_BYTES:
+            return await read_body(request)
+        self._charge(stated)
+        body = await read_body(request)
+        self._charge(len(body) - stated)  # It was chunked or compressed.
+        return body
+
+    def _charge(self, size: int) -> None:
+        if size <= _SMALL_BYTES or (handling := asyncio.current_task()) is None:
+            return
+        if self._bytes_in_flight > MAX_BYTES_IN_FLIGHT:
+            raise Unavailable(f"overloaded: over {MAX_BYTES_IN_FLIGHT >> 20} MiB of requests are being stored")
+        self._bytes_in_flight += size
+        handling.add_done_callback(lambda _: self._refund(size))
+
+    def _refund(self, size: int) -> None:
+        self._bytes_in_flight -= size
+
+    def accept(
+        self, submissions: Sequence[Submission], request: web.Request, caller: Caller
+    ) -> asyncio.Future[list[str]]:
+        """Resolves to their flows once they are on disk."""
+        self.admit(submissions)
+        return self.append([Draft(source, new_flow_id(), message) for source, message in submissions], request, caller)
+
+    def admit(self, submissions: Sequence[Submission]) -> None:
+        journal, settings = self.services.journal, self.services.settings.current
+        if not journal.disk_full and journal.backlog <= MAX_BACKLOG:
+            return
+        if not any(settings.severity_of(s, message.severity) is Severity.CRITICAL for s, message in submissions):
+            why = "the disk is full" if journal.disk_full else f"overloaded: over {MAX_BACKLOG:,} inputs are undecided"
+            raise Unavailable(f"{why}; only criticals are accepted")
+
+    def append(self, drafts: Sequence[Draft[Any]], request: web.Request, caller: Caller) -> asyncio.Future[list[str]]:
+        # The pattern and not the path, which may hold a token.
+        resource = request.match_info.route.resource
+        route = resource.canonical if resource else ""
+        return self._writer.append(drafts, Origin(route, caller.identity, request.remote or ""))
+
+    async def read(self, query: Callable[[Views], T]) -> T:
+        def read() -> T:
+            with closing(self.services.open_views()) as views, views.snapshot():
+                return query(views)
+
+        return await asyncio.to_thread(read)

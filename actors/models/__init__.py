@@ -1,0 +1,1 @@
+"""Calls to a model server, for the agent and for triage."""

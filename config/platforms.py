@@ -1,0 +1,71 @@
+"""The settings under `platforms`."""
+
+import re
+from typing import Annotated
+
+from msgspec import Meta
+
+from config.section import Section
+from config.values import Secret, Url
+
+CONSOLE = "console"
+
+
+class Telegram(Section, frozen=True):
+    token: Secret
+    owner_id: int
+    api_url: Url = Url("https://api.telegram.org")
+    listen: bool = True
+    """False sends only, for a bot that another program polls."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\d+:\S+", self.token.reveal()):
+            raise ValueError("`token` is not a bot token, which looks like 123456:ABC-DEF")
+
+
+class Discord(Section, frozen=True):
+    token: Secret
+    owner_id: int
+    api_url: Url = Url("https://discord.com/api/v10")
+    gateway_url: str = "wss://gateway.discord.gg/"
+    listen: bool = True
+
+
+class Slack(Section, frozen=True):
+    bot_token: Secret
+    owner_id: str
+    app_token: Secret | None = None
+    """Without it, hushgate sends only."""
+    user_token: Secret | None = None
+    api_url: Url = Url("https://slack.com/api/")
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[UW][A-Z0-9]+", self.owner_id):
+            raise ValueError("`owner_id` is the member ID from your Slack profile, like U012AB3CD")
+        if self.bot_token.reveal().startswith("xapp-"):
+            raise ValueError("`bot_token` starts with xoxb-; the xapp- one is `app_token`")
+
+    @property
+    def listen(self) -> bool:
+        return self.app_token is not None
+
+
+class Apprise(Section, frozen=True):
+    urls: Annotated[tuple[Secret, ...], Meta(min_length=1)]
+
+
+class Platforms(Section, frozen=True):
+    """In the order in which the default for `deliver_to` is chosen."""
+
+    telegram: Telegram | None = None
+    discord: Discord | None = None
+    slack: Slack | None = None
+    apprise: Apprise | None = None
+
+    @property
+    def listening(self) -> tuple[str, ...]:
+        return tuple(name for name in self.__struct_fields__ if getattr(getattr(self, name), "listen", False))
+
+    @property
+    def configured(self) -> tuple[str, ...]:
+        return (*(name for name in self.__struct_fields__ if getattr(self, name)), CONSOLE)
