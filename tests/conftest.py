@@ -10,6 +10,7 @@ import hypothesis
 import pytest
 from harness import START, InProcess, load_settings
 from process import Installation
+from redis_server import RedisServer
 from standins.telegram import FakeTelegram
 
 from actors.kit.clock import SimulatedClock
@@ -120,3 +121,17 @@ def live_telegram():
 def hushgate(tmp_path):
     with Installation(tmp_path) as installation:
         yield installation
+
+
+@pytest.fixture
+def start_redis(needs, tmp_path):
+    """Takes redis-server's own options."""
+    servers = []
+
+    def start(*options):
+        servers.append(RedisServer(needs("redis-server"), tmp_path / f"redis-{len(servers)}", options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.kill()

@@ -1,10 +1,5 @@
-import subprocess
-import tempfile
-from contextlib import closing, suppress
 
 import pytest
-import redis
-from harness import eventually
 from judging import RAW, message
 
 pytest_plugins = ["judging"]
@@ -12,34 +7,9 @@ pytest_plugins = ["judging"]
 KEY = "test:agent:heartbeat"
 
 
-class RedisServer:
-    """On a socket file, so that it can come back at the same address."""
-
-    def __init__(self, program, folder):
-        self._argv = [program, "--port", "0", "--unixsocket", f"{folder}/redis", "--dir", folder, "--save", ""]
-        self.url = f"unix://{folder}/redis"
-        self.client = redis.Redis.from_url(self.url)
-        self.start()
-
-    def start(self):
-        self._process = subprocess.Popen(self._argv, stdout=subprocess.DEVNULL)
-        eventually(self._answers)
-
-    def _answers(self):
-        with suppress(redis.ConnectionError):
-            return self.client.ping()
-
-    def close(self):
-        self.client.close()
-        self._process.kill()
-        self._process.wait()
-
-
 @pytest.fixture
-def server(needs):
-    # Not tmp_path, which can be longer than a socket's path may be.
-    with tempfile.TemporaryDirectory() as folder, closing(RedisServer(needs("redis-server"), folder)) as running:
-        yield running
+def server(start_redis):
+    return start_redis()
 
 
 @pytest.fixture
@@ -78,7 +48,7 @@ def test_deleting_or_writing_the_key_by_hand_changes_nothing(judged, server, mod
 
 
 def test_a_dead_redis_changes_nothing_but_status_and_the_mirror_resumes(judged, server, caplog):
-    server.close()
+    server.kill()
     judged.advance(90)
     assert judged.deciders(judged.send(message("hello"))) == ["model"]
     assert judged.request("GET", "/healthz").status == 200 and "Redis" in judged.status["problems"][0]["what"]
