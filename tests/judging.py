@@ -96,7 +96,8 @@ def start_judged(tmp_path, clock, telegram, model):
     with ExitStack() as running:
 
         def start(agent=(), **config):
-            config = {"platforms": {"telegram": telegram.settings}, "agent": model.settings | dict(agent), **config}
+            platforms = {"telegram": telegram.settings | {"listen": False}}
+            config = {"platforms": platforms, "agent": model.settings | dict(agent), **config}
             return running.enter_context(Judged(load_settings(tmp_path, **config), clock, model))
 
         yield start

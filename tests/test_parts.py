@@ -2,6 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from actors.executor import parts
+from actors.platforms.base import marked_as_repeat
 from protocols.deliveries import Page, Posted
 from protocols.text import utf16_length
 
@@ -34,7 +35,7 @@ def test_a_page_is_whole_in_its_parts_or_in_its_file_and_each_part_has_room_for_
     laid_out = parts.lay_out(page, "(late)", LIMIT)
     texts, files = [p for p in laid_out if not p.file], "".join(p.text for p in laid_out if p.file)
     assert not laid_out[0].file and len(texts) <= parts.MAX_TEXT_PARTS
-    assert all(utf16_length(parts.marked_as_repeat(p).text) <= LIMIT and p.bold <= len(p.text) for p in texts)
+    assert all(utf16_length(marked_as_repeat(p).text) <= LIMIT and p.bold <= len(p.text) for p in texts)
     assert parts.whole_text(page) in files or visible(parts.whole_text(page)) in visible("".join(p.text for p in texts))
     assert (page.attachment or "") in files
 

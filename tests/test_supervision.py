@@ -5,13 +5,14 @@ import threading
 from collections import Counter
 from datetime import timedelta
 from itertools import pairwise
+from unittest.mock import Mock
 
 import pytest
 from harness import eventually, observation, request
 
 from actors.agent.actor import Agent
 from actors.ingress.actor import Ingress
-from actors.ingress.api import Api
+from actors.ingress.reception import Reception
 from actors.kit.actor import Actor
 from actors.kit.services import Services
 from actors.kit.worker import Worker
@@ -25,8 +26,10 @@ from supervisors.tree import Listeners, tree
 
 
 def _declared_tree():
-    settings = Settings(data_dir="", timezone=Zone("UTC"), platforms=Platforms(Telegram(Secret("1:x"), 1)))
-    return Node(tree(Services(LiveSettings(settings), None, None, None), None, None, Listeners(None, None)))
+    settings = Settings(
+        data_dir="", timezone=Zone("UTC"), platforms=Platforms(Telegram(Secret("1:x"), 1, listen=False))
+    )
+    return Node(tree(Services(LiveSettings(settings), None, None, None), Mock(), None, Listeners(None, None)))
 
 
 ROOT, *SUPERVISED = (node.name for node in _declared_tree().walk())
@@ -141,7 +144,7 @@ def test_an_actor_that_crashes_at_start_gets_one_successor(name, start_gateway, 
 
 @pytest.mark.parametrize("name", SUPERVISED)
 def test_an_actor_that_crashes_with_work_in_hand_gets_one_successor(name, gateway, telegram, monkeypatch):
-    errors, actor, append = list(ERRORS), gateway.node(name).actor, Api._append
+    errors, actor, append = list(ERRORS), gateway.node(name).actor, Reception.append
 
     def crash_on(real):
         def crashing(self, *arguments):
@@ -155,7 +158,7 @@ def test_an_actor_that_crashes_with_work_in_hand_gets_one_successor(name, gatewa
     if isinstance(actor, Ingress):
         # aiohttp turns the others into one failed request.
         errors[:] = [SystemExit]
-        monkeypatch.setattr(Api, "_append", crash_on(append))
+        monkeypatch.setattr(Reception, "append", crash_on(append))
     else:
         monkeypatch.setattr(type(actor), "handle", crash_on(type(actor).handle))
     planned = len(errors)
@@ -312,7 +315,7 @@ def test_a_wedged_agent_is_shown_fenced_and_replaced(gateway, telegram, wedge):
     assert not gateway.gave_up
 
 
-@pytest.mark.parametrize(("name", "owner", "method"), [("ingress", Api, "_admit"), ("journal", Store, "append")])
+@pytest.mark.parametrize(("name", "owner", "method"), [("ingress", Reception, "admit"), ("journal", Store, "append")])
 def test_a_wedged_exclusive_actor_is_shown_gets_no_successor_and_ends_the_gateway(name, owner, method, gateway, wedge):
     held = wedge(owner, method)
     sender = threading.Thread(target=gateway.request, args=("POST", "/v1/messages", {"source": "ci", "text": "hi"}))
