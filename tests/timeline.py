@@ -76,9 +76,10 @@ class Phone(Platform):
         if self.fault != "unknown":
             self._fail_if_down()
 
-    def send(self, part, *, silent, reply_to):
+    def send(self, part, envelope):
         self._fail_if_down()
-        message = Received(str(len(self.messages)), self.clock.now(), silent, reply_to, part.text, part.text)
+        id_, now = str(len(self.messages)), self.clock.now()
+        message = Received(id_, now, envelope.silent, envelope.reply_to, part.text, part.text)
         self.messages.append(message)
         while self.while_sending:
             self.while_sending.pop(0)()
