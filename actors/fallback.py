@@ -31,7 +31,7 @@ def claim(desk: Desk, event: Event[Any]) -> None:
         if payload.kind == "ask":
             desk.ask(event, critical=critical)
         else:
-            desk.ping(event, critical=critical, since=max(filter(None, (payload.not_before, event.written_at))))
+            desk.ping(event, critical=critical, since=event.due_at)
 
 
 class Fallback(Worker):

@@ -56,6 +56,15 @@ class Event(Record, Generic[P_co], frozen=True):
     def written_at(self) -> datetime:
         return min(self.origin.queued_at or self.recorded_at, self.recorded_at)
 
+    @property
+    def due_at(self) -> datetime:
+        """When a message began to wait on the gateway."""
+        not_before: datetime | None = getattr(self.payload, "not_before", None)
+        # One that was held until its time is written again on release, however late that is.
+        if not_before and (type(self.payload) is DueMessage or not_before > self.written_at):
+            return not_before
+        return self.written_at
+
 
 class Decision(Record, frozen=True):
     """The one receipt of each of its inputs. It carries the state that it leaves, so views need no policy."""
