@@ -33,9 +33,11 @@ def test_no_config_means_the_console_and_loopback():
     assert (settings.deliver_to, str(settings.http.listen)) == (("console",), "127.0.0.1:8470")
 
 
-def test_the_example_loads_as_it_is_and_with_its_commented_keys(load, monkeypatch):
+def test_the_example_loads_as_it_is_and_with_its_commented_keys(load, monkeypatch, tmp_path):
     for name, value in {"CI_TOKEN": "ci", "TELEGRAM_TOKEN": "1:abc", "HUSHGATE_TOKEN": "owner"}.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("MODEL_KEY", "key")
+    (tmp_path / "prompts").mkdir()
     example = (CHECKOUT / "config/example.yaml").read_text()
 
     settings = load(example)

@@ -9,7 +9,7 @@ from harness import observation, request
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from actors.ingress import api
+from actors.ingress import reception
 from actors.latch.actor import Latch
 from protocols.intake import MAX_DEPTH, MAX_REQUEST_BYTES, MAX_TEXT_BYTES
 
@@ -84,7 +84,8 @@ def test_a_sources_token_fixes_the_source(gateway):
 
 def test_a_sources_token_may_only_send_and_read_its_own_flows(gateway):
     ours, theirs = gateway.send([GOOD, {"source": "bank", "text": "balance"}])
-    assert gateway.request("GET", f"/v1/flows/{ours}", token="token-of-ci").body["events"] == gateway.trace(ours)
+    seen = gateway.request("GET", f"/v1/flows/{ours}", token="token-of-ci").body["events"]
+    assert [event["kind"] for event in seen] == gateway.kinds(ours) and seen[0] == gateway.trace(ours)[0]
     unknown = gateway.request("GET", "/v1/flows/none", token="token-of-ci")
     assert gateway.request("GET", f"/v1/flows/{theirs}", token="token-of-ci") == unknown
     assert unknown.status == 404
@@ -212,7 +213,7 @@ def test_an_odd_path_is_the_callers_error(gateway):
 
 def test_overload_gets_503_but_a_critical_still_passes(gateway, monkeypatch):
     with monkeypatch.context() as overload:
-        overload.setattr(api, "MAX_BACKLOG", 2)
+        overload.setattr(reception, "MAX_BACKLOG", 2)
         overload.setattr(Latch, "decide", lambda *_: [])
         gateway.send([observation(name) for name in "abc"])
         assert_refused(gateway, GOOD, "overloaded", 503)

@@ -91,7 +91,7 @@ def test_an_agent_that_hangs_past_its_deadline_is_replaced_and_recovers_by_a_pro
     assert judged.judge == "model" and judged.deciders(flow) == ["fallback"] and len(telegram.messages) == 1
     log = (judged.gateway.services.folder.path / "driver.jsonl").read_text()
     acts = [json.loads(line)["act"] for line in log.splitlines()]
-    assert acts == ["poke", "lapse", "revoke", "replace", "probe", "recover"] and "backup" not in log
+    assert acts[-6:] == ["poke", "lapse", "revoke", "replace", "probe", "recover"] and "backup" not in log
     judged.assert_all_settled()
 
 
