@@ -1,7 +1,9 @@
-"""What every route shares: who is calling, reading the body, and errors as JSON."""
+"""What every route shares: who is calling, reading the body, and the answer to an error."""
 
+import asyncio
+import base64
 import hmac
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -23,8 +25,25 @@ class Caller(NamedTuple):
         return "owner" if self.source is None else f"source:{self.source}"
 
 
+class Signed(NamedTuple):
+    content: bytes
+    signature: str
+    """The content's HMAC-SHA256 in hex, with a token as the key."""
+
+
 Route = Callable[[web.Request, Caller], Awaitable[web.StreamResponse]]
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+Refusal = Callable[[int, str], web.Response]
+"""Puts a status and its cause in the shape that a sender expects."""
+ReadSignature = Callable[[web.Request], Awaitable[Signed | None]]
+
+
+class Unauthorized(BadInput):
+    status = 401
+
+
+class Forbidden(BadInput):
+    status = 403
 
 
 class NotFound(BadInput):
@@ -33,6 +52,14 @@ class NotFound(BadInput):
 
 def reply(body: object, status: int = 200, **headers: str) -> web.Response:
     return web.Response(body=msgspec.json.encode(body), status=status, content_type="application/json", headers=headers)
+
+
+def refuse_in_json(status: int, cause: str) -> web.Response:
+    return reply({"error": cause}, status)
+
+
+def refuse_in_text(status: int, cause: str) -> web.Response:
+    return web.Response(text=cause, status=status)
 
 
 async def read_body(request: web.Request) -> bytes:
@@ -53,28 +80,95 @@ class Gate:
         self._callers: list[tuple[bytes, Caller]] = []
 
     def caller(self, token: str) -> Caller | None:
-        if self._read_from is not (settings := self._settings.current):
-            secrets = [(settings.http.token, None), *((s.token, name) for name, s in settings.sources.items())]
-            tokens = [(self._owner_token, None), *((secret.reveal(), name) for secret, name in secrets if secret)]
-            self._read_from, self._callers = (settings, [(text.encode(), Caller(name)) for text, name in tokens])
         given = token.encode(errors="replace")
-        return next((caller for known, caller in self._callers if hmac.compare_digest(known, given)), None)
+        return next((caller for known, caller in self._known() if hmac.compare_digest(known, given)), None)
 
     def guard(self, route: Route, *, owner_only: bool) -> Handler:
+        """For the gateway's own API, which takes a bearer token only."""
+
         async def guarded(request: web.Request) -> web.StreamResponse:
             scheme, _, token = request.headers.get("Authorization", "").partition(" ")
             caller = self.caller(token.strip()) if scheme.lower() == "bearer" else None
             if caller is None:
-                complaint = {"error": "send a valid token as `Authorization: Bearer TOKEN`"}
-                return reply(complaint, 401, **{"WWW-Authenticate": "Bearer"})
+                raise Unauthorized("send a valid token as `Authorization: Bearer TOKEN`")
             if owner_only and caller.source is not None:
-                return reply({"error": "a source's token may only send, and read its own flows"}, 403)
-            try:
-                return await route(request, caller)
-            except BadInput as error:
-                return reply({"error": str(error)}, error.status)
-            except Unavailable as error:
-                # Senders retry a 503, but not a 429.
-                return reply({"error": str(error)}, 503, **{"Retry-After": "5"})
+                raise Forbidden("a source's token may only send, and read its own flows")
+            return await route(request, caller)
 
-        return guarded
+        return _answering_errors(guarded, refuse_in_json)
+
+    def guard_sender(
+        self, route: Route, *, refusal: Refusal = refuse_in_json, signature: ReadSignature | None = None
+    ) -> Handler:
+        """For other programs' protocols. The token may come in any of their ways, or as `{key}` in the route's path.
+
+        A request that is signed is judged by its signature alone.
+        """
+
+        async def guarded(request: web.Request) -> web.StreamResponse:
+            if signature and (signed := await signature(request)):
+                if (caller := await asyncio.to_thread(_signer, signed, self._known())) is None:
+                    raise Unauthorized("the signature is wrong; the secret must be a token of this gateway")
+            elif (caller := next(filter(None, map(self.caller, _offered_tokens(request))), None)) is None:
+                raise Unauthorized("send a valid token: as a bearer token, as a basic password, or as `?token=`")
+            return await route(request, caller)
+
+        return _answering_errors(guarded, refusal)
+
+    def _known(self) -> list[tuple[bytes, Caller]]:
+        if self._read_from is not (settings := self._settings.current):
+            secrets = [(settings.http.token, None), *((s.token, name) for name, s in settings.sources.items())]
+            tokens = [(self._owner_token, None), *((secret.reveal(), name) for secret, name in secrets if secret)]
+            self._read_from, self._callers = (settings, [(text.encode(), Caller(name)) for text, name in tokens])
+        return self._callers
+
+
+def _answering_errors(handler: Handler, refusal: Refusal) -> Handler:
+    async def answering(request: web.Request) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except BadInput as error:
+            response = refusal(error.status, str(error))
+            if isinstance(error, Unauthorized):
+                # Never Basic: a browser would remember the password, and send it along with any other site's form.
+                response.headers["WWW-Authenticate"] = "Bearer"
+        except Unavailable as error:
+            # Senders retry a 503, but not a 429.
+            response = refusal(503, str(error))
+            response.headers["Retry-After"] = "5"
+        return response
+
+    return answering
+
+
+def _signer(signed: Signed, known: list[tuple[bytes, Caller]]) -> Caller | None:
+    given = signed.signature.strip().lower().encode(errors="replace")
+    for token, caller in known:
+        if hmac.compare_digest(hmac.digest(token, signed.content, "sha256").hex().encode(), given):
+            return caller
+    return None
+
+
+def _offered_tokens(request: web.Request) -> Iterator[str]:
+    if "key" in request.match_info:
+        yield request.match_info["key"]
+    yield from _in_authorization(request.headers.get("Authorization", ""))
+    yield request.headers.get("X-Gotify-Key", "")
+    yield request.query.get("token", "")
+    yield from _in_authorization(_from_base64(request.query.get("auth", "")))  # ntfy's way.
+
+
+def _in_authorization(header: str) -> list[str]:
+    scheme, _, credentials = header.partition(" ")
+    if scheme.lower() != "basic":
+        return [credentials.strip()]
+    user, _, password = _from_base64(credentials).partition(":")
+    return [password, user]
+
+
+def _from_base64(text: str) -> str:
+    """In either alphabet, padded or not."""
+    try:
+        return base64.urlsafe_b64decode(text + "==").decode()
+    except ValueError:
+        return ""

@@ -1,0 +1,1 @@
+"""What other programs put on the wire, turned into messages. No I/O."""
