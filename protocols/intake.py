@@ -195,6 +195,11 @@ def in_range(time: datetime, path: str, field: str) -> datetime:
     return time.astimezone(UTC)
 
 
+def plausible(time: datetime | None) -> datetime | None:
+    """None for a time that stands for no time, such as Go's year 1, or that has no zone."""
+    return time.astimezone(UTC) if time and time.tzinfo and _EARLIEST < time < _LATEST else None
+
+
 def _with_suggestion(complaint: str) -> str:
     unknown = re.search(r"unknown field `([^`]*)`", complaint)
     close = unknown and difflib.get_close_matches(unknown[1].lower(), Body.__struct_encode_fields__, n=1)
