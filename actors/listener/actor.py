@@ -95,7 +95,7 @@ class Listener(Worker):
         if type(error) is not type(self._failure):
             log.warning("cannot listen to %s, and will keep trying: %s", self._platform, error)
         self._failures = 1 + (self._failures if now - self._connected_at < _GRACE_SECONDS else 0)
-        wait = backoff(self._failures, 0.5, (self._feed or Feed).longest_backoff_seconds)
+        wait = max(error.retry_after, backoff(self._failures, 0.5, (self._feed or Feed).longest_backoff_seconds))
         self._connect_at = now + (_BAD_CREDENTIALS_RETRY_SECONDS if isinstance(error, BadCredentials) else wait)
         self._run, self._failure = None, error
 

@@ -10,6 +10,10 @@ from protocols.inbound import Inbound
 class FeedError(Exception):
     """The connection failed or ended. The listener opens a new one, with backoff."""
 
+    def __init__(self, reason: str, retry_after: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+
 
 class BadCredentials(FeedError):
     """Only the owner can mend it, so they are told once and it is retried slowly. The text says how."""

@@ -8,7 +8,7 @@ import asyncio
 import json
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from functools import partial
 
@@ -31,6 +31,7 @@ from actors.platforms.slack_api import (
     text_at,
 )
 from actors.platforms.slack_events import Reader
+from actors.platforms.tasks import Tasks
 from config import platforms
 from protocols.text import one_line
 
@@ -63,22 +64,6 @@ class SlackFeed(Feed):
             await api.session.close()
 
 
-class _Tasks:
-    """Cancelled together. A TaskGroup would wrap the FeedError that ends them."""
-
-    def __init__(self) -> None:
-        self._running: set[asyncio.Task[None]] = set()
-
-    def start(self, work: Coroutine[object, object, None]) -> None:
-        self._running.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._running.discard)
-
-    async def aclose(self) -> None:
-        for task in self._running:
-            task.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
-
-
 class _Run:
     """The cursor is the DM's id and the `ts` up to which it has been read."""
 
@@ -87,7 +72,7 @@ class _Run:
         dm, _, ts = (inbox.cursor or "").partition(":")
         self._read_to = ts if dm == reader.dm else ""
         self._caught_up = False
-        self._toasts = _Tasks()
+        self._toasts = Tasks()
 
     async def listen(self) -> None:
         if not self._read_to:
@@ -103,7 +88,7 @@ class _Run:
         """Slack asks for a new connection every few hours, which is no failure."""
         self._caught_up = False
         frames: asyncio.Queue[Json] = asyncio.Queue()
-        async with await self._dial() as socket, aclosing(_Tasks()) as tasks:
+        async with await self._dial() as socket, aclosing(Tasks()) as tasks:
             tasks.start(self._receive(socket, frames))
             tasks.start(_keep_pinging(socket))
             try:

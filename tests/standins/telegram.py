@@ -1,19 +1,22 @@
 """A loopback Telegram Bot API for the real aiogram to talk to, with Telegram's limits and faults."""
 
-import asyncio
 import json
 import math
-import socket
-import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate, count
 
 from aiohttp import web
 
+from standins.server import Said, StandIn
+from standins.telegram_updates import RIVAL, WEBHOOK, Refusal, Updates
+
 MAX_FILE = 50 * 1024 * 1024
 BOT = {"id": 4242, "is_bot": True, "first_name": "hushgate", "username": "hushgate_test_bot"}
-METHODS = {"getMe", "sendMessage", "editMessageText", "sendDocument", "editMessageMedia"}
+OWNER = {"id": 1001, "is_bot": False, "first_name": "Owner"}
+STRANGER = {"id": 2002, "is_bot": False, "first_name": "Stranger"}
+GROUP = {"id": -3003, "type": "supergroup"}
+WRITES = {"sendMessage", "editMessageText", "sendDocument", "editMessageMedia"}
 NOT_MODIFIED = (
     "message is not modified: specified new message content and reply markup are exactly the same "
     "as a current content and reply markup of the message"
@@ -24,7 +27,6 @@ ERRORS = {
     "403": (403, "Forbidden: bot was blocked by the user"),
     "400": (400, "Bad Request: ENTITY_BOUNDS_INVALID"),
 }
-FAULTS = {*ERRORS, "502-html", "502-binary", "drop", "accept-then-drop", "hang", "accept-then-hang"}
 
 
 @dataclass
@@ -40,23 +42,18 @@ class Message:
     arrived: float
     edits: int = 0
     markup: dict | None = None
+    ever_offered: dict = field(default_factory=dict, repr=False)
+
+    @property
+    def buttons(self):
+        """Each one's data, by its label."""
+        return {
+            key["text"]: key["callback_data"] for row in (self.markup or {}).get("inline_keyboard", []) for key in row
+        }
 
     @property
     def whole(self):
         return self.text if self.document is None else f"{self.text}\n{self.document}"
-
-
-@dataclass
-class _Fault:
-    kind: str
-    times: float
-    method: str | None
-    containing: str | None
-    skip: int
-
-
-class _Refusal(Exception):
-    """Carries the arguments of _error."""
 
 
 def _error(status, description, retry_after=None):
@@ -68,7 +65,7 @@ def _error(status, description, retry_after=None):
 
 def _require(condition, complaint):
     if not condition:
-        raise _Refusal(400, f"Bad Request: {complaint}")
+        raise Refusal(400, f"Bad Request: {complaint}")
 
 
 async def _read(request):
@@ -78,7 +75,7 @@ async def _read(request):
         if isinstance(value, web.FileField):
             with value.file as file:
                 form[name] = file.read()
-        elif name in {"entities", "caption_entities", "reply_markup", "reply_parameters", "media"}:
+        elif name in {"entities", "caption_entities", "reply_markup", "reply_parameters", "media", "allowed_updates"}:
             form[name] = json.loads(value)
         else:
             form[name] = value
@@ -122,7 +119,7 @@ def _content(method, form):
         _require(isinstance(file, bytes), "there is no document in the request")
         _require(file, "file must be non-empty")
         if len(file) > MAX_FILE:
-            raise _Refusal(413, "Request Entity Too Large")
+            raise Refusal(413, "Request Entity Too Large")
         sending = method == "sendDocument"
         _require(len(text) <= 1024, "message caption is too long" if sending else "MEDIA_CAPTION_TOO_LONG")
         document = file.decode(errors="replace")
@@ -135,60 +132,45 @@ def _content(method, form):
     return text, entities, document, markup
 
 
-class FakeTelegram:
-    """One bot and one private chat, its owner's. Serves from its own thread inside a `with` block."""
+def _private(user):
+    return {"id": user["id"], "type": "private"}
 
+
+class FakeTelegram(StandIn):
+    """One bot, its private chat with its owner, and a group that they share."""
+
+    name = "telegram"
     token = f"{BOT['id']}:stand-in-token"
-    owner_id = 1001
+    owner_id = OWNER["id"]
+    errors, writes, methods = ERRORS, WRITES, frozenset({*WRITES, "getMe", "getUpdates", "answerCallbackQuery"})
 
     def __init__(self, monotonic=time.monotonic, now=time.time, rate=1.0, burst=5):
-        self.messages: list[Message] = []
-        self.refusals: list[tuple[str, int, str]] = []
-        self.calls: list[str] = []
+        super().__init__()
+        self.toasts: list[str] = []
+        self.updates = Updates(monotonic)
         self._monotonic, self._now, self._rate, self._burst = monotonic, now, rate, burst
         self._tokens, self._refilled = burst, monotonic()
-        self._ids = count(1)
-        self._faults: list[_Fault] = []
-        self._changed = threading.Condition()
-        self._listener = None
-        # Bound but never listening: keeps the port ours while connections are refused. Sharing is
-        # turned on after the bind, or the kernel could hand out another stand-in's port.
-        self._reservation = socket.socket()
-        self._reservation.bind(("127.0.0.1", 0))
-        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        self._port = self._reservation.getsockname()[1]
+        self._ids, self._query_ids = count(1), count(9000)
+        self._unanswered = {}
         self.url = f"http://127.0.0.1:{self._port}"
         self.settings = {"token": self.token, "owner_id": self.owner_id, "api_url": self.url}
 
-    def __enter__(self):
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="fake-telegram", daemon=True)
-        self._thread.start()
-        self._run(self._setup())
-        self.come_up()
-        return self
-
-    def __exit__(self, *exc_info):
-        try:
-            self.go_down()
-            self._run(self._runner.cleanup())
-            self._run(self._loop.shutdown_default_executor())
-        finally:
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
-            self._reservation.close()
-
-    def go_down(self):
-        self._run(self._close())
-
-    def come_up(self):
-        self._run(self._listen())
+    @property
+    def listeners(self):
+        """Polls that are waiting."""
+        return len(self.updates.polls)
 
     @property
-    def pings(self):
-        with self._changed:
-            return [message for message in self.messages if not message.silent]
+    def most_listeners(self):
+        return self.updates.most_polls
+
+    @property
+    def connects(self):
+        return self.updates.connects
+
+    @property
+    def unacknowledged(self):
+        return len(self.updates.queue)
 
     def delete(self, message_id):
         """The owner deletes a message: it leaves `messages`, and edits and replies no longer find it."""
@@ -196,104 +178,108 @@ class FakeTelegram:
             self.messages.remove(self._find(message_id))
             self._changed.notify_all()
 
-    def wait_for(self, predicate, timeout=10):
-        deadline = time.monotonic() + timeout
+    def owner_says(self, text, reply_to=None, **fields):
+        if reply_to:
+            author = OWNER if isinstance(reply_to, Said) else BOT
+            fields["reply_to_message"] = self._posted(reply_to.id, author, _private(OWNER))
+        return self.says(OWNER, _private(OWNER), text=text, **fields)
+
+    def owner_says_elsewhere(self, text, mention_bot=False):
+        return self.says(OWNER, GROUP, text=f"@{BOT['username']} " * mention_bot + text)
+
+    def stranger_says(self, text):
+        """In their own chat with the bot."""
+        return self.says(STRANGER, _private(STRANGER), text=text)
+
+    def says(self, author, chat, **fields):
         with self._changed:
-            while not (result := predicate()):
-                if time.monotonic() >= deadline:
-                    shown = "\n".join(map(repr, self.messages + self.refusals)) or "(nothing)"
-                    raise AssertionError(f"still false after {timeout} s; Telegram has:\n{shown}")
-                # Short waits, since a predicate may also read state that changes without a request.
-                self._changed.wait(0.05)
-            return result
+            said = Said(next(self._ids))
+        self.raises("message", self._posted(said.id, author, chat) | fields)
+        return said
 
-    def inject(self, fault, times=1, method=None, containing=None, skip=0):
-        """Fail the next `times` matching requests (None: all), after letting `skip` of them through."""
-        if fault not in FAULTS or method not in {None, *METHODS}:
-            raise ValueError(f"unknown fault or method: {fault!r}, {method!r}")
-        with self._changed:
-            self._faults.append(_Fault(fault, math.inf if times is None else times, method, containing, skip))
+    def reacts(self, message, emoji="👍", stranger=False):
+        """No stranger can reach the owner's chat. The gateway must not count on that, so here one can."""
+        reaction = {"chat": _private(OWNER), "message_id": message.id, "date": int(self._now()), "old_reaction": []}
+        reaction |= {"user": STRANGER if stranger else OWNER, "new_reaction": [{"type": "emoji", "emoji": emoji}]}
+        self.raises("message_reaction", reaction)
 
-    def clear_faults(self):
-        with self._changed:
-            self._faults.clear()
+    def taps(self, message, label, stranger=False):
+        """Also a button that an edit has removed, as a phone that is behind may still show it."""
+        query = {"id": str(next(self._query_ids)), "from": STRANGER if stranger else OWNER, "chat_instance": "1"}
+        query |= {"message": self._posted(message.id, BOT, _private(OWNER)), "data": message.ever_offered[label]}
+        self._unanswered[query["id"]] = self._monotonic()
+        self.raises("callback_query", query)
 
-    def _run(self, coroutine):
-        asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(10)
+    def raises(self, kind, content):
+        """Any update, in Telegram's own shape."""
+        self._at_once(self.updates.add, kind, content)
 
-    async def _setup(self):
-        app = web.Application(client_max_size=2 * MAX_FILE)
-        app.router.add_post("/bot{token}/{method}", self._handle)
-        # With handler_cancellation a hung handler ends when its connection does.
-        self._runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=1)
-        await self._runner.setup()
+    def go_deaf(self):
+        self._at_once(self.updates.go_deaf)
 
-    async def _listen(self):
-        if self._listener is None:
-            self._listener = await self._loop.create_server(
-                self._runner.server, "127.0.0.1", self._port, reuse_port=True
-            )
+    def pulse(self):
+        self._at_once(self.updates.end_polls)
 
-    async def _close(self):
-        if self._listener is None:
-            return
-        # A socket accepted just now takes a few turns of the loop to show up in `connections`.
-        self._loop.remove_reader(self._listener.sockets[0].fileno())
-        for _ in range(5):
-            await asyncio.sleep(0)
-        self._listener.close()
-        self._listener = None
-        for connection in self._runner.server.connections:
-            if connection.transport:
-                connection.transport.abort()
-        await asyncio.sleep(0)  # abort() closes the socket on the next turn
+    def drop_listeners(self):
+        self._run(self.updates.drop())
+
+    def rival_listens(self):
+        self._at_once(self.updates.contest, RIVAL)
+
+    def rival_sets_a_webhook(self):
+        self._at_once(self.updates.contest, WEBHOOK)
+
+    def rival_stops(self):
+        self._at_once(self.updates.contest, None)
+
+    def _posted(self, message_id, author, chat):
+        return {"message_id": message_id, "date": int(self._now()), "chat": chat, "from": author}
+
+    def _add_routes(self, router):
+        router.add_post("/bot{token}/{method}", self._handle)
 
     async def _handle(self, request):
         arrived = time.perf_counter()
         method = request.match_info["method"]
-        fault, response = "", None
+        fault = result = None
         try:
             form = await _read(request)
         except web.HTTPRequestEntityTooLarge:
             form = None
-        with self._changed:
-            self.calls.append(method)
-            try:
+        try:
+            with self._changed:
+                self.calls.append(method)
+                self._changed.notify_all()
                 if form is None:
-                    raise _Refusal(413, "Request Entity Too Large")
-                if request.match_info["token"] != self.token:
-                    raise _Refusal(401, "Unauthorized")
-                if method not in METHODS:
-                    raise _Refusal(404, "Not Found")
+                    raise Refusal(413, "Request Entity Too Large")
+                if request.match_info["token"] != self.token or self._revoked:
+                    raise Refusal(401, "Unauthorized")
+                if method not in self.methods:
+                    raise Refusal(404, "Not Found")
                 fault = self._take_fault(method, form.get("text", form.get("caption", "")))
-                if not fault or fault.startswith("accept-"):
-                    result = BOT if method == "getMe" else self._write(method, form, arrived)
-                    response = web.json_response({"ok": True, "result": result})
-            except _Refusal as refusal:
-                self.refusals.append((method, *refusal.args[:2]))
-                response = _error(*refusal.args)
-            self._changed.notify_all()
-        if fault.endswith("drop") and request.transport:
-            request.transport.abort()
-        if fault.endswith(("drop", "hang")):
-            await asyncio.Future()
-        if fault == "502-html":
-            return web.Response(status=502, text="<html><h1>502 Bad Gateway</h1></html>", content_type="text/html")
-        if fault == "502-binary":
-            return web.Response(status=502, body=b"Passerelle erron\xe9e")
-        return _error(*ERRORS[fault]) if fault else response
+                if method != "getUpdates" and (not fault or fault.kind.startswith("accept-")):
+                    result = self._call(method, form, arrived)
+            if method == "getUpdates" and not fault:
+                result = await self.updates.serve(form, request.transport)
+            response = web.json_response({"ok": True, "result": result})
+        except Refusal as refusal:
+            self.refusals.append((method, *refusal.args[:2]))
+            response = _error(*refusal.args)
+        return await self._misbehave(request, fault, _error) if fault else response
 
-    def _take_fault(self, method, text):
-        for fault in self._faults:
-            matches = method == fault.method if fault.method else method != "getMe"
-            if not (matches and fault.times > 0 and (fault.containing or "") in text):
-                continue
-            if fault.skip:
-                fault.skip -= 1
-                continue
-            fault.times -= 1
-            return fault.kind
-        return ""
+    def _call(self, method, form, arrived):
+        if method in WRITES:
+            return self._write(method, form, arrived)
+        return BOT if method == "getMe" else self._answer_tap(form)
+
+    def _answer_tap(self, form):
+        tapped = self._unanswered.pop(form["callback_query_id"], -math.inf)
+        _require(
+            self._monotonic() - tapped < 15, "query is too old and response timeout expired or query ID is invalid"
+        )
+        _require(len(form.get("text", "")) <= 200, "MESSAGE_TOO_LONG")
+        self.toasts.append(form.get("text", ""))
+        return True
 
     def _find(self, message_id):
         return next((message for message in self.messages if message.id == int(message_id)), None)
@@ -307,7 +293,7 @@ class FakeTelegram:
         # The slack keeps float rounding from refusing a client that waited exactly long enough.
         if (missing := 1 - self._tokens - 1e-6) > 0:
             wait = math.ceil(missing / self._rate)
-            raise _Refusal(429, f"Too Many Requests: retry after {wait}", wait)
+            raise Refusal(429, f"Too Many Requests: retry after {wait}", wait)
         self._tokens -= 1
 
     def _write(self, method, form, arrived):
@@ -334,8 +320,8 @@ class FakeTelegram:
             message.text, message.entities, message.document = text, entities, document
             message.edits += 1
         message.markup = markup
-        chat = {"id": self.owner_id, "type": "private"}
-        result = {"message_id": message.id, "date": int(message.at), "chat": chat, "from": BOT}
+        message.ever_offered |= message.buttons
+        result = self._posted(message.id, BOT, _private(OWNER))
         if document is None:
             return result | {"text": text}
         file_id = f"file-{message.id}-{message.edits}"

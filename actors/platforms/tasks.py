@@ -1,0 +1,20 @@
+"""What a feed runs beside its main loop."""
+
+import asyncio
+from collections.abc import Coroutine
+
+
+class Tasks:
+    """Cancelled together. A TaskGroup would wrap the FeedError that ends them."""
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[None]] = set()
+
+    def start(self, work: Coroutine[object, object, None]) -> None:
+        self._running.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._running.discard)
+
+    async def aclose(self) -> None:
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
