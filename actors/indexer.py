@@ -1,0 +1,53 @@
+"""Keeps the search index up with the log, in the gateway's quiet moments."""
+
+import sqlite3
+from contextlib import closing
+from datetime import timedelta
+from typing import Any
+
+from actors.kit.worker import Worker
+from stream import search
+
+_LOOK_SECONDS = 10
+_SWEEP_SECONDS = 3600
+_FLOOD = 5000
+"""Events between two looks. With more, the processor is better spent on them."""
+
+
+class Indexer(Worker):
+    _head: int | None = None
+    _unread = 0
+    _sweep_at = 0.0
+    _swept_to = 0
+
+    def work(self) -> float:
+        head, before = self.views.head(), self._head
+        self._head = head
+        # A search reads the last step itself, so a small store needs no index until then.
+        needed = head > search.STEP or self.services.folder.store.with_name(search.FILE).exists()
+        if not needed or before is None or head - before > _FLOOD or self.services.journal.disk_full:
+            return _LOOK_SECONDS
+        try:
+            with closing(search.Index(self.services.folder.store)) as index:
+                return 0 if self._step(index) else _LOOK_SECONDS
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                search.discard(self.services.folder.store)
+            raise
+
+    def _step(self, index: search.Index) -> bool:
+        """Returns whether there is more to do."""
+        self._unread = index.unread()
+        if self._unread > search.STEP // 4:
+            index.read_on()
+            return True
+        if self.clock.monotonic() < self._sweep_at:
+            return False
+        cutoff = self.clock.now() - timedelta(days=self.settings.retention_days)
+        self._swept_to = index.forget_pruned(self._swept_to, cutoff) or 0
+        if not self._swept_to:
+            self._sweep_at = self.clock.monotonic() + _SWEEP_SECONDS
+        return bool(self._swept_to)
+
+    def describe(self) -> dict[str, Any]:
+        return {"unread": self._unread}

@@ -1,0 +1,119 @@
+"""Finds messages by their words.
+
+The index is a cache in a file of its own, filled from the log after the fact, so that no write waits for it.
+"""
+
+import sqlite3
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from protocols.text import printable
+
+FILE = "search.sqlite"
+STEP = 2000
+"""Events read for one transaction. A search reads this many itself, so that it finds the newest too."""
+
+INDEXED_CHARACTERS = 4000
+_MAX_WORDS = 12
+
+IS_MESSAGE = """json_extract(body, '$.kind') IN ('message.requested', 'channel.message.received', 'owner.message')"""
+"""Of the events, those that history lists."""
+
+_TEXT = " || ' ' || ".join(
+    f"coalesce(json_extract(body, '$.{field}'), '')"
+    for field in ("source", "payload.title", "payload.evidence.anomalyId", "payload.text")
+)
+
+_TABLES = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(text, tokenize = 'unicode61 remove_diacritics 2');
+-- The last event that was read. Its flow shows whether the store is still the same one.
+CREATE TABLE IF NOT EXISTS progress (sequence INTEGER NOT NULL, flow TEXT NOT NULL);
+"""
+
+
+class Found(NamedTuple):
+    sequences: list[int]
+    """Newest first."""
+    unread: int
+    """How many of the newest events the index has yet to read."""
+
+
+class Index:
+    def __init__(self, store: Path) -> None:
+        self._db = sqlite3.connect(store.with_name(FILE).as_uri(), uri=True, isolation_level=None)
+        try:
+            self._db.executescript(_TABLES)
+            self._db.execute("ATTACH ? AS store", [f"{store.as_uri()}?mode=ro"])
+        except BaseException:
+            self._db.close()
+            raise
+
+    def close(self) -> None:
+        self._db.close()
+
+    def find(self, query: str, before: int, limit: int) -> Found:
+        """Messages with all of the words. If none has them whole, those with words that start so."""
+        if 0 < self.unread() <= STEP:
+            self.read_on()
+        # In quotes, nothing that a person types is query syntax.
+        phrases = ['"' + word.replace('"', '""') + '"' for word in printable(query).split()[:_MAX_WORDS]]
+        match = " ".join(phrases)
+        if not self._db.execute("SELECT 1 FROM words WHERE words MATCH ? LIMIT 1", [match]).fetchone():
+            match = " ".join(f"{phrase}*" for phrase in phrases)
+        sql = "SELECT rowid FROM words WHERE words MATCH ? AND rowid < ? ORDER BY rowid DESC LIMIT ?"
+        return Found([sequence for (sequence,) in self._db.execute(sql, (match, before, limit))], self.unread())
+
+    def unread(self) -> int:
+        return self._head() - (self._read_to() or 0)
+
+    def read_on(self) -> None:
+        with self._db:
+            # Not IMMEDIATE, which would ask for the store's lock too. The first write takes the index's alone.
+            self._db.execute("BEGIN")
+            self._db.execute("DELETE FROM progress WHERE false")
+            if (start := self._read_to()) is None:
+                self._db.execute("DELETE FROM words")
+            last = self._db.execute(
+                "SELECT max(sequence), flow FROM (SELECT sequence, flow FROM events WHERE sequence > ? LIMIT ?)",
+                (start or 0, STEP),
+            ).fetchone()
+            if last[0] is None:
+                return
+            self._db.execute(
+                f"""INSERT INTO words (rowid, text) SELECT sequence, substr({_TEXT}, 1, {INDEXED_CHARACTERS})
+                    FROM events WHERE sequence > ? AND sequence <= ? AND {IS_MESSAGE}""",
+                (start or 0, last[0]),
+            )
+            self._db.execute("REPLACE INTO progress (rowid, sequence, flow) VALUES (1, ?, ?)", last)
+
+    def forget_pruned(self, after: int, cutoff: datetime) -> int | None:
+        """Drops the words of some events that are gone. Returns where to go on, or None once past `cutoff`."""
+        sql = "SELECT max(rowid) FROM (SELECT rowid FROM words WHERE rowid > ? ORDER BY rowid LIMIT ?)"
+        last: int | None = self._db.execute(sql, (after, STEP)).fetchone()[0]
+        if last is None:
+            return None
+        self._db.execute(
+            """DELETE FROM words WHERE rowid > ? AND rowid <= ?
+               AND NOT EXISTS (SELECT 1 FROM events WHERE sequence = words.rowid)""",
+            (after, last),
+        )
+        sql = "SELECT json_extract(body, '$.recordedAt') FROM events WHERE sequence = ?"
+        kept = self._db.execute(sql, [last]).fetchone()
+        return None if kept and datetime.fromisoformat(kept[0]) > cutoff else last
+
+    def _head(self) -> int:
+        return self._db.execute("SELECT max(sequence) FROM events").fetchone()[0] or 0
+
+    def _read_to(self) -> int | None:
+        """None if nothing is read yet, or if the store is not the one that was read: a restored backup, say."""
+        row = self._db.execute("""SELECT sequence FROM progress CROSS JOIN events USING (sequence)
+                                  WHERE progress.flow = events.flow""").fetchone()
+        return row[0] if row else None
+
+
+def discard(store: Path) -> None:
+    for ending in ("", "-wal", "-shm"):
+        store.with_name(FILE + ending).unlink(missing_ok=True)
