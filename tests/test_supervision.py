@@ -178,13 +178,13 @@ def test_an_actor_that_crashes_with_work_in_hand_gets_one_successor(name, gatewa
 def test_a_crash_on_either_side_of_a_write_loses_nothing(name, written, start_gateway, telegram, monkeypatch):
     append, seen = Worker.append, set()
 
-    def crashing(self, drafts):
+    def crashing(self, drafts, read_at=None):
         kinds = tuple(type(draft.payload) for draft in drafts)
         if self.tenure.name != name or not drafts or kinds in seen:
-            return append(self, drafts)
+            return append(self, drafts, read_at)
         seen.add(kinds)
         if written:
-            append(self, drafts)
+            append(self, drafts, read_at)
         raise RuntimeError("sabotage")
 
     monkeypatch.setattr(Worker, "append", crashing)
@@ -215,11 +215,11 @@ def test_a_journal_that_crashes_around_a_commit_loses_nothing(kind, written, sta
 
 def test_restarts_back_off_up_to_a_cap_and_health_fails_meanwhile(start_gateway, clock, monkeypatch):
     times = []
-    sabotage(monkeypatch, "agent", "setup", lambda why: times.append(clock.monotonic()) or OSError(why), times=13)
+    sabotage(monkeypatch, "latch", "setup", lambda why: times.append(clock.monotonic()) or OSError(why), times=13)
     gateway = start_gateway()
     gateway.advance(20)
     assert gateway.request("GET", "/healthz").status == 503
-    assert "agent is down: OSError: sabotage" in str(gateway.request("GET", "/v1/status").body["problems"])
+    assert "latch is down: OSError: sabotage" in str(gateway.request("GET", "/v1/status").body["problems"])
 
     gateway.advance(150)
     waits = [later - earlier for earlier, later in pairwise(times)]
@@ -230,7 +230,9 @@ def test_restarts_back_off_up_to_a_cap_and_health_fails_meanwhile(start_gateway,
     assert_each_place_has_one_actor(gateway)
 
 
-@pytest.mark.parametrize(("crashed", "restarted"), [("journal", {"journal", "disk"}), ("disk", {"disk"})])
+@pytest.mark.parametrize(
+    ("crashed", "restarted"), [("journal", {"journal", "disk", "pruner"}), ("disk", {"disk", "pruner"})]
+)
 def test_rest_for_one_restarts_the_later_siblings_only(crashed, restarted, gateway, monkeypatch):
     actor = gateway.node(crashed).actor
     monkeypatch.setattr(actor, "work", lambda: 1 / 0)
@@ -292,7 +294,7 @@ def test_a_restart_on_request_replaces_every_actor_and_loses_nothing(gateway, te
 
 
 def test_a_wedged_agent_is_shown_fenced_and_replaced(gateway, telegram, wedge):
-    old, held = gateway.node("agent").actor, wedge(Agent, "decide")
+    old, held = gateway.node("agent").actor, wedge(Agent, "_commit")
     flow = gateway.post({"source": "ci", "text": "the build is red"})
     assert held.wait(10)
     gateway.advance(4 * PROBE_SECONDS, ignoring=["agent"])
