@@ -46,6 +46,8 @@ class Evidence(Record, frozen=True):
     state: State = "open"
     observed_at: datetime | None = None
     evidence: Any = None
+    started_at: datetime | None = None
+    """When the condition began, if its sender says. It orders nothing: an alert may fire again with its old start."""
 
 
 class Message(Record, frozen=True):

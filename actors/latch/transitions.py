@@ -110,7 +110,7 @@ def _observed(
         severity=severity,
         evidence_hash=evidence_hash,
         repeat_count=0,
-        first_observed_at=observed_at,
+        first_observed_at=min(evidence.started_at or observed_at, observed_at),
         opened_at=now,
         closed_at=None,
         firing=event.sequence,

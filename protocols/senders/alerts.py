@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from itertools import islice
 
-from protocols.intake import BadInput
+from protocols.intake import BadInput, plausible
 from protocols.messages import Evidence, Message, Severity
 from protocols.senders.shaping import incident_name, link
 from protocols.text import clip, one_line
@@ -43,6 +43,7 @@ def alert_message(
             anomaly_id=incident_name(name, place or "", identity=fingerprint or labels),
             state="resolved" if resolved else "open",
             evidence=_details(labels, place_label),
+            started_at=plausible(starts_at),
         ),
     )
 
