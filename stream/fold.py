@@ -18,6 +18,7 @@ from protocols.messages import Message
 from stream import bridge, triage
 from stream.delivery_fold import PROGRESS, advance
 from stream.schema import execute_rows
+from stream.tallies import Tally
 
 TIMERS = "timers"
 ROUTED = "routed"
@@ -33,6 +34,7 @@ class Fold:
         self._db = db
         self.topics: set[str] = set()
         self.backlog_change = 0
+        self._tally = Tally(db)
         self._clear()
 
     def _clear(self) -> None:
@@ -60,6 +62,7 @@ class Fold:
             # These read or update rows, so whatever came before them must be there.
             self.flush()
             self._other(event)
+        self._tally.add(event)
 
     def _decided(self, event: Event[Any], decision: Decision) -> None:
         self._receipts += [(input_, event.sequence) for input_ in decision.inputs]
@@ -96,6 +99,7 @@ class Fold:
         self._write_incidents()
         self._write_aggregates(list(self._aggregates.values()))
         self._mark_outdated()
+        self._tally.flush()
         self.backlog_change += len(self._inputs) - len(self._receipts)
         self._clear()
 

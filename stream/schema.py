@@ -30,6 +30,15 @@ CREATE TABLE incidents (
 CREATE INDEX incidents_of_status ON incidents (status, moved_at);
 CREATE INDEX incidents_due ON incidents (check_at) WHERE check_at IS NOT NULL;
 
+-- These two are written by stream/tallies.py. An hour is counted from 1970.
+CREATE TABLE open_incidents (
+    source TEXT, anomaly TEXT, place INTEGER NOT NULL, opened_by INTEGER NOT NULL,
+    PRIMARY KEY (source, anomaly)) WITHOUT ROWID;
+CREATE INDEX open_incidents_in_order ON open_incidents (place, opened_by DESC);
+CREATE TABLE tallies (
+    hour INTEGER, measure TEXT, subject TEXT, count INTEGER NOT NULL,
+    PRIMARY KEY (hour, measure, subject)) WITHOUT ROWID;
+
 CREATE TABLE sources (source TEXT PRIMARY KEY, state TEXT NOT NULL) WITHOUT ROWID;
 
 -- The newest event of each of the few kinds where only the newest matters.

@@ -16,6 +16,7 @@ from protocols.incidents import Incident, Key, Status
 from protocols.judgment import DrillFinished, DrillRequested, TokensSpent
 from protocols.record import Lane, moment
 from stream.schema import execute_rows
+from stream.tallies import EVER
 
 T = TypeVar("T")
 _BATCH_BYTES = 4 * 1024 * 1024
@@ -130,7 +131,7 @@ class Views:
         return self.states(Incident, sql, status, since.timestamp() if since else 0, limit)
 
     def count_open_incidents(self) -> int:
-        return int(self.value("SELECT count(*) FROM incidents WHERE status = 'open'"))
+        return self.value("SELECT count FROM tallies WHERE hour = ? AND measure = 'open incidents'", EVER) or 0
 
     # Aggregates
 
