@@ -21,6 +21,16 @@ class Face(Record, frozen=True):
     aggregate_id: int
 
 
+class Watch(Record, frozen=True):
+    """Kept for an incident whose sender repeats it for as long as it fires."""
+
+    flow_id: str
+    """Of the newest observation, which resends name."""
+    ends_at: datetime
+    lapsed_at: datetime | None = None
+    """When it ran out with no resend. From then on its true state is unknown."""
+
+
 class Incident(Record, frozen=True, kw_only=True):
     source: str
     anomaly_id: str
@@ -38,6 +48,7 @@ class Incident(Record, frozen=True, kw_only=True):
     opened_at: datetime
     seen_at: datetime
     closed_at: datetime | None = None
+    watch: Watch | None = None
 
     # Sequences of the observations whose words a message shows.
     firing: int
@@ -74,6 +85,14 @@ class Incident(Record, frozen=True, kw_only=True):
     @property
     def face(self) -> Face:
         return Face(self.status, self.severity, self.evidence_hash, self.aggregate_id)
+
+    @property
+    def at_rest(self) -> bool:
+        """Its newest observation, said again, would move nothing but its count, its last-seen time and its end."""
+        lapsed = self.watch and self.watch.lapsed_at
+        # A repeat looks for a slot again, so it can change a ping that was refused or that follows an earlier one.
+        seeks_slot = self.overdue_at or (self.notice and self.told)
+        return self.status == "open" and not lapsed and not seeks_slot
 
 
 class Notice(Record, frozen=True):

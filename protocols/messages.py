@@ -48,6 +48,8 @@ class Evidence(Record, frozen=True):
     evidence: Any = None
     started_at: datetime | None = None
     """When the condition began, if its sender says. It orders nothing: an alert may fire again with its old start."""
+    ends_at: datetime | None = None
+    """Its sender promises to say it again before then. Running out is no resolution."""
 
 
 class Message(Record, frozen=True):
