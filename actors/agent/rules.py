@@ -42,7 +42,7 @@ def _message(desk: Desk, event: Event[Message]) -> None:
         why = "low severity" if message.kind == "alert" else f"kind {message.kind}"
         desk.hold(event, desk.digest_hold(), f"{why}: it waits for the digest")
     else:
-        desk.ping(event, critical=critical, since=max(filter(None, (message.not_before, event.written_at))))
+        desk.ping(event, critical=critical, since=event.due_at)
 
 
 def _notice(desk: Desk, event: Event[Notice]) -> None:

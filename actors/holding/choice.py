@@ -32,7 +32,7 @@ def _open_to_judgment(desk: Desk, event: Event[Any]) -> bool:
         case Message() as message:
             critical = desk.settings.severity_of(event.source, message.severity) is Severity.CRITICAL
             timed = message.early(event.recorded_at) or message.expired(desk.now)
-            timed |= _after_a_gap(event, max(filter(None, (message.not_before, event.written_at))))
+            timed |= _after_a_gap(event, event.due_at)
             return not (critical or timed or message.kind in ("ask", "progress") or event.source == GATEWAY)
         case OwnerMessage():
             return True

@@ -200,7 +200,7 @@ class Desk:
         aggregate, action = self._find_or_open(event, how)
         if since and since < aggregate.opened_at:
             aggregate = replace(aggregate, opened_at=since)
-        if how.reason == "burst" and action == "open" and isinstance(event.payload, Notice):
+        if how.reason == "burst" and isinstance(event.payload, Notice):
             aggregate = replace(aggregate, deadline=min(aggregate.deadline, event.recorded_at + NOTICE_HOLD))
         aggregate = self._stamped(joined(aggregate, event, critical))
         alike = (aggregate.id, action, reason)
