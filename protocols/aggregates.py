@@ -5,13 +5,17 @@ from typing import Literal
 
 from msgspec import field
 
-from protocols.record import Record
+from protocols.record import Lane, Record
 
 Reason = Literal[
     "direct", "ask", "reply", "progress",
     "burst", "quiet-hours", "muted", "not-before", "digest", "catch-up", "group", "drill",
+    "batch", "nudge",
 ]  # fmt: skip
-"""A group is what the model holds together. A drill has no members: it only keeps the time of the next."""
+"""A group is what the model holds together. A drill has no members: it only keeps the time of the next.
+
+A batch and a nudge are triage's, and are never sent themselves: what they come to is handed to the agent.
+"""
 
 # An aggregate is rendered in memory and attached as one file, so past these a successor takes over.
 MAX_MEMBERS = 50_000
@@ -44,6 +48,8 @@ class Aggregate(Record, frozen=True, kw_only=True):
     """It goes to all of its platforms at once."""
     raw: bool = False
     """Fallback handled it, so it goes in its senders' words behind a warning."""
+    private: bool = False
+    """It holds text that no model may see."""
     words: str | None = None
     """The model's account of its members."""
     life_ends_at: datetime | None = None
@@ -63,10 +69,15 @@ class Aggregate(Record, frozen=True, kw_only=True):
     def full(self) -> bool:
         return self.size >= MAX_MEMBERS or self.characters >= MAX_CHARACTERS
 
+    def reached(self, *, brought_forward: bool = False) -> "AggregateDeadline":
+        """Its deadline, as an input for the decider that holds it."""
+        return AggregateDeadline(self.id, brought_forward, "triage" if self.reason in ("batch", "nudge") else "agent")
+
 
 class AggregateDeadline(Record, frozen=True):
     aggregate: int
     brought_forward: bool = False
+    lane: Lane = "agent"
 
 
 class AggregateCancel(Record, frozen=True):
