@@ -137,7 +137,7 @@ def submission(body: Body, fixed_source: str | None = None, path: str = "$") -> 
 def _evidence(fields: dict[str, Any], path: str) -> tuple[Evidence, str | None]:
     path += ".evidence"
     # Depth first, since encoding recurses.
-    if _deeper_than(fields, MAX_DEPTH - 1):
+    if deeper_than(fields, MAX_DEPTH - 1):
         raise BadInput(f"`{path}` is nested deeper than the limit of {MAX_DEPTH} levels")
     if len(msgspec.json.encode(fields)) > MAX_TEXT_BYTES:
         raise TooLarge(f"`{path}` is over the limit of {MAX_TEXT_BYTES // 1024} KiB")
@@ -166,7 +166,7 @@ def _name(written: str) -> str:
     return unicodedata.normalize("NFC", written.strip())
 
 
-def _deeper_than(value: dict[str, Any], levels: int) -> bool:
+def deeper_than(value: dict[str, Any], levels: int) -> bool:
     layer: list[Any] = [value]
     for _ in range(levels):
         layer = [

@@ -2,8 +2,48 @@
 
 from aiohttp import web
 
-from actors.ingress.reception import Reception
+from actors.ingress.reception import Reception, parse
+from actors.ingress.web import Caller, Handler, Signed, reply
+from protocols.events import new_flow_id
+from protocols.intake import Submission
+from protocols.senders.table import SENDERS, Sender
+from protocols.senders.wire import Fields, Post
+
+_POST = web.RequestKey("post", Post)
 
 
 def add_routes(app: web.Application, reception: Reception) -> None:
-    pass
+    for sender in SENDERS:
+        handler = _handler(sender, reception)
+        for path, methods in sender.routes.items():
+            for method in methods:
+                app.router.add_route(method, path, handler)
+
+
+def _handler(sender: Sender, reception: Reception) -> Handler:
+    async def read(request: web.Request) -> Post:
+        """Once only, since a large body counts against a limit each time that it is asked for."""
+        if _POST not in request:
+            headers = {name.lower(): value for name, value in request.headers.items()}
+            parts = Fields(headers), Fields(request.query), Fields(request.match_info)
+            request[_POST] = Post(await reception.body(request), *parts, reception.services.clock.now(), new_flow_id())
+        return request[_POST]
+
+    async def signed(request: web.Request) -> Signed | None:
+        if sender.signature and sender.signature.header in request.headers:
+            return Signed(*sender.signature.read(await read(request)))
+        return None
+
+    async def route(request: web.Request, caller: Caller) -> web.Response:
+        post, source = await read(request), caller.source or sender.name
+        messages = await parse(post.body, lambda: sender.translate(post))
+        flows = await reception.accept([Submission(source, message) for message in messages], request, caller)
+        return _respond(200, await parse(post.body, lambda: sender.answer(post, messages, flows)))
+
+    return reception.gate.guard_sender(
+        route, refusal=lambda status, cause: _respond(status, sender.refusal(status, cause)), signature=signed
+    )
+
+
+def _respond(status: int, body: object) -> web.Response:
+    return web.Response(text=body, status=status) if isinstance(body, str) else reply(body, status)

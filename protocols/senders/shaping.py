@@ -1,13 +1,17 @@
-"""Names and links that every sender's messages share."""
+"""The names, links and plain messages that every sender's translator makes."""
 
 import re
 
 from protocols.events import fingerprint
+from protocols.intake import MAX_TEXT_BYTES, BadInput, TooLarge
+from protocols.messages import Message, Severity
+from protocols.text import one_line
 
 _MAX_URL = 8192
+_MAX_TITLE = 256
 _MAX_PART = 64
 _AWKWARD = re.compile(r"[^\w.:-]+")
-_WEB_ADDRESS = re.compile(r"https?://\S+")
+_WEB_ADDRESS = re.compile(r"https?://[^\s/?#@]+([/?#]\S*)?")
 
 
 def incident_name(*parts: str, identity: object = None) -> str:
@@ -23,5 +27,29 @@ def incident_name(*parts: str, identity: object = None) -> str:
 
 
 def link(*candidates: str | None) -> str | None:
-    """The first that is a web address. One that is too long is left out, since a clipped link leads nowhere."""
+    """The first that is a web address, holds no password, and is not too long: a clipped link leads nowhere."""
     return next((url for url in candidates if url and len(url) <= _MAX_URL and _WEB_ADDRESS.fullmatch(url)), None)
+
+
+def notification(text: str, title: str = "", url: str | None = None, severity: Severity = Severity.NORMAL) -> Message:
+    """In its sender's own words, and about no incident."""
+    if not text.strip():
+        text, title = title, ""
+    if not text.strip():
+        raise BadInput("the message has no text")
+    if len(text.encode()) > MAX_TEXT_BYTES:
+        raise TooLarge(f"the text is over the limit of {MAX_TEXT_BYTES // 1024} KiB")
+    return Message(text, title=one_line(title, _MAX_TITLE) or None, url=url, severity=severity)
+
+
+def for_the_digest(text: str, url: str | None = None) -> Message:
+    return Message(text, url=url, severity=Severity.LOW, kind="digest")
+
+
+def trial(text: str, nonce: str) -> Message:
+    """What a test button sends. Its topic is new each time, or a second press would be only a count on the first."""
+    return Message(text, topic=f"test/{nonce}")
+
+
+def file_not_kept(name: str) -> str:
+    return f"(A file came with this and was not kept: {one_line(name, 100) or 'it has no name'})"

@@ -1,0 +1,127 @@
+"""A request as plain data, and a forgiving way to read it.
+
+Most senders never retry a refusal, so a field that is missing or of the wrong type reads as empty.
+"""
+
+import codecs
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
+
+from protocols.intake import MAX_DEPTH, BadInput, deeper_than, plausible
+
+_MAX_FORM_FIELDS = 100
+_OPENS_JSON = re.compile(rb"\s*[{\[]")
+_BOUNDARY = re.compile(r'multipart/form-data.*?boundary="?([^";]+)', re.IGNORECASE)
+_PART_NAME = re.compile(rb'; *name="?([^";\r]*)')
+
+
+class Fields:
+    """A JSON object, or a form."""
+
+    def __init__(self, value: object) -> None:
+        self._values: Mapping[str, Any] = value if isinstance(value, Mapping) else {}
+
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._values
+
+    def __getitem__(self, name: str) -> "Fields":
+        return Fields(self._values.get(name))
+
+    def each(self, name: str) -> list["Fields"]:
+        items = self._values.get(name)
+        return [Fields(item) for item in items] if isinstance(items, list) else []
+
+    def text(self, *names: str) -> str:
+        """The first of these fields that says anything."""
+        for name in names:
+            if (text := _as_text(self._values.get(name))) and not text.isspace():
+                return text
+        return ""
+
+    def texts(self) -> dict[str, str]:
+        return {_as_text(name): _as_text(value) for name, value in self._values.items()}
+
+    def number(self, name: str) -> int | None:
+        whole = re.fullmatch(r"(-?\d{1,18})(\.\d*)?", self.text(name).strip())
+        return int(whole[1]) if whole else None
+
+    def time(self, name: str) -> datetime | None:
+        """One with no zone is in UTC."""
+        with suppress(ValueError):
+            time = datetime.fromisoformat(self.text(name))
+            return plausible(time if time.tzinfo else time.replace(tzinfo=UTC))
+        return None
+
+
+class Post(NamedTuple):
+    body: bytes
+    headers: Fields
+    """By lower-case name."""
+    query: Fields
+    path: Fields
+    """The variable parts of the route."""
+    now: datetime
+    nonce: str
+    """Unlike that of any other request."""
+
+    def fields(self, json_in: str | None = None) -> Fields:
+        """The body. If it is a form, `json_in` names the field that holds the JSON."""
+        body = self.body.removeprefix(codecs.BOM_UTF8)
+        # By its look and not its Content-Type, which `curl -d` gives as a form's whatever it sends.
+        if _OPENS_JSON.match(body):
+            return read_json(body.decode(errors="replace"))
+        form = Fields(_read_form(body, self.headers.text("content-type")))
+        if json_in is None:
+            return form
+        if json_in not in form:
+            raise BadInput(f"send a JSON object, or a form with one in `{json_in}`")
+        return read_json(form.text(json_in))
+
+    def json(self) -> Fields:
+        return read_json(self.body.decode("utf-8-sig", "replace"))
+
+
+def read_json(text: str) -> Fields:
+    # Not msgspec, which refuses what scripts do send: a raw newline in a string, NaN, or half of an emoji.
+    too_deep = BadInput(f"nested deeper than the limit of {MAX_DEPTH} levels")
+    try:
+        value = json.loads(text, strict=False)
+    except ValueError as error:
+        raise BadInput(f"not valid JSON: {error}") from None
+    except RecursionError:
+        raise too_deep from None
+    if not isinstance(value, dict):
+        raise BadInput("expected a JSON object")
+    if deeper_than(value, MAX_DEPTH):
+        raise too_deep
+    return Fields(value)
+
+
+def _read_form(body: bytes, content_type: str) -> dict[str, str]:
+    boundary = _BOUNDARY.match(content_type)
+    separator = b"\r\n--" + boundary[1].encode() if boundary else b"&"
+    if body.count(separator) > _MAX_FORM_FIELDS:
+        raise BadInput(f"the form is over the limit of {_MAX_FORM_FIELDS} fields")
+    if not boundary:
+        return dict(parse_qsl(body.decode(errors="replace")))
+    parts = (part.partition(b"\r\n\r\n") for part in body.split(separator))
+    return {
+        name[1].decode(errors="replace"): content.decode(errors="replace")
+        for head, _, content in parts
+        if (name := _PART_NAME.search(head))
+    }
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        # Half of a character can be neither stored nor sent.
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    return str(value) if isinstance(value, int | float) else ""
