@@ -113,6 +113,8 @@ def submission(body: Body, fixed_source: str | None = None, path: str = "$") -> 
         raise BadInput(f"`{path}.text` is empty")
     if len(body.text.encode()) > MAX_TEXT_BYTES:
         raise TooLarge(f"`{path}.text` is over the limit of {MAX_TEXT_BYTES // 1024} KiB")
+    if any(choice.isspace() for choice in body.choices or ()):
+        raise BadInput(f"`{path}.choices` holds a blank one, which no button can show")
     evidence, evidence_severity = _evidence(body.evidence, path) if body.evidence else (None, None)
     # Where the two severities disagree the louder wins: a missed page costs more than a spare one.
     stated = [Severity.from_word(word) for word in (body.severity, evidence_severity) if word]
@@ -124,7 +126,7 @@ def submission(body: Body, fixed_source: str | None = None, path: str = "$") -> 
             title=body.title or None,
             url=body.url or None,
             severity=max(stated, key=lambda severity: severity.rank) if stated else Severity.NORMAL,
-            kind=cast(Kind, _one_of(body.kind, _KINDS, path, "kind")),
+            kind=cast(Kind, _one_of(body.kind or ("ask" if body.choices else None), _KINDS, path, "kind")),
             topic=body.topic,
             choices=body.choices or (),
             expires_at=body.expires_at and in_range(body.expires_at, path, "expiresAt"),
