@@ -5,10 +5,12 @@ from pathlib import Path
 from actors.kit.actor import log
 from actors.kit.worker import Worker
 from protocols.events import HOST, Draft, Origin, new_flow_id
+from protocols.inbound import AskWithdrawal
 from protocols.intake import BadInput, Submission, read_request
 from protocols.messages import Severity
 from protocols.record import moment
 from protocols.reports import Problem
+from stream.reports import outcome_of_flow
 from stream.store import Commit, Refused
 
 _POLL_SECONDS = 2.0
@@ -24,6 +26,8 @@ class Spool(Worker):
         for start in range(0, len(files), _FILES_PER_BATCH):
             if not self.stopping:
                 self._take(files[start : start + _FILES_PER_BATCH])
+        for file in spool.glob("*.withdrawal"):
+            self._withdraw(file)
         self._rejected = len(list(spool.glob("*.rejected")))
         return _POLL_SECONDS
 
@@ -34,6 +38,12 @@ class Spool(Worker):
         for file, outcome in zip(commits, outcomes, strict=True):
             if not isinstance(outcome, Refused):
                 file.unlink()
+
+    def _withdraw(self, file: Path) -> None:
+        """`hushgate ask` was interrupted. The file's name is its question's flow."""
+        if source := outcome_of_flow(self.views, file.stem)[0]:
+            self.append([Draft(source, file.stem, AskWithdrawal())])
+        file.unlink()
 
     def _read(self, file: Path) -> Commit | None:
         try:

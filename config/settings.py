@@ -96,6 +96,9 @@ class Worker(Section, frozen=True):
     description: str = ""
     """What it is good for, so that the model can choose."""
     timeout_s: Annotated[float, Meta(gt=0, le=86400)] = 600
+    cwd: str | None = None
+    keep_env: tuple[str, ...] = ()
+    """Variables that it gets although they hold one of the gateway's secrets, such as a shared model key."""
 
 
 def _machine_zone() -> Zone:
