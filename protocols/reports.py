@@ -16,6 +16,8 @@ class ActorReport(Report, frozen=True):
     generation: int
     restarts: int
     last_error: str | None
+    crashed_at: list[datetime]
+    """The last few times."""
     mailbox: int
     busy_seconds: float
     state: dict[str, Any]

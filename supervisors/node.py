@@ -1,5 +1,6 @@
 """A place in the tree. Actors come and go; their node stays, and answers for them when they cannot."""
 
+from datetime import datetime
 from typing import Any
 
 from actors.kit.actor import Actor
@@ -23,6 +24,7 @@ class Node:
         self.crashes_running = 0
         self.missed_probes = 0
         self.last_error: str | None = None
+        self.crashed_at: list[datetime] = []
         self.abandoned: list[Actor[Any]] = []
 
     def walk(self) -> list["Node"]:
@@ -36,6 +38,7 @@ class Node:
             generation=self.generation,
             restarts=max(0, self.generation - 1),
             last_error=self.last_error,
+            crashed_at=self.crashed_at,
             mailbox=actor.mailbox_depth() if actor else 0,
             busy_seconds=self.missed_probes * PROBE_SECONDS,
             state=actor.describe() if actor else {},

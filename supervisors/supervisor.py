@@ -145,6 +145,7 @@ class Supervisor(Actor[Mail]):
     def _crashed(self, node: Node, why: str) -> None:
         now = self._clock.monotonic()
         node.last_error = self._environment.redact(why)[:500]
+        node.crashed_at = [*node.crashed_at[-9:], self._clock.now()]
         node.crashes_running = 1 + (node.crashes_running if now - node.started_at < _STEADY_SECONDS else 0)
         self._crashes.append(now)
         if not self._stop_all(self._affected(node)):

@@ -13,6 +13,7 @@ from actors.driver.actor import Driver
 from actors.executor.sender import Sender
 from actors.fallback import Fallback
 from actors.heartbeat import HeartbeatMirror
+from actors.indexer import Indexer
 from actors.ingress.actor import Ingress
 from actors.ingress.reception import Overseer
 from actors.journal import Journal
@@ -79,6 +80,7 @@ def tree(services: Services, overseer: Overseer, switch: Switch, listeners: List
                     Leaf("outside-watchdog", OutsideWatchdog, (services, overseer.problems)),
                 ],
             ),
+            Branch("history", vital=False, children=[Leaf("indexer", Indexer, own)]),
             Branch("listeners", children=[*chats, *bridge]),
         ],
     )
