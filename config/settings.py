@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, field
 
 from config.bridge import Bridge
-from config.checks import Check
+from config.checks import Check, WatchdogUrl
 from config.platforms import Platforms
 from config.prompting import read_prompts
 from config.redis import Redis, Stream
@@ -131,7 +131,7 @@ class Settings(Section, frozen=True, kw_only=True):
     models: dict[str, Model] = {}
     telemetry: Telemetry = Telemetry()
     checks: dict[str, Check] = {}
-    watchdog_url: Url | None = None
+    watchdog_url: WatchdogUrl | None = None
     redis: Redis = Redis()
     bridge: Bridge = Bridge()
     stream: Stream = Stream()

@@ -88,6 +88,9 @@ class Decision(Record, frozen=True):
     edits: tuple[int, ...] = ()
     """Aggregates whose sent messages are now out of date."""
     incident: Incident | None = None
+    incidents: tuple[Incident, ...] = ()
+    """In place of `incident`, for an input that concerns many."""
+    counted: prometheus.Counted | None = None
     memory: SourceMemory | None = None
     told: str | None = None
     """What whoever tapped is told."""

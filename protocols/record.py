@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-Lane = Literal["latch", "triage", "agent", "router", "bridge"]
+Lane = Literal["latch", "triage", "agent", "router", "bridge", "checks"]
 """Who decides an input."""
 
 GATEWAY = "hushgate"
