@@ -11,8 +11,8 @@ import platformdirs
 from msgspec import inspect
 
 from config.prompting import read_prompts
-from config.settings import Settings
-from config.values import Value
+from config.settings import Http, Settings
+from config.values import Listen, Value
 
 MAX_BYTES = 1024 * 1024
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -66,6 +66,16 @@ def load_data_dir(path: Path | None) -> Path:
         if "data_dir" not in written:
             _refuse_unknown(written, Settings.__struct_fields__, "")
         return _data_dir(written, path)
+    except ValueError as error:
+        raise _error(path, error) from None
+
+
+def load_listen(path: Path | None) -> Listen:
+    """Like `load_data_dir`, it needs none of the gateway's secrets."""
+    try:
+        http = _read(path).get("http")
+        written = http.get("listen", "") if isinstance(http, dict) else ""
+        return Http().listen if written in _NULLS else Listen.parse(_substitute(str(written), "http.listen"))
     except ValueError as error:
         raise _error(path, error) from None
 

@@ -3,13 +3,18 @@
 import asyncio
 import base64
 import hmac
+import logging
 from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.log import server_logger
 
-from config.settings import LiveSettings, Settings
+from config.settings import LiveSettings
+from config.source_tokens import SourceTokens
 from protocols.intake import MAX_REQUEST_BYTES, BadInput, TooLarge
 from stream.store import Unavailable
 
@@ -50,6 +55,17 @@ class NotFound(BadInput):
     status = 404
 
 
+def _without_the_request(record: logging.LogRecord) -> bool:
+    """aiohttp quotes a malformed request, and its path, its query or a header may hold a token."""
+    error = record.exc_info and record.exc_info[1]
+    if isinstance(error, HttpProcessingError):
+        record.msg, record.args, record.exc_info = "a request was not valid HTTP: %s", (type(error).__name__,), None
+    return True
+
+
+server_logger.addFilter(_without_the_request)
+
+
 def reply(body: object, status: int = 200, **headers: str) -> web.Response:
     return web.Response(body=msgspec.json.encode(body), status=status, content_type="application/json", headers=headers)
 
@@ -76,7 +92,8 @@ async def read_body(request: web.Request) -> bytes:
 class Gate:
     def __init__(self, settings: LiveSettings, owner_token: str) -> None:
         self._settings, self._owner_token = settings, owner_token
-        self._read_from: Settings | None = None
+        self._added = SourceTokens(Path(settings.current.data_dir))
+        self._read_from: tuple[object, object] = (None, None)
         self._callers: list[tuple[bytes, Caller]] = []
 
     def caller(self, token: str) -> Caller | None:
@@ -116,10 +133,13 @@ class Gate:
         return _answering_errors(guarded, refusal)
 
     def _known(self) -> list[tuple[bytes, Caller]]:
-        if self._read_from is not (settings := self._settings.current):
-            secrets = [(settings.http.token, None), *((s.token, name) for name, s in settings.sources.items())]
-            tokens = [(self._owner_token, None), *((secret.reveal(), name) for secret, name in secrets if secret)]
-            self._read_from, self._callers = (settings, [(text.encode(), Caller(name)) for text, name in tokens])
+        settings, added = self._settings.current, self._added.current()
+        if self._read_from[0] is not settings or self._read_from[1] is not added:
+            secrets = [(None, settings.http.token), *((name, s.token) for name, s in settings.sources.items())]
+            configured = [(name, secret.reveal()) for name, secret in secrets if secret]
+            tokens = [(None, self._owner_token), *configured, *added.items()]
+            self._read_from = settings, added
+            self._callers = [(token.encode(), Caller(name)) for name, token in tokens]
         return self._callers
 
 
