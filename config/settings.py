@@ -1,12 +1,13 @@
 """Every setting, with its default."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, field
 
 from config.bridge import Bridge
 from config.checks import Check, WatchdogUrl
+from config.models import Server, check_pinned
 from config.platforms import Platforms
 from config.prompting import read_prompts
 from config.redis import Redis, Stream
@@ -47,23 +48,16 @@ class Latch(Section, frozen=True):
     remind_after: Duration | None = None
 
 
-class Agent(Section, frozen=True):
+class Agent(Server, frozen=True):
     model: str | None = None
-    base_url: Url | None = None
-    api_key: Secret | None = None
     prompts: str | None = None
     """A folder of Markdown files. One with the name of a built-in prompt replaces it."""
     daily_tokens: Annotated[int, Meta(ge=0)] = 1_000_000
-    max_tokens: Annotated[int, Meta(gt=0)] = 4096
-    token_parameter: Literal["auto", "max_tokens", "max_completion_tokens"] = "auto"
-    response_format: Literal["none", "json_object", "json_schema"] = "none"
 
     def __post_init__(self) -> None:
         if self.model is None:
             return
-        name = self.model.strip().lower()
-        if name.rpartition("/")[2] in ("sonnet", "opus", "haiku") or name.endswith("latest"):
-            raise ValueError(f"`model` must be a pinned id; {self.model!r} can change under you")
+        check_pinned("model", self.model)
         # No default: it would send the key, and the owner's messages, to a company that they never named.
         if self.base_url is None:
             raise ValueError("`model` needs `base_url`, the address of an OpenAI-compatible server")

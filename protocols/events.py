@@ -152,7 +152,6 @@ KINDS: dict[type, str] = {
 _LANES: dict[type, Lane] = {
     Configured: "agent",
     Notice: "agent",
-    AggregateDeadline: "agent",
     AggregateCancel: "agent",
     DrillFinished: "agent",
     inbound.OwnerMessage: "agent",
@@ -176,7 +175,7 @@ def lane_of(event: Event[Any]) -> Lane | None:
     payload = event.payload
     if type(payload) is Message or type(payload) is DueMessage:
         return "latch" if payload.anomaly_id and not payload.early(event.recorded_at) else "agent"
-    return _LANES.get(type(payload))
+    return payload.lane if type(payload) is AggregateDeadline else _LANES.get(type(payload))
 
 
 def repeat_id(payload: object) -> str | None:
