@@ -4,7 +4,7 @@ import hashlib
 import hmac
 from concurrent.futures import Future
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiohttp
 import msgspec
@@ -15,31 +15,42 @@ from protocols.events import KINDS, Draft, Event, new_flow_id
 from protocols.inbound import CallbackRequested, JobFinished, JobTried
 from protocols.messages import Message
 from protocols.record import GATEWAY
+from protocols.reports import Problem
 from stream.views import Job
 
 _GIVE_UP_AFTER = timedelta(days=1)
+_GIVE_UP_IF_REFUSED_AFTER = timedelta(minutes=15)
+"""Sooner, since a callback that its receiver will never take holds up the source's later ones."""
+_TRIES_BEFORE_TROUBLE = 5
 _MAX_SOURCES = 256
 _TIMEOUT_SECONDS = 10
 
 
-class Callbacks(JobRunner[str | None]):
+class _Failure(NamedTuple):
+    why: str
+    """In words that hold no part of the URL."""
+    patience: timedelta = _GIVE_UP_AFTER
+
+
+class Callbacks(JobRunner[_Failure | None]):
     topic = KINDS[CallbackRequested]
+    _failing: tuple[str, ...] = ()
 
     def work(self) -> float | None:
         self.record_ended()
-        waits = []
-        for job in self.views.jobs(CallbackRequested, _MAX_SOURCES, first_of_each_source=True):
+        waits, jobs = [], self.views.jobs(CallbackRequested, _MAX_SOURCES, first_of_each_source=True)
+        self._failing = tuple(job.event.source for job in jobs if job.tries >= _TRIES_BEFORE_TROUBLE)
+        for job in jobs:
             if (wait := (job.not_before - self.clock.now()).total_seconds()) > 0:
                 waits.append(wait)
             elif job.event.sequence not in self.running:
                 self.begin(job, self._post(job.event))
         return min(waits, default=None)
 
-    async def _post(self, event: Event[CallbackRequested]) -> str | None:
-        """Returns what went wrong, in words that hold no part of the URL."""
+    async def _post(self, event: Event[CallbackRequested]) -> _Failure | None:
         source, request = self.settings.sources.get(event.source), event.payload
         if source is None or source.callback_url is None or source.callback_secret is None:
-            return "its source no longer has a callback URL"
+            return _Failure("it no longer has a callback URL", timedelta())
         about = {
             "flowId": event.flow_id,
             "source": event.source,
@@ -59,17 +70,27 @@ class Callbacks(JobRunner[str | None]):
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_TIMEOUT_SECONDS)) as session,
                 session.post(str(source.callback_url), data=body, headers=headers, allow_redirects=False) as response,
             ):
-                return None if 200 <= response.status < 300 else f"it answered {response.status}"
+                status = response.status
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            return f"it did not answer ({type(error).__name__})"
+            return _Failure(f"it did not answer ({type(error).__name__})")
+        if 200 <= status < 300:
+            return None
+        refused = status < 500 and status not in (408, 429)
+        return _Failure(f"it answered {status}", _GIVE_UP_IF_REFUSED_AFTER if refused else _GIVE_UP_AFTER)
 
-    def outcome(self, job: Job, result: Future[str | None]) -> list[Draft[Any]]:
-        event, error, now = job.event, result.result(), self.clock.now()
-        if error and now - event.recorded_at < _GIVE_UP_AFTER:
+    def outcome(self, job: Job, result: Future[_Failure | None]) -> list[Draft[Any]]:
+        event, failure, now = job.event, result.result(), self.clock.now()
+        if failure is None:
+            return [Draft(event.source, event.flow_id, JobFinished(event.sequence))]
+        if now - event.recorded_at < failure.patience:
             retry_at = now + timedelta(seconds=backoff(job.tries + 1, 1, 600))
-            return [Draft(event.source, event.flow_id, JobTried(event.sequence, error, retry_at))]
-        drafts: list[Draft[Any]] = [Draft(event.source, event.flow_id, JobFinished(event.sequence, error))]
-        if error:
-            text = f"Your answer did not reach {event.source}: for a day, {error}. It can still fetch it."
-            drafts.append(Draft(GATEWAY, new_flow_id(), Message(text, id=f"callback-{event.source}-{now.date()}")))
-        return drafts
+            return [Draft(event.source, event.flow_id, JobTried(event.sequence, failure.why, retry_at))]
+        text = f"Your answer did not reach {event.source}: {failure.why}. See: hushgate trace {event.flow_id}"
+        return [
+            Draft(event.source, event.flow_id, JobFinished(event.sequence, failure.why)),
+            # The id makes it once a day for each source.
+            Draft(GATEWAY, new_flow_id(), Message(text, id=f"callback-{event.source}-{now.date()}")),
+        ]
+
+    def problems(self) -> list[Problem]:
+        return [Problem(f"callbacks to {source} are failing, and will be tried again") for source in self._failing]

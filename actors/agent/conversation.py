@@ -2,11 +2,12 @@
 
 Whatever the model says:
 - The owner gets a reply.
+- Their words go to no sender but that of a message which the turn showed.
 - A worker or a sender gets the owner's words, never the model's, so text planted in another input cannot ride along.
 """
 
 from actors.agent.answer import Verdict
-from actors.agent.briefing import routable, shown_sent
+from actors.agent.briefing import shown_sent
 from actors.agent.links import adds_a_link
 from actors.holding.answers import send_home
 from actors.holding.desk import Desk
@@ -14,17 +15,22 @@ from protocols.events import Draft, Event
 from protocols.inbound import HELP, Answer, OwnerMessage, WorkRequested
 from protocols.text import one_line
 
+_EXCHANGES = 8
+"""A link in one of the last few is not new."""
+
 
 def answer_owner(desk: Desk, verdict: Verdict, event: Event[OwnerMessage]) -> None:
     text, platform = event.payload.text, event.payload.platform
-    target = desk.aggregate(verdict.aggregate) if verdict.aggregate else None
-    known = [text, *(delivery.gist for delivery, _ in shown_sent(desk))]
+    shown = shown_sent(desk)
+    target = next((aggregate for _, aggregate in shown if aggregate.id == verdict.aggregate), None)
+    exchanges = (exchange.payload.text for exchange in desk.views.exchanges(_EXCHANGES))
+    known = [text, *exchanges, *(delivery.gist for delivery, _ in shown)]
     desk.rationale = one_line(verdict.reason, 300)
     if verdict.verb == "fanout" and verdict.worker and verdict.worker in desk.settings.workers:
         desk.record(event, "fanout", f"handed to the worker {verdict.worker}")
         desk.receipts.derive(Draft(event.source, event.flow_id, WorkRequested(verdict.worker, text, platform)))
         desk.reply(event, platform, f"Handed to {verdict.worker}.", silent=True, in_conversation=True)
-    elif verdict.verb == "route" and target and routable(target):
+    elif verdict.verb == "route" and target:
         sources = one_line(", ".join(send_home(desk, target, Answer(text, "routed", platform))), 200)
         desk.record(event, "route", f"passed on to {sources}")
         desk.reply(event, platform, f"Passed on to {sources}.", silent=True, in_conversation=True)

@@ -96,8 +96,8 @@ class Api:
 
         outcome = await self._answers.until(look, min(float(wait), MAX_WAIT_SECONDS))
         if isinstance(outcome, AskClosed):
-            return reply({"error": f"the question is {outcome.why}"}, 410)
-        return web.Response(status=204) if outcome is None else reply(outcome)
+            return reply({"error": f"the question is {outcome.why}", "why": outcome.why}, 410)
+        return web.Response(status=204) if outcome is None else reply({"answer": outcome.answer, "via": outcome.via})
 
     async def _withdraw(self, request: web.Request, caller: Caller) -> web.Response:
         source, _ = await self._outcome(request, caller)

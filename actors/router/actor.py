@@ -14,6 +14,7 @@ from protocols.events import Draft, Event
 from protocols.inbound import AskReoffer, Reply
 from protocols.reports import Problem
 from protocols.text import span
+from stream.reports import trace
 
 
 class Router(Worker):
@@ -54,6 +55,9 @@ def _reoffer(desk: Desk, event: Event[AskReoffer]) -> None:
         return
     desk.record(event, "deliver", "a tap may have been lost in a gap, so it is offered again", aggregate=ask)
     note = f"(offered again: a tap in the past {span(timedelta(seconds=event.payload.gap_seconds))} may have been lost)"
-    silent = desk.hushed_until(ask.source) is not None and not ask.critical
+    # A laptop that sleeps often has many gaps a day.
+    earlier = (e for e in trace(desk.views, ask.flow_id) if e.kind == event.kind and e.sequence < event.sequence)
+    lately = any(desk.now - offer.recorded_at < timedelta(days=1) for offer in earlier)
+    silent = lately or (desk.hushed_until(ask.source) is not None and not ask.critical)
     request = DeliveryRequested(ask.id, (event.payload.platform,), desk.now, ask.critical, silent, note)
     desk.receipts.derive(Draft(ask.source, ask.flow_id, request, ask.id))

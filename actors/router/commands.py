@@ -10,15 +10,17 @@ from msgspec.structs import replace
 from actors.holding.deadlines import digest_due
 from actors.holding.desk import DIGEST, Desk
 from config.values import Duration
-from protocols.aggregates import Aggregate, AggregateDeadline
+from protocols.aggregates import Aggregate
 from protocols.events import Decision, Draft, Event
 from protocols.inbound import HELP, Inbound
 from protocols.reports import Problem
-from protocols.text import one_line, plural, span
+from protocols.text import clip, one_line, plural, span
 from stream import reports
 
 _MAX_LINES = 30
 _LONGEST_MUTE = timedelta(days=30)
+_LONGEST_ARGUMENT = 300
+_HELD_BY_MUTES = ("muted", "burst", "quiet-hours", "digest", "catch-up", "group")
 
 
 class Command(NamedTuple):
@@ -80,39 +82,47 @@ def _open(desk: Desk) -> str:
 
 
 def _mute(desk: Desk, event: Event[Inbound], argument: str) -> str:
-    name, length = argument, timedelta(hours=1)
-    if match := re.fullmatch(r"(|.*?\s)(\d[\d\ssmhd]*)", argument, re.I):
+    name, length = one_line(argument, _LONGEST_ARGUMENT), timedelta(hours=1)
+    if not _known_source(desk, name) and (match := re.fullmatch(r"(|.*?\s)((?:\d+ ?[smhd] ?)+|\d+)", name, re.I)):
         try:
             name, length = match[1].strip(), Duration.parse(match[2]).length
         except ValueError as error:
             return f"Nothing is muted: {error}."
-    source = desk.views.source_named(name) if name else ""
-    if source is None:
-        return f"Nothing is muted: no source called “{one_line(name, 80)}” has sent anything."
+    known = _known_source(desk, name)
+    if not known and " " in name:
+        return f"Nothing is muted: no source is called “{clip(name, 80)}”. Write it like /mute 2h or /mute backups 30m."
     if length > _LONGEST_MUTE:
         return f"Nothing is muted: the longest mute is {span(_LONGEST_MUTE)}."
+    source = known or name
     _change_mutes(desk, event, {**desk.mutes, source: desk.now + length})
-    return (
-        f"Muted {source or 'everything'} for {span(length)}. Criticals still ping; the rest comes as one message then."
-    )
+    # It may be about to send for the first time, or it may be a typo.
+    doubt = " No source of that name has sent anything yet." if name and not known else ""
+    what = source or "everything"
+    return f"Muted {what} for {span(length)}. Criticals still ping; the rest comes as one message then.{doubt}"
+
+
+def _known_source(desk: Desk, name: str) -> str | None:
+    configured = (source for source in desk.settings.sources if source.casefold() == name.casefold())
+    return desk.views.source_named(name) or next(configured, None)
 
 
 def _unmute(desk: Desk, event: Event[Inbound], name: str) -> str:
     kept = {source: end for source, end in desk.mutes.items() if name and source.casefold() != name.casefold()}
-    if kept == desk.mutes:
-        return "That is not muted." if name else "Nothing is muted."
-    _change_mutes(desk, event, kept)
-    return "Unmuted."
+    changed = kept != desk.mutes
+    if changed:
+        _change_mutes(desk, event, kept)
+    if "" in kept:
+        return "Everything is still muted: /unmute by itself ends that."
+    return "Unmuted." if changed else "That is not muted." if name else "Nothing is muted."
 
 
 def _change_mutes(desk: Desk, event: Event[Inbound], mutes: dict[str, datetime]) -> None:
-    ended = set(desk.mutes.values()) - set(mutes.values())
+    ended = {end for source, end in desk.mutes.items() if mutes.get(source) != end}
     desk.set_mutes(event, mutes)
     # What waited for an old end is looked at again, and goes unless another mute holds it.
     for held in desk.views.open_aggregates():
-        if held.deadline in ended:
-            deadline = AggregateDeadline(held.id, brought_forward=True)
-            desk.receipts.derive(Draft(held.source, held.flow_id, deadline, held.id))
+        if held.deadline in ended and held.reason in _HELD_BY_MUTES:
+            desk.receipts.derive(Draft(held.source, held.flow_id, held.reached(brought_forward=True), held.id))
 
 
 def _why(desk: Desk, message: Aggregate) -> str:
