@@ -21,6 +21,14 @@ class Down(Failure):
     """The gateway did not answer, or asked us to come back."""
 
 
+class Gone(Failure):
+    """The question is closed, with no answer."""
+
+    def __init__(self, complaint: str, why: str) -> None:
+        super().__init__(complaint)
+        self.why = why
+
+
 class Client(NamedTuple):
     urls: tuple[str, ...]
     """Tried in order."""
@@ -37,11 +45,15 @@ class Client(NamedTuple):
             raise Down(trouble)
         try:
             if status < 300:
-                return msgspec.json.decode(data, type=kind)
-            complaint = msgspec.json.decode(data, type=dict[str, Any])["error"]
+                return msgspec.json.decode(b"null" if status == 204 else data, type=kind)
+            refusal = msgspec.json.decode(data, type=dict[str, Any])
+            complaint = refusal["error"]
+            if status == 410:
+                raise Gone(complaint, refusal["why"])
         except (msgspec.DecodeError, KeyError):
             complaint = f"{url} answered {status}, and not as hushgate does"
-        raise (Down if status >= 500 else Failure)(complaint)
+        # A proxy in front of a remote gateway may answer 408 or 429.
+        raise (Down if status >= 500 or status in (408, 429) else Failure)(complaint)
 
     def _exchange(self, url: str, method: str, path: str, body: bytes | None, timeout: float) -> tuple[int, bytes]:
         target = urlsplit(url)

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
@@ -40,11 +40,10 @@ def send(
     as_json: options.Json = False,
 ) -> None:
     """Send a message, and print what was decided. If the local gateway is down, it waits in the spool."""
-    observation = _given(anomalyId=anomaly_id, state=state, observedAt=observed_at)
-    fields = _given(
-        text=_read_text(text),
+    body = encode(
+        text=read_text(text),
         source=source,
-        id=id_ or os.urandom(16).hex(),
+        id=(id_ := id_ or new_id()),
         title=title,
         url=link,
         severity=severity,
@@ -53,42 +52,63 @@ def send(
         choices=choice,
         expiresAt=_time(expires_at),
         notBefore=_time(not_before),
-        evidence=_evidence(observation, evidence),
+        evidence=_evidence(_given(anomalyId=anomaly_id, state=state, observedAt=observed_at), evidence),
     )
-    body = json.dumps(fields, ensure_ascii=False).encode(errors="replace")
-    # Checked here too, so that what the gateway would refuse is never spooled.
-    intake.read_request(body)
+    sent = submit(Target(config, url, token), body)
+    if as_json:
+        print_json({"flowId": sent.flow, "spooled": sent.flow is None, "id": id_, "decisions": sent.decisions})
+    else:
+        say(str(sent))
 
-    target = Target(config, url, token)
+
+class Sent(NamedTuple):
+    flow: str | None
+    """None if it was spooled."""
+    decisions: list[dict[str, Any]]
+
+    def __str__(self) -> str:
+        if self.flow is None:
+            return "spooled: the gateway will take it in when it can"
+        lines = [f"{decision['verb']}: {decision['reason']}" for decision in self.decisions]
+        return "\n".join([f"flow {self.flow}", *(lines or ["stored, and not decided yet"])])
+
+
+def new_id() -> str:
+    return os.urandom(16).hex()
+
+
+def encode(**fields: object) -> bytes:
+    """Checked here too, so that what the gateway would refuse is never spooled or waited on."""
+    body = json.dumps(_given(**fields), ensure_ascii=False).encode(errors="replace")
+    intake.read_request(body)
+    return body
+
+
+def post(client: Client, body: bytes) -> str:
+    return client.call("POST", "/v1/messages", dict[str, str], body)["flowId"]
+
+
+def submit(target: Target, body: bytes) -> Sent:
     try:
         client = target.client()
-        flow = client.call("POST", "/v1/messages", dict[str, str], body)["flowId"]
+        flow = post(client, body)
     except Down as down:
-        if url:
+        if target.url:
             raise
         try:
             target.folder().add_to_spool(body)
         except OSError as error:
             raise Failure(f"not sent ({down}), and not spooled ({error})") from None
         warn(f"hushgate: {down}")
-        if as_json:
-            print_json({"flowId": None, "spooled": True, "id": fields["id"], "decisions": []})
-        else:
-            say("spooled: the gateway will take it in when it can")
-        return
-    decisions = _decisions(client, flow)
-    if as_json:
-        print_json({"flowId": flow, "spooled": False, "id": fields["id"], "decisions": decisions})
-    else:
-        lines = [f"{decision['verb']}: {decision['reason']}" for decision in decisions]
-        say("\n".join([f"flow {flow}", *(lines or ["stored, and not decided yet"])]))
+        return Sent(None, [])
+    return Sent(flow, _decisions(client, flow))
 
 
 def _given(**fields: object) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _read_text(text: str | None) -> str:
+def read_text(text: str | None) -> str:
     if text not in (None, "-"):
         return text or ""
     if text is None and sys.stdin.isatty():
