@@ -1,6 +1,60 @@
-"""Dead-man checks."""
+"""Dead-man checks: jobs that must report in on a schedule."""
 
-from protocols.record import Lane
+from datetime import datetime
+from typing import Literal
 
-KINDS: dict[type, str] = {}
-LANES: dict[type, Lane] = {}
+from protocols.record import Lane, Record
+
+CHECKS = "checks"
+"""The source of every check's incident."""
+
+MAX_UNKNOWN = 50
+"""How many slugs that no check has are remembered."""
+
+Signal = Literal["success", "start", "fail", "log"]
+
+
+class CheckPinged(Record, frozen=True):
+    slug: str
+    signal: Signal
+    exit_status: int | None = None
+    output: str = ""
+
+
+class CheckDeadline(Record, frozen=True):
+    slug: str
+    listening_since: datetime | None = None
+    """Before this the gateway may have missed pings."""
+
+
+class CheckState(Record, frozen=True, kw_only=True):
+    slug: str
+    flow_id: str
+    schedule: str
+    """A mark of the settings that it was armed with."""
+    expected_at: datetime | None
+    started_at: datetime | None = None
+    """Of a run that has not finished."""
+    succeeded_at: datetime | None = None
+    late_at: datetime | None = None
+    down: bool = False
+
+
+class CheckRemoved(Record, frozen=True):
+    slug: str
+
+
+class UnknownCheck(Record, frozen=True):
+    """Someone with a token pinged a slug that is not declared."""
+
+    slug: str
+
+
+KINDS: dict[type, str] = {
+    CheckPinged: "check.pinged",
+    CheckDeadline: "check.deadline.reached",
+    CheckState: "check.armed",
+    CheckRemoved: "check.removed",
+    UnknownCheck: "check.unknown",
+}
+LANES: dict[type, Lane] = {CheckPinged: "checks", CheckDeadline: "checks"}

@@ -11,20 +11,24 @@ from protocols import deliveries as sent
 from protocols import inbound
 from protocols.aggregates import LATEST_DIGEST, Aggregate, AggregateDeadline, SourceMemory
 from protocols.deliveries import Delivery
-from protocols.events import Decision, Event, lane_of, repeat_id
-from protocols.incidents import Incident, IncidentDeadline, Key, Pinged
+from protocols.events import Configured, Decision, Event, lane_of, repeat_id
+from protocols.incidents import Incident, IncidentDeadline, Key, Notice, Pinged
 from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpent
-from protocols.messages import Message
-from stream import bridge, triage
+from protocols.messages import DueMessage, Message
+from protocols.prometheus import Resent
+from stream import alerts, bridge, checks, triage
 from stream.delivery_fold import PROGRESS, advance
+from stream.schema import TIMERS as TIMERS
 from stream.schema import execute_rows
 from stream.tallies import Tally
 
-TIMERS = "timers"
 ROUTED = "routed"
 ANSWERS = "answers"
 
 _DELIVERY = msgspec.json.Decoder(Delivery)
+_ONLY_INPUTS = frozenset({Message, DueMessage, Notice, Resent})
+"""They come in floods, and move no view but the list of what is undecided."""
+_OWN_VIEWS = {kind: module.fold for module in (alerts, bridge, checks, triage) for kind in module.FOLDED}
 
 
 class Fold:
@@ -58,7 +62,7 @@ class Fold:
             self._ids.append((event.source, id_, event.flow_id))
         if isinstance(payload, Decision):
             self._decided(event, payload)
-        elif type(payload) is not Message:
+        elif type(payload) not in _ONLY_INPUTS:
             # These read or update rows, so whatever came before them must be there.
             self.flush()
             self._other(event)
@@ -70,6 +74,11 @@ class Fold:
             self.topics.add(ROUTED)
         if incident := decision.incident:
             self._incidents[incident.key] = incident
+        for incident in decision.incidents:
+            self._incidents[incident.key] = incident
+        if decision.counted:
+            self._write_incidents()
+            self.topics.update(alerts.count(self._db, event.source, decision.counted))
         if decision.memory is not None:
             self._memories[event.source] = decision.memory
         if aggregate := decision.aggregate:
@@ -119,6 +128,8 @@ class Fold:
                      moved_at = excluded.moved_at, state = excluded.state"""
         execute_rows(self._db, sql, rows)
         if rows:
+            alerts.watch(self._db, self._incidents.values())
+            self._incidents.clear()
             self.topics.add(TIMERS)
 
     def _write_aggregates(self, aggregates: list[Aggregate]) -> None:
@@ -162,16 +173,15 @@ class Fold:
                 self._queue(Delivery(event.sequence, aggregate, platforms, due_at, critical, silent, note))
             case sent.CatchUp() as catch_up:
                 self._merge(event.sequence, catch_up)
-            case Handoff() | TokensSpent() | DrillRequested() | DrillFinished() | inbound.Mutes():
+            case Configured() | Handoff() | TokensSpent() | DrillRequested() | DrillFinished() | inbound.Mutes():
                 self._db.execute("REPLACE INTO latest VALUES (?, ?)", (event.kind, event.sequence))
                 self.topics.add(event.kind)
             case payload if isinstance(payload, PROGRESS):
                 self._progressed(event)
             case _:
                 self._owners_side(event)
-        for view in (triage, bridge):
-            if isinstance(event.payload, view.FOLDED):
-                self.topics.update(view.fold(self._db, event))
+        if fold := _OWN_VIEWS.get(type(event.payload)):
+            self.topics.update(fold(self._db, event))
 
     def _progressed(self, event: Event[Any]) -> None:
         payload = event.payload

@@ -8,6 +8,8 @@ from pathlib import Path
 from stream import bridge, triage
 
 FORMAT_VERSION = 1
+TIMERS = "timers"
+"""The topic that a view wakes when it moves a deadline."""
 _APPLICATION_ID = int.from_bytes(b"hush")
 
 _TABLES = """
@@ -29,6 +31,28 @@ CREATE TABLE incidents (
     spent_ticket INTEGER NOT NULL DEFAULT 0, spent_by INTEGER, PRIMARY KEY (source, anomaly));
 CREATE INDEX incidents_of_status ON incidents (status, moved_at);
 CREATE INDEX incidents_due ON incidents (check_at) WHERE check_at IS NOT NULL;
+
+-- These two are written by stream/alerts.py. An open incident that is resent has a row in `alerts`, with the resends
+-- since its state was written. `flow` is its newest observation's; `ends_at` is null once it has run out.
+CREATE TABLE alerts (
+    flow TEXT PRIMARY KEY, source TEXT NOT NULL, anomaly TEXT NOT NULL, at_rest INTEGER NOT NULL,
+    resends INTEGER NOT NULL, seen_at TEXT NOT NULL, ends_at INTEGER, UNIQUE (source, anomaly)) WITHOUT ROWID;
+CREATE TABLE reporters (
+    source TEXT PRIMARY KEY, heard_at REAL NOT NULL, check_at REAL,
+    silent INTEGER NOT NULL DEFAULT 0, back INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID;
+
+-- Read an incident's state here: it has the resends counted in.
+CREATE VIEW live_incidents AS
+SELECT incidents.source, incidents.anomaly, status, check_at, moved_at, spent_ticket, spent_by,
+    iif(resends, json_set(state,
+        '$.repeatCount', coalesce(json_extract(state, '$.repeatCount'), 0) + resends,
+        '$.lastObservedAt', seen_at, '$.seenAt', seen_at,
+        '$.watch.endsAt', strftime('%Y-%m-%dT%H:%M:%SZ', ends_at, 'unixepoch')), state) AS state
+FROM incidents LEFT JOIN alerts USING (source, anomaly);
+
+CREATE TABLE checks (slug TEXT PRIMARY KEY, late_at REAL, state TEXT NOT NULL) WITHOUT ROWID;
+CREATE INDEX checks_due ON checks (late_at) WHERE late_at IS NOT NULL;
+CREATE TABLE unknown_checks (slug TEXT PRIMARY KEY, pinged_at REAL NOT NULL) WITHOUT ROWID;
 
 -- These two are written by stream/tallies.py. An hour is counted from 1970.
 CREATE TABLE open_incidents (

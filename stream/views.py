@@ -10,10 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from protocols.aggregates import Aggregate, SourceMemory
+from protocols.checks import CheckState
 from protocols.deliveries import Delivery
 from protocols.events import KINDS, Event, decode_events
 from protocols.incidents import Incident, Key, Status
 from protocols.judgment import DrillFinished, DrillRequested, TokensSpent
+from protocols.messages import Message
 from protocols.record import Lane, moment
 from stream.schema import execute_rows
 from stream.tallies import EVER
@@ -41,6 +43,18 @@ class Ticketed(NamedTuple):
     incident: Incident
     spent_ticket: int
     spent_by: int | None
+
+
+class Reporting(NamedTuple):
+    """How things stand with a source that resends its alerts."""
+
+    heard_at: datetime
+    silent: bool
+    back: bool
+    """It has been heard since it was found silent."""
+    open: int
+    run_out: list[Incident]
+    next_end: datetime | None
 
 
 def _list_decoder(kind: Any) -> msgspec.json.Decoder[Any]:
@@ -121,17 +135,56 @@ class Views:
 
     def incidents(self, keys: Iterable[Key]) -> dict[Key, Ticketed]:
         sql = """SELECT group_concat('[' || state || ',' || spent_ticket || ',' || json_quote(spent_by) || ']')
-                 FROM (VALUES {rows}) CROSS JOIN incidents ON source = column1 AND anomaly = column2"""
+                 FROM (VALUES {rows}) CROSS JOIN live_incidents ON source = column1 AND anomaly = column2"""
         chunks = ",".join(row[0] for row in execute_rows(self.db, sql, list(keys)) if row[0])
         return {found.incident.key: found for found in _decoder(Ticketed).decode(f"[{chunks}]")}
 
     def incidents_by_status(self, status: Status, since: datetime | None, limit: int) -> list[Incident]:
         """Those that opened or closed last come first."""
-        sql = "SELECT state FROM incidents WHERE status = ? AND moved_at >= ? ORDER BY moved_at DESC LIMIT ?"
+        sql = "SELECT state FROM live_incidents WHERE status = ? AND moved_at >= ? ORDER BY moved_at DESC LIMIT ?"
         return self.states(Incident, sql, status, since.timestamp() if since else 0, limit)
 
     def count_open_incidents(self) -> int:
         return self.value("SELECT count FROM tallies WHERE hour = ? AND measure = 'open incidents'", EVER) or 0
+
+    # Alerts that are resent
+
+    def originals(self, flows: Iterable[str]) -> dict[str, Event[Message]]:
+        """The message that began each flow."""
+        sql = """SELECT body FROM json_each(?) CROSS JOIN events
+                 ON sequence = (SELECT min(sequence) FROM events WHERE flow = value)"""
+        found = self.select_events(sql, as_list(flows))
+        return {event.flow_id: event for event in found if isinstance(event.payload, Message)}
+
+    def not_at_rest(self, flows: Iterable[str]) -> set[str]:
+        """Those that are not the newest observation of an incident that is `at_rest`."""
+        sql = """SELECT json_group_array(value) FROM json_each(?)
+                 WHERE NOT EXISTS (SELECT 1 FROM alerts WHERE flow = value AND at_rest)"""
+        return set(_decoder(str).decode(self.value(sql, as_list(flows))))
+
+    def reporting(self, source: str, now: datetime, listening_since: datetime | None, limit: int) -> Reporting:
+        """After a time when the gateway could not hear, each alert gets the whole of its lifetime again."""
+        arguments = source, listening_since.timestamp() if listening_since else 0, now.timestamp(), limit
+        ends = """SELECT source, anomaly, max(ends_at, ?2 + ends_at - strftime('%s', seen_at)) AS runs_out
+                  FROM alerts WHERE source = ?1 AND ends_at IS NOT NULL"""
+        sql = f"SELECT state FROM ({ends}) CROSS JOIN live_incidents USING (source, anomaly) WHERE runs_out <= ?3"
+        run_out = self.states(Incident, f"{sql} LIMIT ?4", *arguments)
+        sql = f"""SELECT heard_at, silent, back, (SELECT count(*) FROM alerts WHERE source = ?1),
+                      (SELECT min(runs_out) FROM ({ends}) WHERE runs_out > ?3) FROM reporters WHERE source = ?1"""
+        heard_at, silent, back, open_, end = self.db.execute(sql, arguments[:3]).fetchone()
+        next_end = now if len(run_out) == limit else end and moment(end)
+        return Reporting(moment(heard_at), bool(silent), bool(back), open_, run_out, next_end)
+
+    # Checks
+
+    def checks(self) -> dict[str, CheckState]:
+        return {check.slug: check for check in self.states(CheckState, "SELECT state FROM checks")}
+
+    def unknown_checks(self, since: datetime) -> dict[str, datetime]:
+        """Slugs that were pinged and are still not declared, and when they last were, to within an hour."""
+        sql = """SELECT slug, pinged_at FROM unknown_checks
+                 WHERE pinged_at >= ? AND slug NOT IN (SELECT slug FROM checks) ORDER BY pinged_at DESC"""
+        return {slug: moment(at) for slug, at in self.db.execute(sql, [since.timestamp()])}
 
     # Aggregates
 
@@ -182,7 +235,9 @@ class Views:
     def next_timer(self) -> datetime | None:
         due = self.value("""SELECT min(due) FROM (
             SELECT min(due_at) AS due FROM aggregates WHERE open
-            UNION ALL SELECT min(check_at) FROM incidents WHERE check_at IS NOT NULL)""")
+            UNION ALL SELECT min(check_at) FROM incidents WHERE check_at IS NOT NULL
+            UNION ALL SELECT min(check_at) FROM reporters
+            UNION ALL SELECT min(late_at) FROM checks WHERE late_at IS NOT NULL)""")
         return None if due is None else moment(due)
 
     def due_aggregates(self, now: datetime, limit: int) -> list[Aggregate]:
@@ -190,8 +245,15 @@ class Views:
         return self.states(Aggregate, sql, now.timestamp(), limit)
 
     def due_incidents(self, now: datetime, limit: int) -> list[Incident]:
-        sql = "SELECT state FROM incidents WHERE check_at <= ? ORDER BY check_at LIMIT ?"
+        sql = "SELECT state FROM live_incidents WHERE check_at <= ? ORDER BY check_at LIMIT ?"
         return self.states(Incident, sql, now.timestamp(), limit)
+
+    def due_reporters(self, now: datetime) -> list[str]:
+        sql = "SELECT source FROM reporters WHERE check_at <= ?"
+        return [source for (source,) in self.db.execute(sql, [now.timestamp()])]
+
+    def due_checks(self, now: datetime) -> list[CheckState]:
+        return self.states(CheckState, "SELECT state FROM checks WHERE late_at <= ?", now.timestamp())
 
     # Deliveries
 
@@ -242,6 +304,6 @@ class Views:
         return [Job(event, tries, moment(at)) for event, (_, tries, at) in zip(events, rows, strict=True)]
 
 
-def as_list(values: Iterable[int]) -> str:
+def as_list(values: Iterable[int | str]) -> str:
     """An argument for `json_each`."""
     return msgspec.json.encode(list(values)).decode()

@@ -10,8 +10,10 @@ from config.calendar import local_day
 from config.settings import Settings
 from protocols.aggregates import LATEST_DIGEST
 from protocols.events import Action, Event, Verb, fingerprint
-from protocols.incidents import Face, Incident, IncidentAction, Notice, Pinged
+from protocols.incidents import Face, Incident, IncidentAction, Notice, Pinged, Watch
 from protocols.messages import Evidence, Message, Severity
+
+_LONGEST_LAPSE = timedelta(hours=1)
 
 
 class Ruling(NamedTuple):
@@ -74,7 +76,11 @@ def _observed(
             seen_at=now,
             firing=event.sequence,
         )
-    seen = replace(stored, last_observed_at=observed_at, seen_at=now)
+    lapsed_at = stored.watch and stored.watch.lapsed_at
+    if stored.status == "open" and lapsed_at and evidence.state != "resolved" and now - lapsed_at > _LONGEST_LAPSE:
+        # It may well have ended unseen and come again, and that must not pass for a repeat.
+        stored = replace(_closed(stored, now), status="stale")
+    seen = replace(stored, last_observed_at=observed_at, seen_at=now, watch=_watch(stored, event.flow_id, evidence))
 
     if evidence.state == "resolved":
         if stored.status == "all-good":
@@ -120,6 +126,13 @@ def _observed(
         told=None if stored.status == "stale" else stored.told,
     )
     return Ruling(opened, "aggregate", "open again" if opened.follows else "a new incident", "open")
+
+
+def _watch(stored: Incident, flow_id: str, evidence: Evidence) -> Watch | None:
+    promised = stored.watch.ends_at if stored.watch and stored.status == "open" else None
+    # An end never comes nearer. From a clock that is ahead of ours, a resolution looks like an end a moment away.
+    ends_at = max(promised, evidence.ends_at) if promised and evidence.ends_at else promised or evidence.ends_at
+    return Watch(flow_id, ends_at) if ends_at else None
 
 
 def _pinged(stored: Incident, event: Event[Pinged], settings: Settings) -> Ruling:

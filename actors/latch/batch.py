@@ -1,0 +1,92 @@
+"""Decides a run of the latch's inputs in order, against one reading of the views."""
+
+from collections import Counter
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from actors.kit.receipts import Receipts
+from actors.latch.transitions import Ruling, rule
+from config.settings import Settings
+from protocols.events import Decision, Draft, Event
+from protocols.incidents import Incident, Key
+from protocols.messages import Message
+from protocols.prometheus import Counted, Resent, expand
+from protocols.text import plural
+from stream.views import Views
+
+_UNCHANGED = "open and unchanged, so count and last-seen move"
+_PRUNED = "the messages that it repeats have been pruned"
+
+
+class Batch:
+    """A resend of an incident at rest is only counted. Any other is judged as the message that it stands for.
+
+    No incident goes both ways in one batch, so a state that is written here never overwrites a count made here.
+    """
+
+    def __init__(self, views: Views, inputs: list[Event[Any]], settings: Settings, now: datetime) -> None:
+        self._settings, self._now = settings, now
+        resent = set[str]().union(*(event.payload.alerts for event in inputs if type(event.payload) is Resent))
+        self._judged = views.not_at_rest(resent) if resent else set()
+        self._originals = views.originals(self._judged) if self._judged else {}
+        keys = {_key(event) for event in (*inputs, *self._originals.values()) if type(event.payload) is not Resent}
+        self._incidents = {key: found.incident for key, found in views.incidents(keys).items()}
+        if also := resent and resent & {each.watch.flow_id for each in self._incidents.values() if each.watch}:
+            self._originals |= views.originals(also - self._judged)
+            self._judged |= also
+
+    def decide(self, event: Event[Any], receipts: Receipts) -> None:
+        if type(event.payload) is Resent:
+            self._decide_resent(event, receipts)
+            return
+        key = _key(event)
+        incident, verb, reason, action, notice, edits = self._rule(key, event)
+        decision = Decision([event.sequence], "latch", verb, reason, action, edits=edits, incident=incident)
+        uneventful = incident and not notice and not edits and (key, incident.aggregate_id, reason)
+        receipts.record(event, decision, alike=uneventful or None)
+        if notice:
+            receipts.derive(Draft(event.source, event.flow_id, notice))
+
+    def _decide_resent(self, event: Event[Resent], receipts: Receipts) -> None:
+        counted, judged = event.payload.alerts, {}
+        if not self._judged.isdisjoint(counted):
+            judged = {flow: resends for flow, resends in counted.items() if flow in self._judged}
+            counted = {flow: resends for flow, resends in counted.items() if flow not in judged}
+        messages = {flow: self._originals[flow].payload for flow in judged if flow in self._originals}
+        rulings = {again[0]: self._judge_again(event, *again) for again in expand(Resent(judged), messages)}
+        reasons = Counter(ruling.reason for ruling in rulings.values()) + Counter({_UNCHANGED: len(counted)})
+        decision = Decision(
+            [event.sequence],
+            "latch",
+            "aggregate",
+            "; ".join(f"{plural(count, 'alert')}: {reason}" for reason, count in reasons.items()) or _PRUNED,
+            "join",
+            edits=tuple(sorted({id_ for ruling in rulings.values() for id_ in ruling.edits})),
+            incidents=tuple(ruling.incident for ruling in rulings.values() if ruling.incident),
+            counted=Counted(counted, event.recorded_at) if counted else None,
+        )
+        receipts.record(event, decision)
+        for flow, ruling in rulings.items():
+            if ruling.notice:
+                receipts.derive(Draft(event.source, flow, ruling.notice))
+
+    def _judge_again(self, resent: Event[Any], flow: str, message: Message, times: int) -> Ruling:
+        event = replace(resent, flow_id=flow, payload=message)
+        ruling = self._rule(key := _key(event), event)
+        assert ruling.incident, "every observation leaves an incident"
+        # Its words are in the original.
+        firing, repeats = self._originals[flow].sequence, ruling.incident.repeat_count + times - 1
+        self._incidents[key] = replace(ruling.incident, firing=firing, repeat_count=repeats)
+        return ruling._replace(incident=self._incidents[key])
+
+    def _rule(self, key: Key, event: Event[Any]) -> Ruling:
+        ruling = rule(self._incidents.get(key), event, self._settings, self._now)
+        if ruling.incident:
+            self._incidents[key] = ruling.incident
+        return ruling
+
+
+def _key(event: Event[Any]) -> Key:
+    return event.source, event.payload.anomaly_id

@@ -1,0 +1,60 @@
+"""What it means when alerts run out with no resend: never a recovery, and one notice however many they are."""
+
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from actors.kit.receipts import Receipts
+from actors.kit.worker import BATCH
+from config.calendar import local_day
+from config.settings import Settings
+from protocols.events import Decision, Draft, Event, new_flow_id
+from protocols.incidents import Incident
+from protocols.messages import Evidence, Message, Severity, State
+from protocols.prometheus import AlertsDeadline, Reporter
+from protocols.record import GATEWAY
+from protocols.senders.shaping import incident_name
+from protocols.text import plural, span
+from stream.views import Views
+
+_NAMED = 5
+
+
+def review(views: Views, event: Event[AlertsDeadline], settings: Settings, now: datetime, receipts: Receipts) -> None:
+    """`views` must show every input before this one."""
+    source, at = event.source, event.recorded_at
+    reporting = views.reporting(source, at, event.payload.listening_since, BATCH)
+    lapsed = [replace(each, watch=replace(each.watch, lapsed_at=at)) for each in reporting.run_out if each.watch]
+    reason = f"{plural(len(lapsed), 'alert')} ran out, which resolves nothing" if lapsed else "no alert has run out"
+    receipts.record(event, Decision([event.sequence], "latch", "observe", reason, incidents=tuple(lapsed)))
+
+    silent = reporting.silent and not reporting.back
+    message = None
+    if reporting.back:
+        message = _about_silence(source, "resolved", f"{source} is reporting again.")
+    elif lapsed and not silent:
+        # A sender that died was last heard before any of its alerts ran out.
+        silent = all(each.watch and reporting.heard_at <= each.watch.ends_at for each in lapsed)
+        if silent:
+            text = (
+                f"{source} stopped reporting: nothing has come from it for {span(now - reporting.heard_at)}. "
+                f"It left {plural(reporting.open, 'alert')} firing, whose state is now unknown:\n{_names(lapsed)}"
+            )
+            message = _about_silence(source, "open", text)
+        else:
+            text = (
+                f"{source} stopped reporting some alerts, though it still sends others. "
+                f"They stay open, and their state is unknown:\n{_names(lapsed)}"
+            )
+            message = Message(text, id=f"lapsed-{source}-{local_day(settings, now)}")
+    receipts.derive(Draft(source, event.flow_id, Reporter(silent, reporting.next_end)))
+    if message:
+        receipts.derive(Draft(GATEWAY, new_flow_id(), message))
+
+
+def _about_silence(source: str, state: State, text: str) -> Message:
+    return Message(text, severity=Severity.HIGH, evidence=Evidence(incident_name(source, "stopped-reporting"), state))
+
+
+def _names(incidents: list[Incident]) -> str:
+    return "\n".join([each.anomaly_id for each in incidents[:_NAMED]] + ["…"] * (len(incidents) > _NAMED))

@@ -1,0 +1,69 @@
+"""What Prometheus posts to an Alertmanager. Every field stays raw until it is known to be new."""
+
+import math
+from datetime import datetime
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from protocols import intake
+from protocols.intake import BadInput
+from protocols.messages import Message
+from protocols.prometheus import NEVER
+from protocols.record import moment
+from protocols.senders.alerts import alert_message
+
+T = TypeVar("T")
+_NULL = Raw(b"null")
+_NEVER = int(NEVER.timestamp())
+
+
+class Posted(msgspec.Struct, gc=False):
+    labels: Raw = _NULL
+    annotations: Raw = _NULL
+    starts_at: Raw = msgspec.field(default=_NULL, name="startsAt")
+    ends_at: Raw = msgspec.field(default=_NULL, name="endsAt")
+    url: Raw = msgspec.field(default=_NULL, name="generatorURL")
+
+
+# Anything may stand in the array, so that one bad item does not cost the others.
+_BATCH = msgspec.json.Decoder(list[Posted | list[Raw] | str | float | bool | None])
+_PAIRS: msgspec.json.Decoder[dict[str, str] | None] = msgspec.json.Decoder(dict[str, str] | None)
+_TIME: msgspec.json.Decoder[datetime | None] = msgspec.json.Decoder(intake.Time | None)
+_TEXT: msgspec.json.Decoder[str | None] = msgspec.json.Decoder(str | None)
+
+
+def read_batch(body: bytes) -> list[Any]:
+    return intake.decode(body, _BATCH)
+
+
+def read_end(ends_at: Raw, now: datetime) -> tuple[int, bool]:
+    """In whole seconds from 1970, and whether it has passed: that is how this protocol says "resolved"."""
+    end = _field(ends_at, _TIME, "endsAt")
+    # Go writes the year 1 for no time.
+    if end is None or end.year == 1 or end >= NEVER:
+        return _NEVER, False
+    return max(0, math.ceil(end.timestamp())), end <= now
+
+
+def read_alert(alert: Posted, ends_at: int, resolved: bool) -> Message:
+    if len(alert.labels) + len(alert.annotations) > intake.MAX_TEXT_BYTES:
+        raise BadInput(f"its labels and annotations are over the limit of {intake.MAX_TEXT_BYTES // 1024} KiB")
+    message = alert_message(
+        _field(alert.labels, _PAIRS, "labels") or {},
+        _field(alert.annotations, _PAIRS, "annotations") or {},
+        _field(alert.starts_at, _TIME, "startsAt"),
+        _field(alert.url, _TEXT, "generatorURL"),
+        resolved=resolved,
+    )
+    assert message.evidence
+    return replace(message, evidence=replace(message.evidence, ends_at=moment(ends_at)))
+
+
+def _field(raw: Raw, decoder: msgspec.json.Decoder[T], name: str) -> T:
+    try:
+        return decoder.decode(raw)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadInput(f"`{name}`: {error}") from None
