@@ -4,7 +4,6 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from actors.kit.worker import BATCH, Worker
-from protocols.aggregates import AggregateDeadline
 from protocols.checks import CHECKS, CheckDeadline
 from protocols.events import Draft, new_flow_id
 from protocols.incidents import IncidentDeadline
@@ -20,7 +19,7 @@ _SWAMPED_BACKLOG = 100_000
 
 def due(views: Views, now: datetime, listening_since: datetime | None = None) -> list[Draft[Any]]:
     return [
-        *(Draft(a.source, a.flow_id, AggregateDeadline(a.id), a.id) for a in views.due_aggregates(now, BATCH)),
+        *(Draft(a.source, a.flow_id, a.reached(), a.id) for a in views.due_aggregates(now, BATCH)),
         *(Draft(i.source, i.flow_id, IncidentDeadline(i.anomaly_id)) for i in views.due_incidents(now, BATCH)),
         *(Draft(source, new_flow_id(), AlertsDeadline(listening_since)) for source in views.due_reporters(now)),
         *(Draft(CHECKS, c.flow_id, CheckDeadline(c.slug, listening_since)) for c in views.due_checks(now)),

@@ -38,6 +38,8 @@ class CheckState(Record, frozen=True, kw_only=True):
     succeeded_at: datetime | None = None
     late_at: datetime | None = None
     down: bool = False
+    excuses: int = 0
+    """Runs in a row whose ping may have come during a short gap in the gateway's listening."""
 
 
 class CheckRemoved(Record, frozen=True):

@@ -16,6 +16,7 @@ from protocols.incidents import Incident, IncidentDeadline, Key, Notice, Pinged
 from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpent
 from protocols.messages import DueMessage, Message
 from protocols.prometheus import Resent
+from protocols.triage import ChannelMessage, Triaged
 from stream import alerts, bridge, checks, triage
 from stream.delivery_fold import PROGRESS, advance
 from stream.schema import TIMERS as TIMERS
@@ -26,7 +27,7 @@ ROUTED = "routed"
 ANSWERS = "answers"
 
 _DELIVERY = msgspec.json.Decoder(Delivery)
-_ONLY_INPUTS = frozenset({Message, DueMessage, Notice, Resent})
+_ONLY_INPUTS = frozenset({Message, DueMessage, Notice, Resent, ChannelMessage, Triaged})
 """They come in floods, and move no view but the list of what is undecided."""
 _OWN_VIEWS = {kind: module.fold for module in (alerts, bridge, checks, triage) for kind in module.FOLDED}
 
