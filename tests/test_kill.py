@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import pytest
+from kills import trial
 from process import wait_until
 
 
@@ -156,3 +157,8 @@ def test_a_store_that_is_not_a_database_is_refused_and_left_alone(hushgate):
 
     assert "not a database" in hushgate("run").complaint
     assert store.read_text() == "notes\n" * 1000
+
+
+def test_kills_at_random_moments_under_load_lose_nothing_and_every_repeat_is_marked(hushgate):
+    result = trial(hushgate, kills=12)
+    assert result.accepted > 12 and (result.lost, result.unmarked_repeats, result.audit_problems) == (0, 0, [])
