@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
+from itertools import groupby
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -25,6 +26,7 @@ from stream.digest import digest_facts
 from stream.fold import TIMERS
 from stream.store import Commit, Refused, Store, Tenure
 from stream.views import Views
+from supervisors.lull import Arrival, Lull
 
 _DECIDERS = {"latch": latch.decide, "agent": agent.decide}
 _ORIGIN = Origin("replay", "owner", HOST)
@@ -63,6 +65,7 @@ class Simulation:
             )
             for name in settings.platforms.configured
         }
+        self._lull = Lull(settings)
         self._woken: set[str] = set()
         self._alarms: dict[str, datetime] = {}
         self.append([Draft(GATEWAY, new_flow_id(), Configured(str(settings.timezone)))])
@@ -72,20 +75,53 @@ class Simulation:
         self._store.close()
 
     def append(self, drafts: Sequence[Draft[Any]]) -> None:
-        appended = self._store.append([Commit(drafts, _ORIGIN, self._tenure)], self.clock.now())
-        if isinstance(appended.outcomes[0], Refused):
-            raise appended.outcomes[0]
-        self._woken |= appended.topics
+        self._commit([Commit(drafts, _ORIGIN, self._tenure)])
         for draft in drafts:
             if type(draft.payload) is Pinged and self.recorder.messages:
                 self.recorder.messages[-1].anomaly_ids.append(draft.payload.anomaly_id)
+
+    def _commit(self, commits: Sequence[Commit]) -> None:
+        appended = self._store.append(commits, self.clock.now())
+        if refusal := next((outcome for outcome in appended.outcomes if isinstance(outcome, Refused)), None):
+            raise refusal
+        self._woken |= appended.topics
+
+    def feed(self, arrivals: Iterable[Arrival]) -> None:
+        """Takes each at its time. Most of a noisy stream can set nothing off, and is decided in batches."""
+        waiting: list[Arrival] = []
+        until = self.clock.now()
+        for arrival in arrivals:
+            if waiting and arrival.at > waiting[-1].at and (arrival.at >= until or len(waiting) >= BATCH):
+                self._take(waiting)
+                waiting = []
+            if not waiting:
+                self.run_until(arrival.at)
+                until = min(filter(None, (self._lull.begin(arrival.at), self.next_alarm())))
+            waiting.append(arrival)
+            if not self._lull.covers(arrival):
+                until = arrival.at
+        if waiting:
+            self._take(waiting)
+
+    def _take(self, arrivals: list[Arrival]) -> None:
+        self._move_to(arrivals[-1].at)
+        commits = [
+            Commit([arrival.draft for arrival in alike], replace(_ORIGIN, queued_at=written_at), self._tenure)
+            for written_at, alike in groupby(arrivals, lambda arrival: arrival.queued_at or arrival.at)
+        ]
+        self._commit(commits)
+        self.settle()
+        self._lull.learn(arrivals[-1], self.views)
+
+    def next_alarm(self) -> datetime | None:
+        return min(self._alarms.values(), default=None)
 
     def receive(self, submissions: Sequence[Submission]) -> None:
         self.append([Draft(source, new_flow_id(), message) for source, message in submissions])
         self.settle()
 
     def run_until(self, end: datetime) -> None:
-        while self._alarms and (at := min(self._alarms.values())) <= end:
+        while (at := self.next_alarm()) and at <= end:
             self._move_to(at)
             for topic in [topic for topic, due in self._alarms.items() if due <= at]:
                 del self._alarms[topic]

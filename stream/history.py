@@ -1,0 +1,69 @@
+"""Reads the log in order, and the pings that it records."""
+
+from bisect import bisect_left
+from collections.abc import Container, Iterable, Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import msgspec
+
+from protocols.aggregates import Aggregate
+from protocols.deliveries import Delivery
+from protocols.events import KINDS, Event
+from stream.views import Views
+
+PAGE = 2048
+
+
+class Ping(NamedTuple):
+    aggregate: Aggregate
+    due_at: datetime
+    sent_at: datetime
+    members: list[Event[Any]]
+    text: str
+
+
+def last_before(views: Views, at: datetime) -> int:
+    """The sequence after which everything was recorded at this time or later."""
+
+    def recorded_at(after: int) -> datetime:
+        sql = "SELECT body FROM events WHERE sequence > ? ORDER BY sequence LIMIT 1"
+        return views.select_events(sql, after)[0].recorded_at
+
+    return bisect_left(range(views.head()), at, key=recorded_at)
+
+
+def between(views: Views, after: int, through: int, kinds: Iterable[type] = ()) -> list[Event[Any]]:
+    """With no kinds, every event."""
+    sql = "SELECT body FROM events WHERE sequence > ? AND sequence <= ?"
+    if names := [KINDS[kind] for kind in kinds]:
+        sql += " AND json_extract(body, '$.kind') IN (SELECT value FROM json_each(?))"
+        return views.select_events(sql, after, through, msgspec.json.encode(names).decode())
+    return views.select_events(sql, after, through)
+
+
+def pages(views: Views, after: int, through: int, kinds: Iterable[type] = ()) -> Iterator[list[Event[Any]]]:
+    for start in range(after, through, PAGE):
+        yield between(views, start, min(start + PAGE, through), kinds)
+
+
+def shown(views: Views, delivery: Delivery) -> list[Event[Any]]:
+    """The members that a message was sent with."""
+    omitted = set(delivery.rendering.omitted if delivery.rendering else ())
+    return [member.event for member in views.members(delivery.aggregate) if member.event.sequence not in omitted]
+
+
+def pings(views: Views, since: datetime, skipping: Container[int] = ()) -> Iterator[Ping]:
+    """Oldest first. A message's copies on other platforms count as one."""
+    sql = """SELECT state, min(pinged_at) FROM deliveries WHERE pinged_at >= ?
+             GROUP BY +aggregate ORDER BY 2, id"""
+    text = """SELECT json_extract(body, '$.payload.text') FROM events
+              WHERE aggregate = ? AND json_extract(body, '$.payload.rendering') IS NOT NULL ORDER BY sequence"""
+    for delivery in views.states(Delivery, sql, since.timestamp()):
+        if (
+            delivery.aggregate not in skipping
+            and delivery.sent_at
+            and (aggregate := views.aggregate(delivery.aggregate))
+        ):
+            said = views.value(text, aggregate.id) or delivery.gist
+            yield Ping(aggregate, delivery.due_at, delivery.sent_at, shown(views, delivery), said)

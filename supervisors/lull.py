@@ -1,0 +1,68 @@
+"""Which inputs of a simulation can set nothing off, and so may wait a few minutes to be decided with the next."""
+
+from datetime import date, datetime, timedelta
+from typing import Any, NamedTuple
+
+from config.calendar import local_day
+from config.settings import Settings
+from protocols.aggregates import GAP_SECONDS
+from protocols.events import Draft
+from protocols.incidents import Key
+from protocols.messages import Evidence, Message
+from stream.views import Views
+
+_HOLDS = ("burst", "quiet-hours", "muted", "digest")
+
+
+class Arrival(NamedTuple):
+    at: datetime
+    draft: Draft[Any]
+    queued_at: datetime | None = None
+
+
+class Lull:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._day: date | None = None
+        self._observed: dict[Key, tuple[object, datetime]] = {}
+        self._held_until: dict[object, datetime] = {}
+
+    def begin(self, at: datetime) -> datetime:
+        """Starts a batch, and says when it must end: no wait may count as a gap, or cross midnight."""
+        if (day := local_day(self._settings, at)) != self._day:
+            self._day = day
+            self._forget()  # A new day has new slots, which a repeat may take.
+        return at + timedelta(seconds=GAP_SECONDS - at.timestamp() % GAP_SECONDS)
+
+    def covers(self, arrival: Arrival) -> bool:
+        message = arrival.draft.payload
+        if type(message) is not Message:
+            self._forget()  # It may be the owner's doing, which changes what any repeat sets off.
+            return False
+        timeless = not (message.not_before or message.expires_at or arrival.queued_at)
+        if message.evidence and message.anomaly_id:
+            return self._repeats(arrival, message, message.evidence) and timeless
+        return timeless and arrival.at < self._held_until.get(_sort(arrival), arrival.at)
+
+    def learn(self, decided: Arrival, views: Views) -> None:
+        """Where one message is held, the next of its source and sort is held too."""
+        if type(decided.draft.payload) is Message and not decided.draft.payload.anomaly_id:
+            for held in map(views.aggregate, views.aggregates_on_flow(decided.draft.flow_id)):
+                if held and held.reason in _HOLDS and not held.closed_at:
+                    self._held_until[_sort(decided)] = held.deadline
+
+    def _repeats(self, arrival: Arrival, message: Message, evidence: Evidence) -> bool:
+        key, says = (arrival.draft.source, evidence.anomaly_id or ""), (evidence.state, message.severity)
+        observed_at = min(evidence.observed_at or arrival.queued_at or arrival.at, arrival.at)
+        said, last_at = self._observed.get(key, (None, observed_at))
+        # The latch ignores one that is out of order, so it says nothing of the incident's state.
+        self._observed[key] = (says, observed_at) if observed_at >= last_at else (None, last_at)
+        return said == says and evidence.state != "changed"
+
+    def _forget(self) -> None:
+        self._observed.clear()
+        self._held_until.clear()
+
+
+def _sort(arrival: Arrival) -> object:
+    return arrival.draft.source, arrival.draft.payload.severity, arrival.draft.payload.kind
