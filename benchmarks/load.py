@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import uvloop
@@ -16,14 +17,23 @@ from benchmarks.process import HOST, ROOT, Failed, Server
 
 CONNECTIONS = 64
 _PATIENCE_SECONDS = 60
+_LIFETIME = timedelta(minutes=4)
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 
-# Each item's number takes the place of `#`.
+# Each item's number takes the place of `#`, a reading that never repeats that of `^`, and a time that moves with the
+# clock, four minutes ahead as Prometheus has it, that of `@`.
 MESSAGE = {"source": "load", "id": "message-#", "text": "Job # failed on worker 7: exit status 1"}
 OBSERVATION = {
     "source": "monitor",
     "text": "The disk of host-# is 91% full",
     "evidence": {"anomalyId": "disk/host-#", "severity": "warning", "evidence": {"used": 91}},
+}
+ALERT = {
+    "annotations": {"description": "Under a tenth of /var is free.", "summary": "The disk of host-# is nearly full"},
+    "endsAt": "@",
+    "startsAt": "2025-01-06T09:00:00.123Z",
+    "generatorURL": "http://prometheus.example:9090/graph?g0.expr=disk_used_ratio+%3E+0.9&g0.tab=1",
+    "labels": {"alertname": "DiskFull", "instance": "host-#", "job": "node", "mount": "/var", "severity": "warning"},
 }
 
 
@@ -36,6 +46,8 @@ class Load(NamedTuple):
     """The numbers wrap round at this."""
     batch: int | None = None
     """Items to an array. None posts bare objects."""
+    path: str | None = None
+    """In place of the server's usual one."""
 
 
 class Outcome(NamedTuple):
@@ -50,7 +62,8 @@ def running(server: Server, load: Load) -> Iterator[subprocess.Popen[str]]:
     command = [sys.executable, "-m", __name__]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=ROOT) as generator:
         try:
-            print(json.dumps([server.port, server.post_path, server.token, load]), file=generator.stdin, flush=True)
+            order = [server.port, load.path or server.post_path, server.token, load]
+            print(json.dumps(order), file=generator.stdin, flush=True)
             yield generator
         finally:
             generator.kill()
@@ -79,8 +92,11 @@ class _Feed:
         if first >= load.items or time.monotonic() - self.started_at > load.seconds:
             return None
         self._issued += self._size
-        numbers = (n % load.distinct if load.distinct else n for n in range(first, self._issued))
-        items = b",".join([self._item.replace(b"#", b"%d" % number) for number in numbers])
+        item, wrap = self._item, load.distinct or load.items + self._size
+        if b"@" in item:
+            item = item.replace(b"@", (datetime.now(UTC) + _LIFETIME).isoformat(timespec="milliseconds").encode())
+        item = item.replace(b"^", b"%d" % first)
+        items = b",".join([item.replace(b"#", b"%d" % (n % wrap)) for n in range(first, self._issued)])
         body = b"[%b]" % items if load.batch else items
         return self._head % len(body) + body
 

@@ -51,9 +51,10 @@ def read_end(ends_at: Raw, now: datetime) -> tuple[int, bool]:
 def read_alert(alert: Posted, ends_at: int, resolved: bool) -> Message:
     if len(alert.labels) + len(alert.annotations) > intake.MAX_TEXT_BYTES:
         raise BadInput(f"its labels and annotations are over the limit of {intake.MAX_TEXT_BYTES // 1024} KiB")
+    labels, annotations = _field(alert.labels, _PAIRS, "labels"), _field(alert.annotations, _PAIRS, "annotations")
     message = alert_message(
-        _field(alert.labels, _PAIRS, "labels") or {},
-        _field(alert.annotations, _PAIRS, "annotations") or {},
+        labels or {},
+        annotations or {},
         _field(alert.starts_at, _TIME, "startsAt"),
         _field(alert.url, _TEXT, "generatorURL"),
         resolved=resolved,

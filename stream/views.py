@@ -177,8 +177,10 @@ class Views:
 
     # Checks
 
-    def checks(self) -> dict[str, CheckState]:
-        return {check.slug: check for check in self.states(CheckState, "SELECT state FROM checks")}
+    def checks(self, slugs: Iterable[str] | None = None) -> dict[str, CheckState]:
+        sql = "SELECT state FROM checks"
+        query = [sql] if slugs is None else [f"{sql} WHERE slug {_IN_LIST}", as_list(slugs)]
+        return {check.slug: check for check in self.states(CheckState, *query)}
 
     def unknown_checks(self, since: datetime) -> dict[str, datetime]:
         """Slugs that were pinged and are still not declared, and when they last were, to within an hour."""

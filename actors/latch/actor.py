@@ -5,8 +5,6 @@ from datetime import datetime
 from itertools import takewhile
 from typing import Any
 
-from msgspec.structs import asdict
-
 from actors.kit.actor import log
 from actors.kit.receipts import Receipts
 from actors.kit.worker import BATCH, Worker
@@ -57,7 +55,7 @@ def _pass_on(event: Event[Any], error: Exception, settings: Settings, now: datet
     drafts: list[Draft[Any]] = [Draft(event.source, event.flow_id, receipt), Draft(GATEWAY, new_flow_id(), fault)]
     if isinstance(payload, Message) and payload.evidence:
         title = f"{payload.anomaly_id} is {payload.evidence.state}"
-        unlatched = DueMessage(**asdict(payload) | {"title": title, "evidence": None})
+        unlatched = DueMessage(payload.text, title=title, url=payload.url, severity=payload.severity)
         drafts.append(Draft(event.source, event.flow_id, unlatched))
     return drafts
 

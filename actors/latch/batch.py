@@ -10,7 +10,7 @@ from actors.kit.receipts import Receipts
 from actors.latch.transitions import Ruling, rule
 from config.settings import Settings
 from protocols.events import Decision, Draft, Event
-from protocols.incidents import Incident, Key
+from protocols.incidents import Key
 from protocols.messages import Message
 from protocols.prometheus import Counted, Resent, expand
 from protocols.text import plural
