@@ -10,7 +10,7 @@ from config.section import Section
 from config.values import Secret, Url, Value
 from protocols.triage import Category
 
-_CATEGORIES: dict[str, Category] = {"noise": "noise", "fyi": "fyi", "actionable": "actionable"}
+CATEGORIES: dict[str, Category] = {"noise": "noise", "fyi": "fyi", "actionable": "actionable"}
 
 
 class Name(Value):
@@ -28,9 +28,9 @@ class Name(Value):
 class CategoryWord(Value):
     def __init__(self, text: str) -> None:
         super().__init__(text)
-        if text.lower() not in _CATEGORIES:
+        if text.lower() not in CATEGORIES:
             raise ValueError(f"{text!r} is not a category; write noise, fyi or actionable")
-        self.category = _CATEGORIES[text.lower()]
+        self.category = CATEGORIES[text.lower()]
 
 
 class Debounce(Section, frozen=True):
@@ -111,6 +111,8 @@ class Telemetry(Section, frozen=True):
 class Classifier(NamedTuple):
     model: str
     server: Server
+    section: str
+    """Where the config holds `server`."""
 
 
 def _entry(name: str, models: dict[str, Model]) -> Model | None:
@@ -125,10 +127,10 @@ def classifier(triage: Triage, models: dict[str, Model], agent: Server) -> Class
         return None
     entry = _entry(triage.model, models) or Model(id=triage.model)
     if entry.base_url:  # The agent's key is not for this server.
-        return Classifier(entry.id, entry)
+        return Classifier(entry.id, entry, "models.NAME")
     written = [key for key, default in asdict(Server()).items() if getattr(entry, key) != default]
     server = replace(agent, **{key: getattr(entry, key) for key in written})
-    return Classifier(entry.id, server) if server.base_url else None
+    return Classifier(entry.id, server, "agent") if server.base_url else None
 
 
 def check_models(triage: Triage, models: dict[str, Model], agent_has_server: bool) -> None:

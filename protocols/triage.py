@@ -88,6 +88,10 @@ class Relayed(Message, frozen=True, kw_only=True):
     """It is not sent if the owner has answered `about` by then."""
 
 
+def is_private(payload: object) -> bool:
+    return isinstance(payload, Relayed) and payload.private
+
+
 class Shelved(Record, frozen=True):
     """Messages of one thread, or of a channel's top level, that only the digest speaks of."""
 

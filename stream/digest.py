@@ -8,6 +8,7 @@ from protocols.aggregates import Aggregate
 from protocols.events import Event
 from protocols.incidents import Incident, Status
 from protocols.messages import Message
+from stream.chatter import Chatter, chatter_of
 from stream.views import Views
 
 MAX_LISTED = 2000
@@ -22,6 +23,12 @@ class DigestFacts(NamedTuple):
     """Those that ended with no ping to say so, and those that were only ever reported good."""
     loudest: Sequence[tuple[str, int]]
     """Pings by source, on a loud day only."""
+    chatter: Chatter
+
+    @property
+    def news(self) -> bool:
+        """Noise alone is not worth a message."""
+        return any((self.asks, self.open, self.closed, self.loudest, self.chatter.unanswered, self.chatter.channels))
 
 
 def digest_facts(views: Views, digest: Aggregate, now: datetime) -> DigestFacts:
@@ -48,4 +55,5 @@ def digest_facts(views: Views, digest: Aggregate, now: datetime) -> DigestFacts:
             *listed("all-good", digest.opened_at),
         ],
         loudest=pings if sum(count for _, count in pings) > LOUD_DAY else (),
+        chatter=chatter_of(views, digest),
     )

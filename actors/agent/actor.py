@@ -3,31 +3,32 @@
 from concurrent.futures import Future
 from contextlib import closing
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from actors.agent import guard, rules
 from actors.agent.answer import MAX_NOTE, Answer
 from actors.agent.briefing import Briefing, brief, probe_briefing
-from actors.agent.consultant import Consultant
+from actors.agent.model import Model, Outcome
 from actors.holding.choice import judge_for
 from actors.holding.desk import Desk
 from actors.kit.actor import Birth
 from actors.kit.services import Services
 from actors.kit.worker import BATCH, Worker
+from actors.models.budget import Budget, Deposit
+from actors.models.calls import estimate_tokens
+from actors.models.consultant import Consultant
 from config.calendar import local_day
 from config.settings import Settings
 from protocols import judgment as mail
 from protocols.events import Draft, Event, new_flow_id
-from protocols.judgment import Handoff, TokensSpent, Turn
+from protocols.judgment import Handoff, Turn
 from protocols.messages import Message
 from protocols.record import GATEWAY
 from protocols.reports import Problem
 from protocols.text import one_line
 from stream.backlog import Backlog
 from stream.views import Views
-
-if TYPE_CHECKING:
-    from actors.agent.model import Outcome
 
 
 def decide(views: Views, inputs: list[Event[Any]], settings: Settings, now: datetime) -> list[Draft[Any]]:
@@ -40,7 +41,8 @@ def decide(views: Views, inputs: list[Event[Any]], settings: Settings, now: date
 class _Call(NamedTuple):
     errand: mail.ToAgent
     inputs: list[int]
-    outcome: "Future[Outcome]"
+    deposit: Deposit
+    outcome: Future[Outcome]
 
 
 class Agent(Worker):
@@ -49,7 +51,7 @@ class Agent(Worker):
     def __init__(self, birth: Birth, services: Services) -> None:
         super().__init__(birth, services)
         self._launch, self._policy = services.settings.launch, services.settings.prompts.text
-        self._consultant: Consultant | None = None
+        self._consultant: Consultant[Model] | None = None
         self._errands: list[mail.ToAgent] = []
         self._call: _Call | None = None
         self._sorted_through = 0
@@ -59,7 +61,7 @@ class Agent(Worker):
     def setup(self) -> None:
         if self.settings.agent.model:
             timeout = self.settings.driver.poke_deadline_ms / 1000 + 5
-            consultant = Consultant(self.settings.agent, timeout, self.wake)
+            consultant = Consultant(partial(Model, self.settings.agent, timeout), self.wake)
             self._consultant = self.resources.enter_context(closing(consultant))
         self.services.agent.take()  # What was asked of a predecessor will be asked again.
         self.services.agent.claim(self.wake)
@@ -126,10 +128,13 @@ class Agent(Worker):
             return
         if self._call:  # Asked for by a driver that has since been replaced.
             self._call.outcome.cancel()
+            self._call = None
+        read_at, budget = self.views.head(), Budget(self.views, self.settings, self.clock.now())
+        deposit, charge = budget.deposit(estimate_tokens(briefing.system, briefing.user))
+        self.append([charge], read_at)
         self._tell_driver(mail.TurnStarted(errand.errand))
-        tokens_left = self.settings.agent.daily_tokens - self.views.tokens_spent(self._today())
-        inputs = [event.sequence for event in for_model]
-        self._call = _Call(errand, inputs, self._consultant.ask(briefing, tokens_left))
+        outcome = self._consultant.ask(lambda model: model.consult(briefing, budget.left))
+        self._call = _Call(errand, [event.sequence for event in for_model], deposit, outcome)
 
     def _finish(self, call: _Call) -> None:
         outcome, today = call.outcome.result(), self._today()
@@ -145,14 +150,11 @@ class Agent(Worker):
             elif outcome.answer and inputs and len(inputs) == len(call.inputs):
                 desk.turn = Turn(self._launch.model or "", self._launch.prompt_revision, outcome.tokens, len(inputs))
                 self._enact(desk, outcome.answer, inputs)
-            if outcome.tokens:
-                spent = TokensSpent(
-                    outcome.tokens, today, self.views.tokens_spent(today) + outcome.tokens, outcome.failure
-                )
-                desk.receipts.derive(Draft(GATEWAY, new_flow_id(), spent))
+            budget = Budget(self.views, self.settings, desk.now)
+            desk.receipts.derive(budget.settle(call.deposit, outcome.tokens, outcome.failure))
         self._commit(desk, read_at)
-        # A turn that the budget cut short does not show that the model works.
-        self._done(call.errand, outcome.failure, 0 if outcome.over_budget else outcome.tokens)
+        # A turn that the budget or the server cut short shows nothing of the model.
+        self._done(call.errand, outcome.failure, 0 if outcome.over_budget or outcome.unanswered else outcome.tokens)
 
     def _enact(self, desk: Desk, answer: Answer, inputs: list[Event[Any]]) -> None:
         guard.enact(desk, answer, inputs)

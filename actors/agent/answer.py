@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from actors.models.calls import json_object_in
+
 MAX_WORDS = 2000
 MAX_NOTE = 500
 
@@ -79,10 +81,8 @@ class Faulty(Exception):
 
 
 def read_answer(text: str, scope: Scope) -> Answer:
-    # Models wrap JSON in fences, prose or their own reasoning.
-    text = text.rpartition("</think>")[2]
     try:
-        answer = msgspec.json.decode(text[text.find("{") : text.rfind("}") + 1], type=Answer, strict=False)
+        answer = msgspec.json.decode(json_object_in(text), type=Answer, strict=False)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise Faulty("malformed output", str(error)[:200]) from None
 

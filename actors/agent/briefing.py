@@ -15,6 +15,7 @@ from protocols.incidents import Notice
 from protocols.judgment import Handoff
 from protocols.messages import Message, Severity
 from protocols.text import clip, one_line
+from protocols.triage import is_private
 from stream.views import Member
 
 MAX_GROUPS = 10
@@ -78,7 +79,8 @@ def shown_sent(desk: Desk) -> list[tuple[Delivery, Aggregate]]:
 
 def routable(aggregate: Aggregate) -> bool:
     """The others may hold what the model must never see, so it can neither read nor answer them."""
-    return aggregate.closed_at is not None and not aggregate.critical and aggregate.reason not in _UNSHOWN
+    unshown = aggregate.critical or aggregate.private or aggregate.reason in _UNSHOWN
+    return aggregate.closed_at is not None and not unshown
 
 
 def _conversation(desk: Desk, inputs: list[Event[Any]]) -> dict[str, Any]:
@@ -140,11 +142,12 @@ def _input(desk: Desk, event: Event[Any]) -> dict[str, Any]:
 
 
 def _group(desk: Desk, group: Aggregate, members: int) -> dict[str, Any]:
+    newest = desk.views.members(group.id, newest=members)
     return {
         "aggregate": group.id,
         "size": group.size,
         "minutesOpen": _minutes(group.opened_at, desk.now),
-        "untrustedNewestMembers": [_gist(member) for member in desk.views.members(group.id, newest=members)],
+        "untrustedNewestMembers": [_gist(member) for member in newest if not is_private(member.event.payload)],
     }
 
 

@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from actors.executor.offers import Offer, offers_for
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery
 from protocols.events import Draft
 from protocols.incidents import Incident, Notice, Pinged
 from protocols.messages import Message
+from protocols.triage import Relayed
+from stream.chatter import unanswered
 from stream.digest import DigestFacts, digest_facts
 from stream.views import Ticketed, Views
 
@@ -33,10 +36,12 @@ class Contents(NamedTuple):
     """Members that expired, or whose ping is no longer owed."""
     pings: list[Draft[Any]]
     """What the latch must learn once the message arrives."""
+    offers: list[Offer]
+    """What a tap can teach triage."""
 
     @property
     def empty(self) -> bool:
-        return not self.items and not self.aggregate.dropped and not (self.digest and any(self.digest))
+        return not self.items and not self.aggregate.dropped and not (self.digest and self.digest.news)
 
 
 def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: datetime) -> Contents:
@@ -54,6 +59,8 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
         found = incidents[event.source, payload.anomaly_id] if type(payload) is Notice else None
         if left_out is not None:
             shown = event.sequence not in left_out
+        elif type(payload) is Relayed:
+            shown = not payload.nudge or bool(unanswered(views, [payload.about]))
         else:
             shown = _still_owed(payload, found, delivery) if found else not (payload.expired(now) or aggregate.outcome)
         if not shown:
@@ -71,7 +78,8 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
             ping = Pinged(incident.anomaly_id, payload.ticket, slot, incident.face, aggregate.id)
             pings.append(Draft(event.source, event.flow_id, ping))
     digest = digest_facts(views, aggregate, now) if aggregate.reason == "digest" else None
-    return Contents(aggregate, list(items.values()), digest, tuple(omitted), pings)
+    offers = offers_for(views, [item.message for item in items.values()], digest and digest.chatter)
+    return Contents(aggregate, list(items.values()), digest, tuple(omitted), pings, offers)
 
 
 def _still_owed(notice: Notice, found: Ticketed, delivery: Delivery) -> bool:

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from actors.executor import wording
+from actors.executor import chatter, wording
 from actors.executor.contents import Contents, Item
 from config.settings import Settings
 from protocols.deliveries import Button, Page
@@ -33,7 +33,7 @@ def buttons(contents: Contents) -> tuple[Button, ...]:
         labels = {str(index): choice for index, choice in enumerate(contents.items[0].message.choices)}
     else:
         is_open = any(item.incident and item.incident.status == "open" for item in contents.items)
-        labels = INCIDENT_BUTTONS if is_open and contents.digest is None else {}
+        labels = INCIDENT_BUTTONS if is_open and contents.digest is None else dict(contents.offers)
     return tuple(Button(one_line(label, 70), button_data(aggregate, action)) for action, label in labels.items())
 
 
@@ -141,9 +141,14 @@ def _digest(contents: Contents, facts: DigestFacts, settings: Settings, room: in
         )
     pings = sum(count for _, count in facts.loudest)
     sections = [
+        ("Mentions and DMs with no reply:", chatter.unanswered_lines(facts.chatter)),
         ("Waiting on you:", entries(Item(ask.source, ask.payload, ask.recorded_at) for ask in facts.asks)),
         (f"Still open ({len(still_open) + facts.unlisted_open:,}):", [*map(listed, still_open), *unlisted]),
-        ("Handled quietly:", quiet + [listed(i) for i in facts.closed if i.key not in members]),
+        ("From your channels:", chatter.channel_lines(facts.chatter)),
+        (
+            "Handled quietly:",
+            quiet + chatter.noise_lines(facts.chatter) + [listed(i) for i in facts.closed if i.key not in members],
+        ),
         (f"{pings} pings in the past day. Loudest:", [f"• {one_line(s, 80)}: {n}" for s, n in facts.loudest[:3]]),
     ]
     sections = [section for section in sections if section[1]]
@@ -190,7 +195,7 @@ def _fit(sections: Sections, room: int) -> str:
         share = room // (len(sections) - index) - 60
         kept = [title]
         for line in lines:
-            share -= utf16_length(line := one_line(line, 200)) + 1
+            share -= utf16_length(line := one_line(line, chatter.LONGEST_LINE)) + 1
             if share < len(title):
                 kept.append(f"… and {len(lines) - len(kept) + 1:,} more, in the attached file")
                 break

@@ -10,6 +10,7 @@ from protocols.inbound import OwnerMessage
 from protocols.incidents import Notice
 from protocols.messages import Message, Severity
 from protocols.record import GATEWAY
+from protocols.triage import is_private
 
 Judge = Literal["rules", "model", "fallback"]
 
@@ -29,7 +30,7 @@ def judge_for(desk: Desk, event: Event[Any], *, heartbeat: bool, model: bool, ag
 def _open_to_judgment(desk: Desk, event: Event[Any]) -> bool:
     """What a model never sees, it cannot hide or delay."""
     match event.payload:
-        case Message() as message:
+        case Message() as message if not is_private(message):
             critical = desk.settings.severity_of(event.source, message.severity) is Severity.CRITICAL
             timed = message.early(event.recorded_at) or message.expired(desk.now)
             timed |= _after_a_gap(event, event.due_at)

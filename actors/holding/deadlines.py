@@ -12,6 +12,7 @@ from protocols.events import Configured, Draft, Event
 from protocols.inbound import AskClosed, AskWithdrawal
 from protocols.judgment import DrillFinished, DrillRequested
 from protocols.messages import DueMessage, Message
+from protocols.triage import Reported
 from stream.digest import digest_facts
 
 _DRILL_EVERY = timedelta(days=7)
@@ -117,8 +118,11 @@ def digest_due(desk: Desk, event: Event[Any], digest: Aggregate) -> bool:
     """Returns whether there was anything to say."""
     newest = desk.open_aggregate(DIGEST)
     successor = None if newest and newest.id != digest.id else _new_digest(desk, event)
-    if digest.size or digest.dropped or any(digest_facts(desk.views, digest, desk.now)):
+    facts = digest_facts(desk.views, digest, desk.now)
+    if digest.size or digest.dropped or facts.news:
         desk.release(event, digest, successor)
+        if any(facts.chatter):
+            desk.receipts.derive(Draft(digest.source, digest.flow_id, Reported(digest.id)))
         return True
     _close(desk, event, digest, "nothing to say, so no digest", successor)
     return False

@@ -19,6 +19,7 @@ from protocols.judgment import Turn
 from protocols.messages import Message
 from protocols.record import GATEWAY
 from protocols.text import plural, span
+from protocols.triage import is_private
 from stream.views import Views
 
 DIGEST = "digest"
@@ -290,4 +291,5 @@ def joined(aggregate: Aggregate, event: Event[Any], critical: bool) -> Aggregate
         size=aggregate.size + 1,
         characters=aggregate.characters + characters,
         critical=aggregate.critical or critical,
+        private=aggregate.private or is_private(event.payload),
     )

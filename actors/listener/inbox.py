@@ -5,12 +5,15 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any
 
+from msgspec.structs import replace
+
 from actors.kit.services import Services
 from actors.kit.signal import Signal
 from actors.kit.writer import Writer
 from protocols.events import HOST, Decision, Draft, Origin, new_flow_id
 from protocols.inbound import Cursor, Inbound
 from protocols.record import GATEWAY
+from protocols.triage import ChannelMessage
 from stream.fold import ROUTED
 from stream.reports import trace
 from stream.store import Tenure, Unavailable
@@ -41,8 +44,8 @@ class StoreInbox:
     def rival(self, what: str) -> None:
         self._rival(what)
 
-    async def store(self, items: Sequence[Inbound], cursor: str | None = None) -> None:
-        drafts: list[Draft[Any]] = [Draft(GATEWAY, new_flow_id(), item) for item in items]
+    async def store(self, items: Sequence[Inbound | ChannelMessage], cursor: str | None = None) -> None:
+        drafts: list[Draft[Any]] = [Draft(GATEWAY, new_flow_id(), item) for item in map(self._taken, items) if item]
         if cursor is not None and cursor != self.cursor:
             drafts.append(Draft(GATEWAY, f"cursor-{self._platform}", Cursor(self._platform, cursor)))
         if drafts:
@@ -57,6 +60,14 @@ class StoreInbox:
                 return next((e.payload.told for e in trace(views, flow) if isinstance(e.payload, Decision)), None)
 
         return await self._routed.until(verdict, _VERDICT_SECONDS) or "Received."
+
+    def _taken(self, item: Inbound | ChannelMessage) -> Inbound | ChannelMessage | None:
+        """Talk that nothing will read is not kept."""
+        if isinstance(item, Inbound):
+            return item
+        if item.by_owner:
+            return replace(item, text="")
+        return item if item.personal or self._services.settings.current.triage.is_on(item.platform) else None
 
     async def _append(self, drafts: list[Draft[Any]]) -> list[str]:
         while True:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from actors.holding.answers import send_home
 from actors.holding.desk import Desk
-from actors.router import commands
+from actors.router import commands, lessons
 from protocols.aggregates import Aggregate
 from protocols.events import Draft, Event, Verb
 from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data
@@ -20,6 +20,7 @@ from protocols.incidents import IncidentAction, Notice
 from protocols.record import GATEWAY
 from protocols.reports import Problem
 from protocols.text import one_line, plural
+from protocols.triage import Relayed
 
 _DONE = {"ack": "Acknowledged", "snooze": "Snoozed for an hour", "close": "Closed"}
 
@@ -44,6 +45,9 @@ def route(desk: Desk, event: Event[Inbound], *, model: bool, problems: Callable[
         _settle(desk, event, "observe", "I can read only text.")
     elif target and target.reason == "ask":
         _answer_ask(desk, event, target, inbound.text.strip(), "reply" if inbound.kind == "message" else "reaction")
+    elif target and _is_relayed(desk, target):
+        told = "That went to nobody: I cannot write for you there. Follow the link to reply."
+        _settle(desk, event, "observe", told, aloud=inbound.kind == "message")
     elif target and target.reason not in ("reply", "digest"):
         via: Via = "reply" if inbound.kind == "message" else "reaction"
         sources = send_home(desk, target, Answer(inbound.text.strip(), via, inbound.platform))
@@ -68,8 +72,16 @@ def _tap(desk: Desk, event: Event[Inbound]) -> None:
         _answer_ask(desk, event, target, choices[action], "tap")
     elif target and genuine and action in INCIDENT_BUTTONS:
         _act_on_incidents(desk, event, target, cast(Literal["ack", "snooze", "close"], action))
+    elif target and genuine and (lesson := lessons.read(desk, action)):
+        desk.record(event, "route", lesson.told, told=lesson.told, edits=(target.id,))
+        desk.receipts.derive(Draft(GATEWAY, event.flow_id, lesson.payload))
     else:
         _settle(desk, event, "drop", "That button no longer works.")
+
+
+def _is_relayed(desk: Desk, message: Aggregate) -> bool:
+    members = desk.views.members(message.id) if message.reason != "digest" else []
+    return bool(members) and all(isinstance(member.event.payload, Relayed) for member in members)
 
 
 def _act_on_incidents(

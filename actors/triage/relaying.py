@@ -1,0 +1,49 @@
+"""Puts channel messages into the words that the owner is sent."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from protocols.events import Draft, Event
+from protocols.text import clip, one_line, plural, span
+from protocols.triage import ChannelMessage, Relayed
+
+_MAX_TEXT = 1200
+_SNIPPET = 200
+_MAX_SNIPPETS = 5
+
+
+def relay(heard: Sequence[Event[ChannelMessage]], *, private: bool) -> Draft[Relayed]:
+    """All are of one thread or channel."""
+    first = heard[0]
+    text = clip(_text(first.payload), _MAX_TEXT) if len(heard) == 1 else _snippets(heard, len(heard))
+    relayed = Relayed(text, title=_title(heard), url=first.payload.link, about=first.sequence, private=private)
+    return Draft(_source(first.payload), first.flow_id, relayed)
+
+
+def nudge(waiting: Sequence[Event[ChannelMessage]], now: datetime) -> Draft[Relayed]:
+    first = waiting[0]
+    title = f"No reply for {span(now - first.recorded_at)}: {_title(waiting)}"
+    text = one_line(_text(first.payload), _SNIPPET) if len(waiting) == 1 else _snippets(waiting, _MAX_SNIPPETS)
+    relayed = Relayed(text, title=title, url=first.payload.link, about=waiting[-1].sequence, private=True, nudge=True)
+    return Draft(_source(first.payload), first.flow_id, relayed)
+
+
+def _source(message: ChannelMessage) -> str:
+    """Bursts are counted by source, and chatter must not use up the allowance of mentions."""
+    return f"{message.platform}-{'mentions' if message.personal else 'chatter'}"
+
+
+def _title(heard: Sequence[Event[ChannelMessage]]) -> str:
+    first = heard[0].payload
+    others = len({event.payload.author_id for event in heard}) - 1
+    who = first.author + f" and {plural(others, 'other')}" * bool(others)
+    return f"{who} {'mentioned you ' * (first.mentions_owner and not first.direct)}in {first.where}"
+
+
+def _snippets(heard: Sequence[Event[ChannelMessage]], limit: int) -> str:
+    lines = [f"{event.payload.author}: {one_line(_text(event.payload), _SNIPPET)}" for event in heard[:limit]]
+    return "\n".join(lines + [f"… and {len(heard) - limit:,} more"] * (len(heard) > limit))
+
+
+def _text(message: ChannelMessage) -> str:
+    return message.text.strip() or "(no text)"

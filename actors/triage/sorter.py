@@ -1,0 +1,211 @@
+"""Turns categories into receipts, batches, nudges and work for the agent. No I/O but reads.
+
+- A mention or a person's DM is handed on at once, marked so that no model sees it.
+- Whatever no rule and no model has called noise is at least fyi.
+- It writes no aggregate but its own, so a flood of chatter cannot make another decider lose a race.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from msgspec.structs import replace
+
+from actors.holding.desk import Desk, Hold, joined
+from actors.triage import relaying
+from actors.triage.rules import by_rule
+from config.settings import Settings
+from protocols.aggregates import Aggregate, AggregateDeadline
+from protocols.events import Action, Draft, Event, Verb, new_flow_id
+from protocols.judgment import Turn
+from protocols.record import GATEWAY
+from protocols.text import plural
+from protocols.triage import TOP_LEVEL, Category, ChannelMessage, Noted, OwnerAct, Passed, Shelved, Triaged
+from stream.chatter import passed_before, read_preferences, unanswered
+from stream.views import Views
+
+Heard = Event[ChannelMessage]
+
+_LATE = timedelta(seconds=30)
+_CATCH_UP = timedelta(minutes=1)
+"""After downtime the listeners need this long to bring in what the owner did meanwhile."""
+
+
+class Sorter:
+    def __init__(self, views: Views, settings: Settings, now: datetime) -> None:
+        self._views, self._settings, self._now = views, settings, now
+        self._desk = Desk(views, settings, now, "triage")
+        self.classified: list[tuple[Heard, Triaged]] = []
+        self._told: dict[tuple[str, str], bool] = {}
+        self._shelved: dict[tuple[str, str], Shelved] = {}
+        self._passed: list[Passed] = []
+        self._acts: list[OwnerAct] = []
+
+    def drafts(self) -> list[Draft[Any]]:
+        noted = Noted(tuple(self._shelved.values()), tuple(self._passed), tuple(self._acts))
+        return self._desk.receipts.drafts() + [Draft(GATEWAY, new_flow_id(), noted)] * (noted != Noted())
+
+    # Messages
+
+    def sort(self, heard: Sequence[Heard], *, no_model: str | None) -> None:
+        """`no_model` says why nothing can be batched for one."""
+        taught = read_preferences(self._views)
+        if edits := [event.payload for event in heard if event.payload.kind == "edit"]:
+            self._told = passed_before(self._views, edits)
+        for event in heard:
+            message = event.payload
+            if message.by_owner or message.kind == "reaction":
+                self._acts += _acts(message)
+                self._record(event, "observe", "the owner's own: it settles any nudge in its conversation")
+                continue
+            verdict = self._told_already(message) or by_rule(message, self._settings.triage, taught)
+            if verdict is None and no_model is None:
+                self._batch(event)
+            else:
+                self._decide(event, verdict or Triaged("fyi", f"no rule fits, and {no_model}"))
+
+    def _decide(self, event: Heard, verdict: Triaged) -> None:
+        message, nudge, reason = event.payload, self._settings.nudge, f"{verdict.category}: {verdict.why}"
+        if verdict.category in ("noise", "fyi"):
+            self._record(event, "drop" if verdict.category == "noise" else "observe", reason)
+            self._note(event, verdict)
+            return
+        if message.personal and nudge.enabled:
+            key = f"nudge/{message.place}/{message.conversation}"
+            how = Hold("nudge", key, self._now + timedelta(minutes=nudge.mention_timeout_m), shared=True)
+            held, action = self._joining(event, how, self._desk.open_aggregate(key))
+            only = "; its nudge is its only ping" * nudge.only
+            self._desk.record(event, "route", reason + only, action, aggregate=held, joined=True)
+        else:
+            self._desk.record(event, "route", reason)
+        self._note(event, verdict)
+        if not (message.personal and nudge.only):
+            # Channel text may reach a model, the agent's included, only where the owner has set one for triage.
+            private = message.personal or not self._settings.triage.model
+            self._desk.receipts.derive(relaying.relay([event], private=private))
+
+    def _batch(self, event: Heard) -> None:
+        message, debounce = event.payload, self._settings.triage.debounce
+        key = f"batch/{message.place}/{message.thread or ''}"
+        window = timedelta(seconds=debounce.thread_window_s if message.thread else debounce.channel_window_s)
+        batch = self._desk.open_aggregate(key)
+        # One whose time has come may already be with the model.
+        batch = batch if batch and batch.deadline > self._now else None
+        batch, action = self._joining(event, Hold("batch", key, self._now + window, shared=True), batch)
+        if batch.size >= debounce.max_batch_size:
+            batch = replace(batch, deadline=self._now)
+        reason = "no rule fits: batched for the model"
+        self._desk.record(event, "aggregate", reason, action, alike=(batch.id, action), aggregate=batch, joined=True)
+
+    def _joining(self, event: Heard, how: Hold, held: Aggregate | None) -> tuple[Aggregate, Action]:
+        if held and not held.full:
+            return joined(held, event, critical=False), "join"
+        return joined(self._desk.new_aggregate(event, how), event, critical=False), "open"
+
+    def _told_already(self, message: ChannelMessage) -> Triaged | None:
+        """Mending a typo must not ping again, but adding a mention must."""
+        as_personal = self._told.get((message.place, message.message_id))
+        if as_personal is None or (message.personal and not as_personal):
+            return None
+        return Triaged("fyi", "it was passed on in another version")
+
+    def _record(self, event: Heard, verb: Verb, reason: str) -> None:
+        self._desk.record(event, verb, reason, alike=reason)
+
+    def _note(self, event: Heard, verdict: Triaged, *, by_model: bool = False) -> None:
+        message, place = event.payload, event.payload.place
+        self.classified.append((event, verdict))
+        self._desk.receipts.derive(Draft(event.source, event.flow_id, verdict))
+        if verdict.category in ("noise", "fyi"):
+            # Noise is only counted, so it needs no row for each thread.
+            key = place, (message.thread or "") if verdict.category == "fyi" else ""
+            shelf = self._shelved.get(key) or Shelved(*key, message.where)
+            if verdict.category == "noise":
+                self._shelved[key] = replace(shelf, noise=shelf.noise + 1)
+            else:
+                self._shelved[key] = replace(shelf, fyi=shelf.fyi + 1, newest=event.sequence, by_model=by_model)
+        else:
+            self._told[place, message.message_id] = message.personal
+            self._passed.append(
+                Passed(
+                    event.sequence,
+                    place,
+                    message.message_id,
+                    message.conversation,
+                    threaded=message.thread is not None,
+                    personal=message.personal,
+                    sent_at=message.sent_at,
+                )
+            )
+
+    # Deadlines
+
+    def members_due(self, event: Event[AggregateDeadline]) -> list[Heard]:
+        """Of a batch, for `close_batch`. Any other deadline is decided here, and gives none."""
+        held = self._desk.aggregate(event.payload.aggregate)
+        if held is None or held.closed_at:
+            self._desk.record(event, "observe", "it is already closed")
+            return []
+        members = [member.event for member in self._views.members(held.id)]
+        if held.reason == "batch":
+            return members
+        self._nudge(event, held, members)
+        return []
+
+    def close_batch(
+        self, event: Event[AggregateDeadline], categories: Mapping[int, Category], why: str, turn: Turn | None = None
+    ) -> None:
+        """`why` is the reason that a member has no category, for which it is fyi."""
+        members = self.members_due(event)
+        if not members or (batch := self._desk.aggregate(event.payload.aggregate)) is None:
+            return
+        self._told = passed_before(self._views, (member.payload for member in members))
+        last_edits = {member.payload.message_id: member for member in members}
+        verdicts = []
+        for member in members:
+            category = categories.get(member.sequence)
+            verdict = Triaged(category, "the model says so") if category else Triaged("fyi", why)
+            if last_edits[member.payload.message_id] is not member and category == "actionable":
+                verdict = Triaged("fyi", "its edit stands for it")
+            verdicts.append(self._told_already(member.payload) or verdict)
+        counts = [(sum(each.category == name for each in verdicts), name) for name in ("actionable", "fyi", "noise")]
+        reason = ", ".join(f"{count} {name}" for count, name in counts if count) + ("" if categories else f": {why}")
+        self._desk.turn = turn
+        self._desk.record(event, "aggregate", reason, "close", aggregate=replace(batch, closed_at=self._now))
+        for member, verdict in zip(members, verdicts, strict=True):
+            self._note(member, verdict, by_model=member.sequence in categories)
+        # One conversation is one message, however many of its lines matter.
+        if wanted := [
+            each for each, verdict in zip(members, verdicts, strict=True) if verdict.category == "actionable"
+        ]:
+            self._desk.receipts.derive(replace(relaying.relay(wanted, private=False), aggregate=batch.id))
+
+    def _nudge(self, event: Event[AggregateDeadline], held: Aggregate, members: list[Heard]) -> None:
+        desk, closed = self._desk, replace(held, closed_at=self._now)
+        open_ones = unanswered(self._views, (member.sequence for member in members))
+        if not (waiting := [member for member in members if member.sequence in open_ones]):
+            desk.record(event, "aggregate", "the owner has answered, so no nudge", "close", aggregate=closed)
+            return
+        due = waiting[0].recorded_at + timedelta(minutes=self._settings.nudge.mention_timeout_m)
+        if self._now - held.deadline > _LATE:
+            due = max(due, self._now + _CATCH_UP)
+        if due > self._now:
+            # A new deadline sets the timer again only if it differs.
+            later = replace(held, deadline=due + due.resolution * (due == held.deadline))
+            desk.record(event, "aggregate", "an answer may yet come in time", "extend", aggregate=later)
+            return
+        desk.record(event, "aggregate", f"{plural(len(waiting), 'message')} with no answer", "close", aggregate=closed)
+        desk.receipts.derive(replace(relaying.nudge(waiting, self._now), aggregate=held.id))
+
+
+def _acts(message: ChannelMessage) -> list[OwnerAct]:
+    """What the owner has answered by this. To edit an old message is not to answer."""
+    if not message.by_owner or message.kind == "edit":
+        return []
+    answered = [message.reply_to, "" if message.direct else message.thread]
+    if message.kind == "reaction":
+        answered.append(message.message_id)
+    elif message.platform == "discord" and not message.thread:
+        # There people answer in the channel. On Slack, a message outside the thread is as likely another subject.
+        answered.append(TOP_LEVEL)
+    return [OwnerAct(message.place, each, message.sent_at) for each in answered if each is not None]
