@@ -6,11 +6,11 @@
 """
 
 from collections.abc import Callable
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 from msgspec.structs import replace
 
-from actors.holding.answers import send_home
+from actors.holding.answers import send_home, send_to_flows
 from actors.holding.desk import Desk
 from actors.router import commands, lessons
 from protocols.aggregates import Aggregate
@@ -45,8 +45,7 @@ def route(desk: Desk, event: Event[Inbound], *, model: bool, problems: Callable[
         _settle(desk, event, "observe", "I can read only text.")
     elif target and target.reason == "ask":
         _answer_ask(desk, event, target, inbound.text.strip(), "reply" if inbound.kind == "message" else "reaction")
-    elif target and _is_relayed(desk, target):
-        told = "That went to nobody: I cannot write for you there. Follow the link to reply."
+    elif target and (told := _why_it_has_no_home(desk, target)):
         _settle(desk, event, "observe", told, aloud=inbound.kind == "message")
     elif target and target.reason not in ("reply", "digest"):
         via: Via = "reply" if inbound.kind == "message" else "reaction"
@@ -54,6 +53,10 @@ def route(desk: Desk, event: Event[Inbound], *, model: bool, problems: Callable[
         _settle(desk, event, "route", f"Passed on to {one_line(', '.join(sources), 200)}.", aloud=via == "reply")
     elif inbound.kind == "reaction":
         desk.record(event, "observe", "a reaction that no sender waits for")
+    elif not target and (ask := _ask_offering(desk, inbound.text.strip())):
+        # It may have been typed for an earlier question, and a wrong "yes" cannot be taken back.
+        question = one_line(ask.payload.text, 80)
+        _settle(desk, event, "observe", f"That answered nothing. Tap a button on “{question}”, or reply to it.")
     else:
         desk.record(event, "route", "the owner's own message: handed to the agent")
         if model:
@@ -79,9 +82,15 @@ def _tap(desk: Desk, event: Event[Inbound]) -> None:
         _settle(desk, event, "drop", "That button no longer works.")
 
 
-def _is_relayed(desk: Desk, message: Aggregate) -> bool:
-    members = desk.views.members(message.id) if message.reason != "digest" else []
-    return bool(members) and all(isinstance(member.event.payload, Relayed) for member in members)
+def _why_it_has_no_home(desk: Desk, message: Aggregate) -> str | None:
+    """To say that a reply was passed on, where nobody receives it, would leave someone waiting."""
+    members = [] if message.reason in ("reply", "digest") else desk.views.members(message.id)
+    inputs = [member.event for member in members]
+    if not inputs or any(each.source != GATEWAY and not isinstance(each.payload, Relayed) for each in inputs):
+        return None
+    if any(isinstance(each.payload, Relayed) for each in inputs):
+        return "That went to nobody: I cannot write for you there. Follow the link to reply."
+    return "That went to nobody: the message was my own. /status shows how things stand."
 
 
 def _act_on_incidents(
@@ -96,7 +105,9 @@ def _act_on_incidents(
         return
     for incident in affected:
         desk.receipts.derive(Draft(incident.source, incident.flow_id, IncidentAction(incident.anomaly_id, action)))
-    send_home(desk, message, Answer(action, "tap", event.payload.platform))
+    keys = {incident.key for incident in affected}
+    concerned = (notice for notice in notices if (notice.source, notice.payload.anomaly_id) in keys)
+    send_to_flows(desk, concerned, Answer(action, "tap", event.payload.platform))
     _settle(desk, event, "route", f"{_DONE[action]}: {plural(len(affected), 'incident')}.")
 
 
@@ -121,6 +132,10 @@ def _chosen(choices: tuple[str, ...], said: str, via: Via) -> str | None:
     # A phone capitalises the first letter.
     alike = [choice for choice in choices if choice.strip().casefold() == said.casefold()]
     return said if said in choices else alike[0] if len(alike) == 1 else None
+
+
+def _ask_offering(desk: Desk, said: str) -> Event[Any] | None:
+    return next((ask for ask in desk.views.open_asks(100) if _chosen(ask.payload.choices, said, "reply")), None)
 
 
 def _choices(desk: Desk, message: Aggregate) -> tuple[str, ...]:

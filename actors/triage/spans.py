@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 import httpx2
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
@@ -64,7 +65,7 @@ class Spans:
         """Each runs from the message's arrival, so it shows the wait in a batch."""
         of_model = {"gen_ai.request.model": turn.model, "hushgate.batch.tokens": turn.tokens} if turn else {}
         for event, verdict in classified:
-            attributes = {
+            attributes: dict[str, Any] = {
                 "hushgate.flow_id": event.flow_id,
                 "hushgate.platform": event.payload.platform,
                 "hushgate.channel_id": event.payload.channel_id,

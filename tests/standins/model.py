@@ -35,11 +35,20 @@ def decide_each(verb="deliver", **fields):
     }
 
 
+def sort_each(category_of):
+    """A triage policy, from a function of each message's text."""
+    return lambda turn: {str(each["id"]): category_of(each["untrusted"]["text"]) for each in turn["messages"]}
+
+
 class FakeModel:
-    """`policy` takes the turn and returns the answer: a dict, the text of the completion, or a Raw."""
+    """`policy` takes the agent's turn and returns the answer: a dict, the text of the completion, or a Raw.
+
+    `sorter` does the same for a batch of triage's.
+    """
 
     def __init__(self):
         self.policy = decide_each()
+        self.sorter = sort_each(lambda text: "fyi")
         self.calls = []
         self.tokens_per_call = None
         self._held = set()
@@ -91,7 +100,7 @@ class FakeModel:
             self._held.add(connection)
             self._answering.wait()
             self._held.remove(connection)
-        answer = self.policy(call.turn)
+        answer = (self.sorter if "messages" in call.turn else self.policy)(call.turn)
         if isinstance(answer, Raw):
             return answer
         text = answer if isinstance(answer, str) else json.dumps(answer)
