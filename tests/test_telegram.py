@@ -4,7 +4,7 @@ import re
 import pytest
 from harness import eventually, observation
 
-from actors.executor.parts import REPEAT_MARK
+from actors.platforms.base import REPEAT_MARK
 
 # Four parts, each with words that no other has.
 FOUR_PARTS = "\n".join(f"part{n} " + f"{n}" * 3500 for n in range(1, 5))
