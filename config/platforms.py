@@ -37,6 +37,7 @@ class Slack(Section, frozen=True):
     app_token: Secret | None = None
     """Without it, hushgate sends only."""
     user_token: Secret | None = None
+    """The owner's own, with which their DMs and all their channels are seen."""
     api_url: Url = Url("https://slack.com/api/")
 
     def __post_init__(self) -> None:

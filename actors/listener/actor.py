@@ -42,7 +42,8 @@ class Listener(Worker):
         self._platform = platform
         self._loop: SideLoop | None = None
         self._run: Future[None] | None = None
-        self._feed: type[Feed] | None = None
+        self._feed: Feed | None = None
+        self._listening = False
         self._connect_at = self._connected_at = self._sign_of_life = 0.0
         self._failures = 0
         self._failure: FeedError | None = None
@@ -73,15 +74,15 @@ class Listener(Worker):
     def _connect(self) -> None:
         cursor = self.views.latest(Cursor, self._platform)
         self._loop = self._loop or self.resources.enter_context(closing(SideLoop(f"{self.tenure.name}-loop")))
-        self._feed = None
+        self._feed, self._listening = None, False
         self._run = self._loop.submit(self._listen(cursor.payload.position if cursor else None))
         self._run.add_done_callback(lambda _: self.wake())
 
     async def _listen(self, cursor: str | None) -> None:
-        feed = open_feed(self._platform, self.settings.platforms)
+        feed = open_feed(self._platform, self.settings.platforms, self.clock)
         # Only now, since loading an SDK can take seconds.
         self._connected_at = self._sign_of_life = self.clock.monotonic()
-        self._feed = type(feed)
+        self._feed = feed
         await feed.run(StoreInbox(self.services, self.tenure, self._platform, cursor, self._heard, self._rival))
 
     def _ended(self, run: Future[None], now: float) -> None:
@@ -101,7 +102,7 @@ class Listener(Worker):
 
     def _heard(self) -> None:
         now, before = self.clock.now(), self._heard_at
-        self._sign_of_life, self._heard_at = self.clock.monotonic(), now
+        self._sign_of_life, self._heard_at, self._listening = self.clock.monotonic(), now, True
         if before and (now - before).total_seconds() > GAP_SECONDS:
             self._gap = (self._sign_of_life + _CATCH_UP_SECONDS, now - before)
         if self._failure or self._gap or before is None:
@@ -120,7 +121,7 @@ class Listener(Worker):
         signs = list(self._rivals)
         if len(signs) == _RIVAL_SIGNS and self.clock.monotonic() - signs[0][0] < _RIVAL_SECONDS:
             return f"Another program listens with the same {self._platform} token, and takes answers: {signs[-1][1]}"
-        return None
+        return self._feed.trouble if self._feed else None
 
     def _tell_owner(self) -> None:
         trouble = self._trouble()
@@ -155,7 +156,9 @@ class Listener(Worker):
                 self._heard_file.write_text(self._heard_at.isoformat())
 
     def describe(self) -> dict[str, Any]:
-        return {"connected": self._run is not None and self._failure is None, "lastHeard": self._heard_at}
+        state = "waiting" if self._run is None else "listening" if self._listening else "connecting"
+        feed = self._feed
+        return {"state": state, "lastHeard": self._heard_at, "backlog": feed.backlog if feed else 0}
 
     def problems(self) -> list[Problem]:
         if trouble := self._trouble():

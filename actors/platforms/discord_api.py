@@ -2,8 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 import aiohttp
 from discord import HTTPException, LoginFailure
@@ -16,6 +17,7 @@ from config import platforms
 from protocols.text import one_line
 
 TIMEOUT_SECONDS = 15
+PAGE = 100
 NO_MENTIONS = {"parse": [], "replied_user": False}
 NO_PREVIEWS = 1 << 2
 BAD_TOKEN = "Discord refused the token: check `platforms.discord.token`"
@@ -59,6 +61,12 @@ class Api(HTTPClient):
             raise PlatformError("unknown", self._said(error)) from None
         except (ValueError, LookupError, TypeError):  # The library hands back any page that comes with a 200.
             raise PlatformError("unknown", _NOT_THE_API) from None
+
+    async def fetch(self, shape: type, call: Callable[[], Awaitable[object]]) -> Any:
+        async with self.calling():
+            if not isinstance(answer := await call(), shape):
+                raise TypeError
+            return answer
 
     async def log_in(self) -> tuple[int, int]:
         """Returns the ids of the bot and of its DM with the owner."""

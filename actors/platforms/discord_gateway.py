@@ -19,9 +19,7 @@ from discord.http import Route
 from actors.platforms.discord_api import BAD_TOKEN, Api
 from actors.platforms.feed import BadCredentials, FeedError
 
-# None is privileged. Without that for message content, a DM or a mention of the bot still comes with its text.
-_INTENTS = Intents(dm_messages=True, dm_reactions=True, guild_messages=True)
-_EVENTS = ("READY", "RESUMED", "MESSAGE_CREATE", "MESSAGE_REACTION_ADD", "INTERACTION_CREATE")
+_EVENTS = ("READY", "RESUMED", "MESSAGE_CREATE", "MESSAGE_UPDATE", "MESSAGE_REACTION_ADD", "INTERACTION_CREATE")
 _FATAL = {
     4004: BAD_TOKEN,
     4010: "Discord refused the shard: give hushgate a bot of its own",
@@ -41,11 +39,13 @@ VoiceClient.warn_nacl = VoiceClient.warn_dave = False
 
 
 class Session:
-    def __init__(self, api: Api, on_event: Callable[[str, Any], None], heard: Callable[[], None]) -> None:
+    def __init__(
+        self, api: Api, on_event: Callable[[str, Any], None], heard: Callable[[], None], sees_text: bool
+    ) -> None:
         self._api, self._on_event, self._heard = api, on_event, heard
         self._socket: DiscordWebSocket | None = None
         self._ready = False
-        self._client = Client(intents=_INTENTS)
+        self._client = Client(intents=Intents(messages=True, reactions=True, message_content=sees_text))
         self._client.http, self._client.loop = api, asyncio.get_running_loop()
         # Raw events, in order. The library's parsers would fill caches, and start a task for each event.
         self._client._connection.parsers = {name: partial(self._dispatch, name) for name in _EVENTS}

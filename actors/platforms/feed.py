@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from protocols.inbound import Inbound
+from protocols.triage import ChannelMessage
+
+Item = Inbound | ChannelMessage
 
 
 class FeedError(Exception):
@@ -26,7 +29,7 @@ class Inbox(Protocol):
     def cursor(self) -> str | None:
         """The last one stored, by any run."""
 
-    async def store(self, items: Sequence[Inbound], cursor: str | None = None) -> None:
+    async def store(self, items: Sequence[Item], cursor: str | None = None) -> None:
         """Returns once all is on disk, and only then may the platform be acknowledged.
 
         An item whose id is known is ignored. While the store cannot write, it waits.
@@ -49,6 +52,14 @@ class Feed(ABC):
     """With no `heard` for this long, the listener is replaced. A quiet but live connection must call it sooner."""
 
     longest_backoff_seconds = 30
+
+    trouble: str | None = None
+    """What only the owner can mend, though the connection works. Set it before the first `heard`."""
+
+    @property
+    def backlog(self) -> int:
+        """How much it has received, or is reading from the history, and has not yet stored."""
+        return 0
 
     @abstractmethod
     async def run(self, inbox: Inbox) -> None:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from actors.kit.clock import Clock
 from actors.platforms.base import Platform
 from actors.platforms.console import Console
 from actors.platforms.feed import Feed
@@ -47,7 +48,7 @@ def open_platform(name: str, platforms: Platforms) -> Platform:
 
 
 @_loading()
-def open_feed(name: str, platforms: Platforms) -> Feed:
+def open_feed(name: str, platforms: Platforms, clock: Clock) -> Feed:
     if name == "telegram" and platforms.telegram:
         from actors.platforms.telegram_feed import TelegramFeed
 
@@ -55,9 +56,9 @@ def open_feed(name: str, platforms: Platforms) -> Feed:
     if name == "discord" and platforms.discord:
         from actors.platforms.discord_feed import DiscordFeed
 
-        return DiscordFeed(platforms.discord)
+        return DiscordFeed(platforms.discord, clock)
     if name == "slack" and platforms.slack:
         from actors.platforms.slack_feed import SlackFeed
 
-        return SlackFeed(platforms.slack)
+        return SlackFeed(platforms.slack, clock)
     raise LookupError(f"{name} cannot listen")

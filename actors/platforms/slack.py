@@ -12,7 +12,7 @@ from actors.platforms.slack_api import (
     PAGE,
     Api,
     Json,
-    Reading,
+    Method,
     SlackError,
     escape,
     field,
@@ -147,7 +147,7 @@ class Slack(Platform):
                 raise
         return None
 
-    async def _search(self, method: Reading, is_it: Callable[[Json], bool]) -> Json | None:
+    async def _search(self, method: Method, is_it: Callable[[Json], bool]) -> Json | None:
         read = partial(method, channel=self._dm, limit=PAGE, include_all_metadata=True)
         async with aclosing(paged(lambda cursor: self._api.call(read(cursor=cursor)))) as pages:
             async for page in pages:

@@ -12,11 +12,12 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from actors.platforms.base import PlatformError
 from config import platforms
+from config.values import Secret
 from protocols.deliveries import Fault
 from protocols.text import one_line
 
 Json = dict[str, Any]
-Reading = Callable[..., Awaitable[AsyncSlackResponse]]
+Method = Callable[..., Awaitable[AsyncSlackResponse]]
 TIMEOUT_SECONDS = 15
 PAGE = 200
 _NOT_THE_API = "the answer was not the Web API's: Slack, or a proxy on the way, is failing"
@@ -47,11 +48,15 @@ class Api:
     def __init__(self, config: platforms.Slack) -> None:
         self._config = config
         self.session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(sock_connect=10))
+        self.web = self.client(config.bot_token)
+        self.for_owner = self.web
+        """It reads as the owner once their token has been checked, and till then as the bot."""
+
+    def client(self, token: Secret) -> AsyncWebClient:
         # The SDK's default handler would post a message again after a dropped connection.
-        self.web = AsyncWebClient(
-            config.bot_token.reveal(), str(config.api_url), session=self.session, retry_handlers=[]
-        )
-        self.web.proxy = None  # The constructor takes one from the environment, whatever it is given.
+        web = AsyncWebClient(token.reveal(), str(self._config.api_url), session=self.session, retry_handlers=[])
+        web.proxy = None  # The constructor takes one from the environment, whatever it is given.
+        return web
 
     async def call(
         self, request: Awaitable[AsyncSlackResponse], seconds: float = TIMEOUT_SECONDS, token: str = "bot_token"
@@ -98,7 +103,7 @@ class Api:
         return SlackError("rejected", code, code=code)
 
     def _safe(self, text: str) -> str:
-        for token in filter(None, (self._config.bot_token, self._config.app_token)):
+        for token in filter(None, (self._config.bot_token, self._config.app_token, self._config.user_token)):
             text = text.replace(token.reveal(), "(hidden)")
         return one_line(text, 200)
 

@@ -1,4 +1,4 @@
-"""Turns what Slack reports into what concerns the gateway."""
+"""Turns what Slack reports into what is addressed to the gateway."""
 
 import re
 import unicodedata
@@ -8,10 +8,10 @@ from typing import NamedTuple
 from actors.platforms.slack_api import Json, is_ts, objects_at, text_at, unescape
 from protocols.inbound import Inbound
 
-_SAID_BY_A_PERSON = ("", "thread_broadcast", "file_share", "me_message")
-_SLACKBOT = "USLACKBOT"
+SAID_BY_A_PERSON = ("", "thread_broadcast", "file_share", "me_message")
+SLACKBOT = "USLACKBOT"
 _QUOTED_LINE = re.compile(r"^&gt;(?: .*)?$\n?", re.MULTILINE)
-_REFERENCE = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
+REFERENCE = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 # The usual reactions whose names in Slack are not their names in Unicode.
 _EMOJI = {
     "+1": "👍",
@@ -44,22 +44,24 @@ class Reader(NamedTuple):
             return self._reaction(event)
         if event.get("type") not in ("message", "app_mention"):
             return None
-        # With a user's scopes, the owner's DMs with colleagues arrive too, and look the same but for this.
+        channel, direct = text_at(event, "channel"), event.get("channel_type") in ("im", "mpim")
+        # With the owner's token their DMs with colleagues arrive too, and look the same but for this.
         seen_by_bot = any(each.get("is_bot") for each in objects_at(payload, "authorizations"))
-        return self.message(event, text_at(event, "channel"), seen_by_bot and event.get("channel_type") == "im")
+        with_bot = seen_by_bot and event.get("channel_type") == "im"
+        return self.message(event, channel, direct=direct, with_bot=with_bot)
 
-    def message(self, message: Json, channel: str, in_a_dm_with_the_bot: bool = False) -> Inbound | None:
+    def message(self, message: Json, channel: str, *, direct: bool = False, with_bot: bool = False) -> Inbound | None:
         author, ts, thread = (text_at(message, key) for key in ("user", "ts", "thread_ts"))
-        if author in ("", self.bot, _SLACKBOT) or message.get("bot_id") or not is_ts(ts):
+        if author in ("", self.bot, SLACKBOT) or message.get("bot_id") or not is_ts(ts):
             return None
         # Editing a mention in a channel raises `app_mention` anew, with no subtype.
-        if text_at(message, "subtype") not in _SAID_BY_A_PERSON or (channel != self.dm and "edited" in message):
+        if text_at(message, "subtype") not in SAID_BY_A_PERSON or (channel != self.dm and "edited" in message):
             return None
         by_owner, at_home = author == self.owner, channel == self.dm
         said = _QUOTED_LINE.sub("", text_at(message, "text"))
         said, mentions = re.subn(rf"<@{re.escape(self.bot)}(?:\|[^<>]*)?>[:,]? ?", "", said)
-        addressed = at_home or bool(mentions) or (in_a_dm_with_the_bot and not by_owner)
-        if not (by_owner or addressed):
+        # In a DM with a colleague, the owner is speaking of the bot and not to it.
+        if not (at_home or (mentions and not direct if by_owner else with_bot)):
             return None
         return Inbound(
             platform="slack",
@@ -68,8 +70,8 @@ class Reader(NamedTuple):
             kind="message",
             author=author,
             by_owner=by_owner,
-            addressed=addressed,
-            text=unescape(_REFERENCE.sub(_as_typed, said)).strip() if by_owner else "",
+            addressed=True,
+            text=unescape(REFERENCE.sub(as_typed, said)).strip() if by_owner else "",
             target=thread if at_home and thread not in ("", ts) else None,
         )
 
@@ -102,22 +104,23 @@ class Reader(NamedTuple):
             author=author,
             by_owner=author == self.owner,
             addressed=True,
-            text=_emoji(name.partition("::")[0]),  # What follows is a skin tone.
+            text=emoji(name),
             target=ts,
         )
 
 
-def _as_typed(reference: re.Match[str]) -> str:
+def as_typed(reference: re.Match[str], name: str = "") -> str:
     """Slack wraps every link and mention, even a host name typed as an answer."""
     target, label = reference[1], reference[2] or ""
     if target[0] in "@#!":
-        return target[0].replace("!", "@") + (label.lstrip("@") or target[1:])
+        return target[0].replace("!", "@") + (name or label.lstrip("@") or target[1:])
     if not label:
         return target
     return label if target.endswith(label) else f"{label} ({target})"
 
 
-def _emoji(name: str) -> str:
+def emoji(name: str) -> str:
+    name = name.partition("::")[0]  # What follows is a skin tone.
     if name in _EMOJI:
         return _EMOJI[name]
     with suppress(KeyError):

@@ -6,7 +6,6 @@ pongs, reconnects out of the listener's sight, and retries a bad token for ever.
 
 import asyncio
 import json
-import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
@@ -15,13 +14,16 @@ from functools import partial
 import aiohttp
 from slack_sdk.socket_mode.response import SocketModeResponse
 
+from actors.kit.clock import Clock
+from actors.platforms.bookmark import Bookmark
+from actors.platforms.chatter import Chatter, Directory
 from actors.platforms.feed import BadCredentials, Feed, FeedError, Inbox
 from actors.platforms.slack_api import (
     PAGE,
     TIMEOUT_SECONDS,
     Api,
     Json,
-    Reading,
+    Method,
     SlackError,
     escape,
     field,
@@ -30,8 +32,9 @@ from actors.platforms.slack_api import (
     plain,
     text_at,
 )
+from actors.platforms.slack_chatter import SlackChatter
 from actors.platforms.slack_events import Reader
-from actors.platforms.tasks import Tasks
+from actors.platforms.tasks import Tasks, until_one_ends
 from config import platforms
 from protocols.text import one_line
 
@@ -47,46 +50,82 @@ _CLOSED: Json = {"type": "disconnect", "reason": "the connection closed"}
 
 
 class SlackFeed(Feed):
-    def __init__(self, config: platforms.Slack) -> None:
-        self._config = config
+    def __init__(self, config: platforms.Slack, clock: Clock) -> None:
+        self._config, self._clock = config, clock
+        self._run: _Run | None = None
+
+    @property
+    def backlog(self) -> int:
+        return self._run.backlog if self._run else 0
 
     async def run(self, inbox: Inbox) -> None:
         if not self._config.app_token:
             raise BadCredentials("listening needs `platforms.slack.app_token`")
         api = Api(self._config)
         try:
-            bot = field(await api.call(api.web.auth_test()), "user_id")
-            reader = Reader(self._config.owner_id, bot, await api.open_dm())
-            await _Run(api, reader, inbox, self._config.app_token.reveal()).listen()
+            bot = await api.call(api.web.auth_test())
+            reader = Reader(self._config.owner_id, field(bot, "user_id"), await api.open_dm())
+            if fault := await self._check_user_token(api):
+                self.trouble = f"Your Slack DMs and mentions are not being seen: {fault}"
+            self._run = _Run(api, reader, inbox, self._clock, self._config.app_token.reveal(), field(bot, "url"))
+            await self._run.listen()
         except SlackError as error:
-            raise (BadCredentials if error.fault == "blocked" else FeedError)(str(error)) from None
+            raise (BadCredentials if error.fault == "blocked" else FeedError)(str(error), error.retry_after) from None
         finally:
             await api.session.close()
 
+    async def _check_user_token(self, api: Api) -> str | None:
+        """A bad one must not stop the owner's answers, which do not need it."""
+        if not self._config.user_token:
+            return None
+        client = api.client(self._config.user_token)
+        try:
+            user = field(await api.call(client.auth_test(), token="user_token"), "user_id")
+        except SlackError as error:
+            if error.fault != "blocked":
+                raise
+            return str(error)
+        if user != self._config.owner_id:
+            return "`platforms.slack.user_token` is not that of `owner_id`"
+        api.for_owner = client
+        return None
+
 
 class _Run:
-    """The cursor is the DM's id and the `ts` up to which it has been read."""
-
-    def __init__(self, api: Api, reader: Reader, inbox: Inbox, app_token: str) -> None:
-        self._api, self._reader, self._inbox, self._app_token = api, reader, inbox, app_token
-        dm, _, ts = (inbox.cursor or "").partition(":")
-        self._read_to = ts if dm == reader.dm else ""
+    def __init__(self, api: Api, reader: Reader, inbox: Inbox, clock: Clock, app_token: str, site: str) -> None:
+        self._api, self._reader, self._inbox, self._clock, self._app_token = api, reader, inbox, clock, app_token
+        self._bookmark = Bookmark(inbox, reader.dm)
+        self._chatter = Chatter(self._bookmark, clock)
+        self._channels = SlackChatter(api, reader, self._chatter, Directory(clock), site)
+        self._connected = asyncio.Event()
         self._caught_up = False
+        self._unhandled = 0
         self._toasts = Tasks()
 
+    @property
+    def backlog(self) -> int:
+        return self._unhandled + self._chatter.backlog + (not self._caught_up)
+
     async def listen(self) -> None:
-        if not self._read_to:
+        if not self._bookmark.in_dm:
             await self._start_from_now()
-        opened: deque[float] = deque(maxlen=_RENEWALS_A_MINUTE)
         async with aclosing(self._toasts):
-            while len(opened) < _RENEWALS_A_MINUTE or time.monotonic() - opened[0] > 60:
-                opened.append(time.monotonic())
-                await self._until_renewal()
+            await until_one_ends(self._stay_connected(), self._hear_chatter())
+
+    async def _hear_chatter(self) -> None:
+        await self._connected.wait()
+        await self._chatter.run(self._channels.missed)
+
+    async def _stay_connected(self) -> None:
+        opened: deque[float] = deque(maxlen=_RENEWALS_A_MINUTE)
+        while len(opened) < _RENEWALS_A_MINUTE or self._clock.monotonic() - opened[0] > 60:
+            opened.append(self._clock.monotonic())
+            await self._until_renewal()
         raise FeedError("Slack keeps asking for a new connection")
 
     async def _until_renewal(self) -> None:
         """Slack asks for a new connection every few hours, which is no failure."""
-        self._caught_up = False
+        self._caught_up, self._unhandled = False, 0
         frames: asyncio.Queue[Json] = asyncio.Queue()
         async with await self._dial() as socket, aclosing(Tasks()) as tasks:
             tasks.start(self._receive(socket, frames))
@@ -104,6 +143,7 @@ class _Run:
             # After connecting, so that nothing falls between the two. What comes meanwhile waits its turn.
             await self._catch_up()
             self._caught_up = True
+            self._connected.set()
             self._inbox.heard()
             ending = None
             while not (ending and frames.empty()):
@@ -112,6 +152,7 @@ class _Run:
                     ending = ending or frame
                 else:
                     await self._handle(frame, socket)
+                    self._unhandled -= 1
         if ending.get("reason") not in ("warning", "refresh_requested"):
             raise _ended(ending)
 
@@ -141,6 +182,7 @@ class _Run:
                 elif message.type is aiohttp.WSMsgType.TEXT:
                     with suppress(ValueError):
                         if isinstance(frame := json.loads(message.data), dict):
+                            self._unhandled += frame.get("type") != "hello"
                             frames.put_nowait(frame)
         finally:
             frames.put_nowait(_CLOSED)
@@ -150,15 +192,16 @@ class _Run:
         kind, payload = envelope.get("type"), envelope.get("payload")
         if not isinstance(payload, dict):
             payload = {}
+        acknowledge = partial(_acknowledge, socket, text_at(envelope, "envelope_id"))
         if kind == "events_api" and (item := self._reader.event(payload)):
             in_dm = item.kind == "message" and text_at(payload, "event", "channel") == self._reader.dm
-            await self._inbox.store([item], self._advance(text_at(payload, "event", "ts")) if in_dm else None)
+            await self._bookmark.store([item], self._read_to(text_at(payload, "event", "ts")) if in_dm else "")
+        elif kind == "events_api" and isinstance(payload.get("event"), dict):
+            self._chatter.take(partial(self._channels.event, payload), acknowledge)
+            return
         elif kind == "interactive" and (tap := self._reader.tap(payload)) and (verdict := await self._inbox.tap(tap)):
             self._toasts.start(self._toast(text_at(payload, "channel", "id"), tap.author, verdict))
-        if envelope_id := text_at(envelope, "envelope_id"):
-            # If the socket has closed, what it already brought is still worth storing.
-            with suppress(aiohttp.ClientError, OSError):
-                await socket.send_json(SocketModeResponse(envelope_id).to_dict())
+        await acknowledge()
 
     async def _toast(self, channel: str, user: str, verdict: str) -> None:
         text = escape(verdict[:500])
@@ -168,18 +211,17 @@ class _Run:
                 self._api.web.chat_postEphemeral(channel=channel, user=user, text=text, blocks=blocks, parse="none")
             )
 
-    def _advance(self, *seen: str) -> str:
-        self._read_to = max(self._read_to or "0.000000", *seen, "", key=moment)
-        return f"{self._reader.dm}:{self._read_to}"
+    def _read_to(self, *seen: str) -> str:
+        return max(self._bookmark.in_dm or "0.000000", *seen, "", key=moment)
 
     async def _start_from_now(self) -> None:
-        """By Slack's clock, which ours need not match."""
+        """In the DM, where an old command would be obeyed, that is by Slack's clock, which ours need not match."""
         latest = await self._recent(lambda _: True)
         seen = (text_at(message, key) for message in latest for key in ("ts", "latest_reply"))
-        await self._inbox.store([], self._advance(*seen))
+        await self._bookmark.store([], self._read_to(*seen), int(self._clock.now().timestamp()))
 
     async def _catch_up(self) -> None:
-        since = moment(self._read_to)
+        since = moment(self._bookmark.in_dm)
         history = {each["ts"]: each for each in await self._recent(lambda message: moment(message["ts"]) <= since)}
         threads = {ts for ts, message in history.items() if moment(text_at(message, "latest_reply")) > since}
         # A recent ping may hang under a message that is not recent.
@@ -187,7 +229,7 @@ class _Run:
         for thread in sorted(threads):
             try:
                 async for page in self._pages(
-                    partial(self._api.web.conversations_replies, ts=thread, oldest=self._read_to)
+                    partial(self._api.web.conversations_replies, ts=thread, oldest=self._bookmark.in_dm)
                 ):
                     history |= {message["ts"]: message for message in page}
             except SlackError as error:
@@ -195,7 +237,7 @@ class _Run:
                     raise
         if new := sorted((ts for ts in history if moment(ts) > since), key=moment):
             items = [item for ts in new if (item := self._reader.message(history[ts], self._reader.dm))]
-            await self._inbox.store(items, self._advance(new[-1]))
+            await self._bookmark.store(items, new[-1])
 
     async def _recent(self, is_old: Callable[[Json], bool]) -> list[Json]:
         """The DM's new messages, and enough old ones. History lists no replies, only when each thread last had one."""
@@ -207,7 +249,7 @@ class _Run:
                     break
         return messages
 
-    def _pages(self, method: Reading) -> AsyncGenerator[list[Json], None]:
+    def _pages(self, method: Method) -> AsyncGenerator[list[Json], None]:
         async def fetch(cursor: str | None) -> Json:
             read = partial(method, channel=self._reader.dm, limit=PAGE, cursor=cursor)
             try:
@@ -220,6 +262,13 @@ class _Run:
             return await self._api.call(read())
 
         return paged(fetch)
+
+
+async def _acknowledge(socket: aiohttp.ClientWebSocketResponse, envelope_id: str) -> None:
+    # If the socket has closed, what it brought was still worth storing.
+    with suppress(aiohttp.ClientError, OSError):
+        if envelope_id:
+            await socket.send_json(SocketModeResponse(envelope_id).to_dict())
 
 
 async def _keep_pinging(socket: aiohttp.ClientWebSocketResponse) -> None:

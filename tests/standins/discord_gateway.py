@@ -7,8 +7,10 @@ from itertools import count
 
 from aiohttp import WSMsgType, web
 
-GUILD_MESSAGES, DM_MESSAGES, DM_REACTIONS = 1 << 9, 1 << 12, 1 << 13
-PRIVILEGED = 1 << 1 | 1 << 8 | 1 << 15
+from standins.server import Echo
+
+GUILD_MESSAGES, GUILD_REACTIONS, DM_MESSAGES, DM_REACTIONS, MESSAGE_CONTENT = (1 << n for n in (9, 10, 12, 13, 15))
+PRIVILEGED = 1 << 1 | 1 << 8 | MESSAGE_CONTENT
 DAY = 86400
 RESUMABLE_SECONDS = 120
 
@@ -19,6 +21,7 @@ class _Connection:
     outbox: asyncio.Queue = field(default_factory=asyncio.Queue)
     deaf: bool = False
     session: "_Session | None" = None
+    echo: Echo = field(default_factory=Echo)
 
     def send(self, op, data=None, **more):
         if not self.deaf:
@@ -28,8 +31,8 @@ class _Connection:
         self.outbox.put_nowait(code)
 
     async def write(self):
-        while isinstance(frame := await self.outbox.get(), dict):
-            await self.socket.send_json(frame)
+        while not isinstance(frame := await self.outbox.get(), int):
+            await (self.socket.send_json(frame) if isinstance(frame, dict) else self.socket.ping(frame))
         await self.socket.close(code=frame)
 
 
@@ -57,6 +60,8 @@ class Gateway:
         self.connections = []
         self.connects = self.most_listeners = self.identifies = self.resumes = self.used_today = 0
         self.heartbeat_ms = 41250
+        self.allowed_intents = MESSAGE_CONTENT
+        """The privileged ones that are turned on in the Developer Portal."""
         self.close_with = None
         """A close code, with which each IDENTIFY is answered."""
         self._sessions = {}
@@ -81,8 +86,21 @@ class Gateway:
         """With no session, nobody ever hears of it."""
         for session in self._resumable():
             if session.intents & intent == intent:
-                session.events.append((name, data))
+                session.events.append((name, self.as_seen(data, session.intents) if "guild_id" in data else data))
                 session.flush()
+
+    def as_seen(self, message, intents):
+        """Without the intent, a server's message comes with no content unless it mentions the bot."""
+        hidden = "content" in message and not intents & MESSAGE_CONTENT and self._bot not in message["mentions"]
+        return message | {"content": "", "attachments": [], "embeds": []} if hidden else message
+
+    async def drained(self):
+        if not self.listeners:
+            return False
+        if (connection := self.listeners[-1]).deaf:
+            return True
+        connection.outbox.put_nowait(connection.echo.ask())
+        return await connection.echo.came_back(lambda: connection.session is not None)
 
     def go_deaf(self):
         for connection in self.connections:
@@ -101,15 +119,18 @@ class Gateway:
         self._sessions.clear()
 
     async def serve(self, request):
-        socket = web.WebSocketResponse(autoclose=False, timeout=1)
+        socket = web.WebSocketResponse(autoclose=False, autoping=False, timeout=1)
         await socket.prepare(request)
         connection = _Connection(socket)
         self.connections.append(connection)
         writer = asyncio.create_task(connection.write())
         connection.send(10, {"heartbeat_interval": self.heartbeat_ms})
         try:
-            while (frame := await socket.receive()).type is WSMsgType.TEXT:
-                self._receive(connection, frame.data)
+            while (frame := await socket.receive()).type in (WSMsgType.TEXT, WSMsgType.PONG):
+                if frame.type is WSMsgType.PONG:
+                    connection.echo.answer(frame.data)
+                else:
+                    self._receive(connection, frame.data)
             if frame.type is WSMsgType.CLOSE and connection.deaf:
                 # Not even the goodbye is answered. The handler is cancelled when the client hangs up.
                 self._detach(connection)
@@ -149,7 +170,7 @@ class Gateway:
         self.start_limit()
         self.identifies += 1
         self.used_today += 1
-        if code := self.close_with or (intents & PRIVILEGED and 4014):
+        if code := self.close_with or (intents & PRIVILEGED & ~self.allowed_intents and 4014):
             connection.close(code)
             return
         # Whoever starts afresh will not come back for these.

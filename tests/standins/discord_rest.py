@@ -3,12 +3,15 @@
 import json
 import math
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from aiohttp import web
 
-from standins.discord_gateway import DM_MESSAGES
+from standins.discord_gateway import DM_MESSAGES, MESSAGE_CONTENT
 from standins.discord_markdown import render
+from standins.server import Bucket
 
 MAX_FILE = 10 * 1024 * 1024
 NONCE_SECONDS = 180
@@ -16,7 +19,7 @@ EPOCH_MS = 1_420_070_400_000
 BOT = {"id": "4242", "username": "hushgate", "discriminator": "0", "avatar": None, "bot": True}
 OWNER = {"id": "1001", "username": "owner"}
 STRANGER = {"id": "2002", "username": "stranger"}
-DM, STRANGERS_DM, SERVER, CHANNEL, PRIVATE_CHANNEL, THREAD = map(str, range(5001, 5007))
+DM, STRANGERS_DM, SERVER, CHANNEL, PRIVATE_CHANNEL, OWNERS_ROLE, OTHER_ROLE = map(str, range(5001, 5008))
 NO_PREVIEWS, EPHEMERAL, SILENT = 1 << 2, 1 << 6, 1 << 12
 
 
@@ -99,6 +102,10 @@ class Rest:
         ("GET", "/users/@me/guilds", "servers"),
         ("POST", "/users/@me/channels", "open_dm"),
         ("GET", "/gateway/bot", "gateway_bot"),
+        ("GET", "/oauth2/applications/@me", "application"),
+        ("GET", "/guilds/{server}/roles", "roles"),
+        ("GET", "/guilds/{server}/members/{user}", "member"),
+        ("GET", "/channels/{channel}", "channel"),
         ("GET", "/guilds/{server}/channels", "channels"),
         ("GET", "/guilds/{server}/threads/active", "threads"),
         ("GET", "/channels/{channel}/messages", "history"),
@@ -108,12 +115,18 @@ class Rest:
         ("PATCH", "/webhooks/{application}/{token}/messages/@original", "edit_callback"),
     )
 
-    def __init__(self, gateway, monotonic, now, rate, burst):
-        self.messages, self.toasts = [], []
-        self.said = {channel: {} for channel in (DM, STRANGERS_DM, CHANNEL, PRIVATE_CHANNEL, THREAD)}
+    def __init__(self, messages, gateway, monotonic, now, rate, burst):
+        self.messages, self.toasts = messages, []
+        self.said = defaultdict(dict)
+        self.places = {CHANNEL: {"name": "general", "type": 0}, PRIVATE_CHANNEL: {"name": "private", "type": 0}}
+        """The server's channels and threads."""
         self.interactions = {}
-        self._gateway, self._monotonic, self._now, self._rate, self._burst = gateway, monotonic, now, rate, burst
-        self._tokens, self._refilled = burst, monotonic()
+        self._gateway, self._monotonic, self._now, self._bucket = (
+            gateway,
+            monotonic,
+            now,
+            Bucket(monotonic, rate, burst),
+        )
         self._nonces = {}
         self._last_id = 0
 
@@ -121,17 +134,23 @@ class Rest:
         self._last_id = max(self._last_id + 1, int(self._now() * 1000 - EPOCH_MS) << 22)
         return str(self._last_id)
 
+    def new_timestamp(self):
+        """Never the same twice, even on a clock that stands still."""
+        microseconds = int(self.new_id()) & 0xFFFF
+        return datetime.fromtimestamp(int(self._now()), UTC).replace(microsecond=microseconds).isoformat()
+
     def find(self, message_id):
         return next((message for message in self.messages if message.id == int(message_id)), None)
 
     def bucket_headers(self):
-        if self._rate is None:
+        bucket = self._bucket
+        if bucket.rate is None:
             return {}
         return {
             "X-RateLimit-Bucket": "messages",
-            "X-RateLimit-Limit": str(self._burst),
-            "X-RateLimit-Remaining": str(max(0, int(self._tokens))),
-            "X-RateLimit-Reset-After": f"{(self._burst - self._tokens) / self._rate:.3f}",
+            "X-RateLimit-Limit": str(bucket.burst),
+            "X-RateLimit-Remaining": str(max(0, int(bucket.tokens))),
+            "X-RateLimit-Reset-After": f"{(bucket.burst - bucket.tokens) / bucket.rate:.3f}",
         }
 
     def me(self, query):
@@ -148,17 +167,37 @@ class Rest:
     def gateway_bot(self, query):
         return {"url": self._gateway.url, "shards": 1, "session_start_limit": self._gateway.start_limit()}
 
+    def application(self, query):
+        return {"id": BOT["id"], "flags": 1 << 19 if self._gateway.allowed_intents & MESSAGE_CONTENT else 0}
+
+    def roles(self, query, server):
+        names = {SERVER: "@everyone", OWNERS_ROLE: "oncall", OTHER_ROLE: "design"}
+        return [{"id": id_, "name": name} for id_, name in names.items()]
+
+    def member(self, query, server, user):
+        return {"roles": [OWNERS_ROLE if user == OWNER["id"] else OTHER_ROLE]}
+
+    def channel(self, query, channel):
+        if channel not in self.places:
+            raise Refusal(404, "Unknown Channel", 10003)
+        newest = next(reversed(self.said[channel]), None)
+        return self.places[channel] | {"id": channel, "guild_id": SERVER, "last_message_id": newest}
+
     def channels(self, query, server):
-        return [self._channel(CHANNEL), self._channel(PRIVATE_CHANNEL)]
+        return [self.channel(query, id_) for id_, place in self.places.items() if place["type"] == 0]
 
     def threads(self, query, server):
-        return {"threads": [self._channel(THREAD)], "members": []}
+        return {"threads": [self.channel(query, id_) for id_, place in self.places.items() if place["type"] == 11]}
 
     def history(self, query, channel):
         if channel == PRIVATE_CHANNEL:
             raise Refusal(403, "Missing Access", 50001)
         limit, said = int(query.get("limit", 50)), list(self.said[channel].values())
         _require(1 <= limit <= 100, "limit is 1 to 100")
+        if channel in self.places:
+            said = [self._gateway.as_seen(each, self._gateway.allowed_intents) for each in said]
+        if "before" in query:
+            said = [each for each in said if int(each["id"]) < int(query["before"])]
         if "after" in query:
             return [each for each in said if int(each["id"]) > int(query["after"])][:limit][::-1]
         return said[-limit:][::-1]
@@ -222,9 +261,6 @@ class Rest:
         _check(body)
         self.toasts.append(render(body["content"]).text)
 
-    def _channel(self, channel):
-        return {"id": channel, "guild_id": SERVER, "last_message_id": next(reversed(self.said[channel]), None)}
-
     def _write(self, message, stored, body):
         message.content, message.components = body.get("content", "").strip(), body.get("components", [])
         message.flags = body.get("flags", message.flags)
@@ -236,12 +272,5 @@ class Rest:
         stored |= {"content": message.content, "components": message.components}
 
     def _spend_token(self):
-        if self._rate is None:
-            return
-        now = self._monotonic()
-        self._tokens = min(self._burst, self._tokens + (now - self._refilled) * self._rate)
-        self._refilled = now
-        # The slack keeps float rounding from refusing a client that waited exactly long enough.
-        if (missing := 1 - self._tokens - 1e-6) > 0:
-            raise Refusal(429, "You are being rate limited.", 0, math.ceil(missing / self._rate * 1000) / 1000)
-        self._tokens -= 1
+        if wait := self._bucket.spend():
+            raise Refusal(429, "You are being rate limited.", 0, math.ceil(wait * 1000) / 1000)

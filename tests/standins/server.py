@@ -37,8 +37,51 @@ class Fault:
     error: tuple = ()
 
 
+class Bucket:
+    """A rate limit. With no rate there is none."""
+
+    def __init__(self, monotonic, rate, burst):
+        self.rate, self.burst, self.tokens = rate, burst, burst
+        self._monotonic, self._refilled = monotonic, monotonic()
+
+    def spend(self):
+        """Returns the seconds to wait if it is empty."""
+        if self.rate is None:
+            return 0
+        now = self._monotonic()
+        self.tokens = min(self.burst, self.tokens + (now - self._refilled) * self.rate)
+        self._refilled = now
+        # The margin keeps float rounding from refusing a client that waited exactly long enough.
+        if (missing := 1 - self.tokens - 1e-6) > 0:
+            return missing / self.rate
+        self.tokens -= 1
+        return 0
+
+
+class Echo:
+    """A websocket's ping. Its pong shows that the client has read all that was sent before."""
+
+    def __init__(self):
+        self._asked = self._answered = 0
+
+    def ask(self):
+        self._asked += 1
+        return str(self._asked).encode()
+
+    def answer(self, data):
+        self._answered = int(data or 0)
+
+    async def came_back(self, is_open):
+        wanted = self._asked
+        while self._answered < wanted and is_open():
+            await asyncio.sleep(0.001)
+        return is_open()
+
+
 class StandIn:
     """Serves inside a `with` block. A subclass gives `name`, `errors`, `methods`, `writes` and `_add_routes`."""
+
+    command_prefix = "!"
 
     def __init__(self):
         self.messages = []
@@ -77,6 +120,9 @@ class StandIn:
 
     def come_up(self):
         self._run(self._listen())
+
+    def owner_commands(self, command, reply_to=None):
+        return self.owner_says(self.command_prefix + command, reply_to)
 
     def revoke_token(self):
         self._revoked = True

@@ -2,10 +2,12 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 
 from aiohttp import WSMsgType, web
+
+from standins.server import Echo
 
 ACK_SECONDS = 3
 RETRY_AFTER = (0, 60, 300)
@@ -16,6 +18,7 @@ class _Connection:
     socket: web.WebSocketResponse
     transport: asyncio.Transport
     deaf: bool = False
+    echo: Echo = field(default_factory=Echo)
 
 
 @dataclass(eq=False)
@@ -60,6 +63,7 @@ class SocketMode:
                     await socket.pong(message.data)
                 elif message.type is WSMsgType.PONG:
                     self.pongs += 1
+                    connection.echo.answer(message.data)
                 elif message.type is WSMsgType.TEXT:
                     with suppress(KeyError, ValueError):
                         self.held.remove(self._envelopes[message.json()["envelope_id"]])
@@ -85,7 +89,15 @@ class SocketMode:
     async def ping(self):
         for connection in self._live():
             with suppress(ConnectionError):
-                await connection.socket.ping()
+                await connection.socket.ping(connection.echo.ask())
+
+    async def drained(self):
+        await self._send_what_is_due()
+        await self.ping()
+        connection = self.open[-1] if self.open else None
+        return bool(connection) and (
+            connection.deaf or await connection.echo.came_back(lambda: connection in self.open)
+        )
 
     async def go_deaf(self):
         for connection in self.open:

@@ -1,15 +1,15 @@
-"""Slack's Web API, for one bot and its DM with the owner. The caller holds the lock."""
+"""Slack's Web API, for one app in one workspace. The caller holds the lock."""
 
 import json
 import math
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import count
 
+from standins.server import Bucket
 from standins.slack_content import Refusal, require, show
-
-OWNER, STRANGER, BOT = "U0OWNER", "U0STRANGER", "U0BOT"
-DM = "D0OWNER"
+from standins.slack_workspace import BOT, DM, OWNER, STRANGER, Workspace
 
 
 @dataclass
@@ -39,18 +39,20 @@ class Message:
 
 
 class WebApi:
-    def __init__(self, monotonic, now, rate, burst, announce):
-        self.messages: list[Message] = []
+    def __init__(self, messages, monotonic, now, rate, burst, announce):
+        self.messages: list[Message] = messages
         self.ephemeral: list[tuple[str, str]] = []
-        self.history: dict[str, dict] = {}
+        self.workspace = Workspace()
+        self.histories: dict[str, dict[str, dict]] = defaultdict(dict)
+        self.history = self.histories[DM]
         self.keeps_metadata = self.shares_at_once = True
         self.url, self.arrived = "", 0.0
-        self._monotonic, self._now, self._rate, self._burst, self._announce = monotonic, now, rate, burst, announce
-        self._tokens, self._refilled = burst, monotonic()
+        self._now, self._bucket, self._announce = now, Bucket(monotonic, rate, burst), announce
         self._microseconds = 0
         self._files, self._file_ids = {}, count(1)
         self.methods = {
-            "auth.test": lambda form: {"user_id": BOT, "bot_id": "B0BOT", "team_id": "T0TEAM"},
+            **self.workspace.methods,
+            "auth.test": self._identify,
             "conversations.open": self._open,
             "conversations.history": self._history,
             "conversations.replies": self._replies,
@@ -72,37 +74,36 @@ class WebApi:
         """A reply to a reply joins the same thread, and one to a missing message joins none."""
         return self.history[ts].get("thread_ts", ts) if ts in self.history else None
 
-    def record(self, raw, thread=None, broadcast=False):
-        """Adds a message to the DM, and raises its event, as Slack does for the bot's own too."""
-        raw = {"type": "message", "ts": self.next_ts(), **raw}
+    def record(self, raw, thread=None, broadcast=False, channel=DM):
+        """Adds a message, and raises its event, as Slack does for the bot's own too."""
+        raw, history = {"type": "message", "ts": self.next_ts(), **raw}, self.histories[channel]
         if thread:
             raw |= {"thread_ts": thread} | ({"subtype": "thread_broadcast"} if broadcast else {})
-            self.history.get(thread, {}).update(thread_ts=thread, latest_reply=raw["ts"])
-        self.history[raw["ts"]] = raw
-        self._announce(raw | {"channel": DM, "channel_type": "im"})
+            history.get(thread, {}).update(thread_ts=thread, latest_reply=raw["ts"])
+        history[raw["ts"]] = raw
+        self._announce(raw | self.place(channel), self.workspace.bot_sees(channel))
         return raw["ts"]
 
-    def change(self, ts, **fields):
-        before = dict(self.history[ts])
-        self.history[ts] |= fields
+    def change(self, ts, channel=DM, **fields):
+        message = self.histories[channel][ts]
         event = {"type": "message", "subtype": "message_changed", "hidden": True, "ts": self.next_ts()}
-        self._announce(
-            event | {"channel": DM, "channel_type": "im", "message": dict(self.history[ts]), "previous_message": before}
-        )
+        event |= {"previous_message": dict(message), "message": message | fields}
+        message |= fields
+        self._announce(event | self.place(channel), self.workspace.bot_sees(channel))
+
+    def place(self, channel):
+        return {"channel": channel, "channel_type": self.workspace.kind(channel)}
 
     def receive_file(self, file_id, content):
         self._files[file_id]["content"] = content
 
     def _spend_token(self):
-        if self._rate is None:
-            return
-        now = self._monotonic()
-        self._tokens = min(self._burst, self._tokens + (now - self._refilled) * self._rate)
-        self._refilled = now
-        # The margin keeps float rounding from refusing a client that waited exactly long enough.
-        if (missing := 1 - self._tokens - 1e-6) > 0:
-            raise Refusal("ratelimited", math.ceil(missing / self._rate))
-        self._tokens -= 1
+        if wait := self._bucket.spend():
+            raise Refusal("ratelimited", math.ceil(wait))
+
+    def _identify(self, form):
+        who = {"user_id": OWNER} if form["as_owner"] else {"user_id": BOT, "bot_id": "B0BOT"}
+        return who | {"team_id": "T0TEAM", "url": "https://team.slack.example/"}
 
     def _open(self, form):
         require(form.get("users") == OWNER, "user_not_found")
@@ -111,20 +112,19 @@ class WebApi:
     def _history(self, form):
         listed = (
             raw
-            for raw in reversed(self.history.values())
+            for raw in reversed(self.histories[self.workspace.find(form)["id"]].values())
             if raw.get("thread_ts", raw["ts"]) == raw["ts"] or raw.get("subtype") == "thread_broadcast"
         )
         return self._page(form, [raw for raw in listed if _is_after(raw, form)])
 
     def _replies(self, form):
-        require(form.get("ts") in self.history, "thread_not_found")
-        parent = self.history[form["ts"]]
-        replies = [raw for raw in self.history.values() if raw is not parent and raw.get("thread_ts") == parent["ts"]]
+        history = self.histories[self.workspace.find(form)["id"]]
+        require(parent := history.get(form.get("ts")), "thread_not_found")
+        replies = [raw for raw in history.values() if raw is not parent and raw.get("thread_ts") == parent["ts"]]
         # The parent comes first, however old it is.
         return self._page(form, [parent, *(raw for raw in replies if _is_after(raw, form))])
 
     def _page(self, form, listed):
-        require(form.get("channel") == DM, "channel_not_found")
         start = int(form.get("cursor") or 0)
         end = start + min(int(form.get("limit", 100)), 999)
         hidden = None if form.get("include_all_metadata") in ("1", "true") else "metadata"

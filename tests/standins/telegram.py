@@ -2,13 +2,14 @@
 
 import json
 import math
+import re
 import time
 from dataclasses import dataclass, field
 from itertools import accumulate, count
 
 from aiohttp import web
 
-from standins.server import Said, StandIn
+from standins.server import Bucket, Said, StandIn
 from standins.telegram_updates import RIVAL, WEBHOOK, Refusal, Updates
 
 MAX_FILE = 50 * 1024 * 1024
@@ -45,11 +46,21 @@ class Message:
     ever_offered: dict = field(default_factory=dict, repr=False)
 
     @property
+    def keys(self):
+        rows = (self.markup or {}).get("inline_keyboard", [])
+        return {key["text"]: key["callback_data"] for row in rows for key in row}
+
+    @property
     def buttons(self):
-        """Each one's data, by its label."""
-        return {
-            key["text"]: key["callback_data"] for row in (self.markup or {}).get("inline_keyboard", []) for key in row
-        }
+        return list(self.keys)
+
+    @property
+    def inert(self):
+        """Outside code, Telegram makes a mention or a command of these even in plain text."""
+        units = bytearray(self.text.encode("utf-16-le"))
+        for code in (entity for entity in self.entities if entity["type"] == "code"):
+            units[2 * code["offset"] : 2 * (code["offset"] + code["length"])] = b" \0" * code["length"]
+        return not re.search(r"(?<!\S)[@/]\w", units.decode("utf-16-le"))
 
     @property
     def whole(self):
@@ -139,7 +150,7 @@ def _private(user):
 class FakeTelegram(StandIn):
     """One bot, its private chat with its owner, and a group that they share."""
 
-    name = "telegram"
+    name, command_prefix = "telegram", "/"
     token = f"{BOT['id']}:stand-in-token"
     owner_id = OWNER["id"]
     errors, writes, methods = ERRORS, WRITES, frozenset({*WRITES, "getMe", "getUpdates", "answerCallbackQuery"})
@@ -148,8 +159,7 @@ class FakeTelegram(StandIn):
         super().__init__()
         self.toasts: list[str] = []
         self.updates = Updates(monotonic)
-        self._monotonic, self._now, self._rate, self._burst = monotonic, now, rate, burst
-        self._tokens, self._refilled = burst, monotonic()
+        self._monotonic, self._now, self._bucket = monotonic, now, Bucket(monotonic, rate, burst)
         self._ids, self._query_ids = count(1), count(9000)
         self._unanswered = {}
         self.url = f"http://127.0.0.1:{self._port}"
@@ -213,6 +223,10 @@ class FakeTelegram(StandIn):
     def raises(self, kind, content):
         """Any update, in Telegram's own shape."""
         self._at_once(self.updates.add, kind, content)
+
+    def drained(self):
+        """The listener has been given all that it can be."""
+        return self._at_once(self.updates.drained)
 
     def go_deaf(self):
         self._at_once(self.updates.go_deaf)
@@ -285,16 +299,8 @@ class FakeTelegram(StandIn):
         return next((message for message in self.messages if message.id == int(message_id)), None)
 
     def _spend_token(self):
-        if self._rate is None:
-            return
-        now = self._monotonic()
-        self._tokens = min(self._burst, self._tokens + (now - self._refilled) * self._rate)
-        self._refilled = now
-        # The slack keeps float rounding from refusing a client that waited exactly long enough.
-        if (missing := 1 - self._tokens - 1e-6) > 0:
-            wait = math.ceil(missing / self._rate)
+        if wait := math.ceil(self._bucket.spend()):
             raise Refusal(429, f"Too Many Requests: retry after {wait}", wait)
-        self._tokens -= 1
 
     def _write(self, method, form, arrived):
         _require(form.get("chat_id") == str(self.owner_id), "chat not found")
@@ -320,7 +326,7 @@ class FakeTelegram(StandIn):
             message.text, message.entities, message.document = text, entities, document
             message.edits += 1
         message.markup = markup
-        message.ever_offered |= message.buttons
+        message.ever_offered |= message.keys
         result = self._posted(message.id, BOT, _private(OWNER))
         if document is None:
             return result | {"text": text}

@@ -43,6 +43,11 @@ class Updates:
     def allow(self, kinds):
         self._allowed = set(kinds)
 
+    def drained(self):
+        self._stir()
+        waiting = not (self.queue or self.conflict)
+        return any(poll.deaf or (waiting and poll.until > self._monotonic()) for poll in self.polls)
+
     def end_polls(self):
         for poll in self.polls:
             poll.until = 0
