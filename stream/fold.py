@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from protocols import deliveries as sent
 from protocols import inbound
 from protocols.aggregates import LATEST_DIGEST, Aggregate, AggregateDeadline, SourceMemory
+from protocols.bridge import Observed
 from protocols.deliveries import Delivery
 from protocols.events import Configured, Decision, Event, lane_of, repeat_id
 from protocols.incidents import Incident, IncidentDeadline, Key, Notice, Pinged
@@ -27,7 +28,7 @@ ROUTED = "routed"
 ANSWERS = "answers"
 
 _DELIVERY = msgspec.json.Decoder(Delivery)
-_ONLY_INPUTS = frozenset({Message, DueMessage, Notice, Resent, ChannelMessage, Triaged})
+_ONLY_INPUTS = frozenset({Message, DueMessage, Notice, Resent, ChannelMessage, Triaged, Observed})
 """They come in floods, and move no view but the list of what is undecided."""
 _OWN_VIEWS = {kind: module.fold for module in (alerts, bridge, checks, triage) for kind in module.FOLDED}
 
