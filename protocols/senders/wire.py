@@ -12,9 +12,10 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
-from protocols.intake import MAX_DEPTH, BadInput, deeper_than, plausible
+from protocols.intake import MAX_DEPTH, BadInput, TooLarge, deeper_than, plausible
 
 _MAX_FORM_FIELDS = 100
+_MAX_JSON_VALUES = 1_000_000
 _OPENS_JSON = re.compile(rb"\s*[{\[]")
 _BOUNDARY = re.compile(r'multipart/form-data.*?boundary="?([^";]+)', re.IGNORECASE)
 _PART_NAME = re.compile(rb'; *name="?([^";\r]*)')
@@ -90,9 +91,12 @@ class Post(NamedTuple):
 
 
 def read_json(text: str) -> Fields:
-    # Not msgspec, which refuses what scripts do send: a raw newline in a string, NaN, or half of an emoji.
+    # Counted roughly and first, since 25 MiB of `{},` would take a gigabyte to hold.
+    if sum(map(text.count, ",{[")) > _MAX_JSON_VALUES:
+        raise TooLarge(f"the body is over the limit of {_MAX_JSON_VALUES:,} values")
     too_deep = BadInput(f"nested deeper than the limit of {MAX_DEPTH} levels")
     try:
+        # Not msgspec, which refuses what scripts do send: a raw newline in a string, NaN, or half of an emoji.
         value = json.loads(text, strict=False)
     except ValueError as error:
         raise BadInput(f"not valid JSON: {error}") from None
