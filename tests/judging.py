@@ -1,7 +1,4 @@
-"""The production wiring with a stand-in model. A test module takes these fixtures with `pytest_plugins`.
-
-By then it has imported this one, which is too late for pytest to rewrite: PYTEST_DONT_REWRITE.
-"""
+"""The production wiring with a stand-in model."""
 
 from contextlib import ExitStack
 

@@ -5,8 +5,6 @@ from process import wait_until
 from actors import fallback
 from protocols.judgment import DrillFinished
 
-pytest_plugins = ["judging"]
-
 # A drill polls while it waits for the lease to end, and each poll is a step of the clock.
 SHORT_LEASE = {"refresh_ms": 500, "ttl_ms": 2000}
 WEEK = 7 * 86400

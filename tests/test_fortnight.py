@@ -8,8 +8,6 @@ from actors.agent.guard import GROUP_LIFE
 from protocols.aggregates import Aggregate
 from protocols.deliveries import FallbackDelivered
 
-pytest_plugins = ["judging"]
-
 HOUR = 3600
 
 

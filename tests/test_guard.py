@@ -24,8 +24,6 @@ from protocols.judgment import Turn
 from stream.audit import audit
 from supervisors import simulation
 
-pytest_plugins = ["judging"]
-
 DIGEST_SOON = {"at": "09:05"}
 
 

@@ -1,8 +1,5 @@
-
 import pytest
 from judging import RAW, message
-
-pytest_plugins = ["judging"]
 
 KEY = "test:agent:heartbeat"
 

@@ -9,8 +9,6 @@ from standins.model import FakeModel, Raw, decide_each
 from config.loader import ConfigError
 from protocols.deliveries import FallbackDelivered
 
-pytest_plugins = ["judging"]
-
 KEY = "the-model-key"
 TTL = 60
 
