@@ -4,7 +4,6 @@ import socket
 from typing import NamedTuple
 
 from actors.agent.actor import Agent
-from actors.bridge.actor import Bridge
 from actors.callbacks import Callbacks
 from actors.checks import Checks
 from actors.disk import DiskWatch
@@ -35,11 +34,18 @@ class Listeners(NamedTuple):
     control: socket.socket
 
 
+def _bridge(services: Services) -> list[Leaf]:
+    if services.settings.current.bridge.mode == "off":
+        return []
+    from supervisors.bridging import bridge_actors  # redis-py is slow to import.
+
+    return bridge_actors(services)
+
+
 def tree(services: Services, overseer: Overseer, switch: Switch, listeners: Listeners) -> Branch:
     own, platforms = (services,), services.settings.current.platforms
     senders = [Leaf(name, Sender, (services, name)) for name in platforms.configured]
     chats = [Leaf(f"{name}-listener", Listener, (services, name)) for name in platforms.listening]
-    bridge = [] if services.settings.current.bridge.mode == "off" else [Leaf("bridge", Bridge, own)]
     return Branch(
         "root",
         intensity=Intensity(3, 300),
@@ -81,6 +87,6 @@ def tree(services: Services, overseer: Overseer, switch: Switch, listeners: List
                 ],
             ),
             Branch("history", vital=False, children=[Leaf("indexer", Indexer, own)]),
-            Branch("listeners", children=[*chats, *bridge]),
+            Branch("listeners", children=[*chats, *_bridge(services)]),
         ],
     )
