@@ -1,4 +1,4 @@
-"""Each webhook route, from the start of a POST to its answer, which follows the flush to disk."""
+"""Each webhook route and the ping of a check, from the start of a POST to its answer, which follows the flush to disk."""
 
 import http.client
 import statistics
@@ -18,7 +18,8 @@ _LINE = f"Job {_MARK} failed on worker 7: exit status 1\n"
 
 
 def measure(options: Namespace) -> Iterator[Figure]:
-    with Gateway() as gateway:
+    with Gateway(checks={"backup": {"period_m": 60}}) as gateway:
+        yield from _time(gateway, "check ping", f"/ping/{gateway.token}/backup", {}, _LINE.encode(), _SMALL_POSTS)
         for sender, (path, headers, body) in webhooks.samples(_LINE).items():
             yield from _time(gateway, sender, path, headers, body, _SMALL_POSTS)
         for sender, (path, headers, body) in _large().items():

@@ -50,6 +50,14 @@ RICHER = {
         "extras": {"client::notification": {"click": {"url": "https://a.example"}}},
     },
 }
+PAST_A_LIMIT = {
+    "very deep": b"[" * 10**5,
+    "just too deep": b'{"a":' * 65 + b"1" + b"}" * 65,
+    "many values": b"[" + b"{}," * 10**6,
+    "a long number": b'{"a": %b}' % (b"9" * 10**6),
+    "many fields": b"a=1&" * 1000,
+    "a large form": b"message=" + b"%41" * 10**6,
+}
 
 
 def mutated(value, chance):
@@ -100,20 +108,10 @@ def test_no_route_answers_5xx_and_the_gateway_is_unharmed(start_gateway):
 
 
 @pytest.mark.parametrize("sender", BY_NAME)
-@pytest.mark.parametrize(
-    "body",
-    [
-        b"[" * 10**6,
-        b'{"a":' * 65 + b"1" + b"}" * 65,
-        b"a=1&" * 10**6,
-        b'{"a": %b}' % (b"9" * 10**6),
-        b"[" + b"{}," * 10**6,
-    ],
-    ids=["very deep", "just too deep", "many fields", "a long number", "many values"],
-)
-def test_a_body_past_a_limit_is_refused(sender, body):
+@pytest.mark.parametrize("case", PAST_A_LIMIT)
+def test_a_body_past_a_limit_is_refused(sender, case):
     with pytest.raises(BadInput, match=r"limit|not valid JSON"):
-        translate(sender, body)
+        translate(sender, PAST_A_LIMIT[case])
 
 
 @pytest.mark.parametrize("unit", ["<", "<http://a", "<@|", " ", "=?a?b?", ";view,", "http://a"])

@@ -37,9 +37,13 @@ def notification(text: str, title: str = "", url: str | None = None, severity: S
         text, title = title, ""
     if not text.strip():
         raise BadInput("the message has no text")
+    return Message(within_limit(text), title=one_line(title, _MAX_TITLE) or None, url=url, severity=severity)
+
+
+def within_limit(text: str) -> str:
     if len(text.encode()) > MAX_TEXT_BYTES:
         raise TooLarge(f"the text is over the limit of {MAX_TEXT_BYTES // 1024} KiB")
-    return Message(text, title=one_line(title, _MAX_TITLE) or None, url=url, severity=severity)
+    return text
 
 
 def for_the_digest(text: str, url: str | None = None) -> Message:

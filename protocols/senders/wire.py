@@ -15,6 +15,7 @@ from urllib.parse import parse_qsl
 from protocols.intake import MAX_DEPTH, BadInput, TooLarge, deeper_than, plausible
 
 _MAX_FORM_FIELDS = 100
+_MAX_FORM_BYTES = 2 * 1024 * 1024  # Undoing percent escapes takes about 80 times their size in memory.
 _MAX_JSON_VALUES = 1_000_000
 _OPENS_JSON = re.compile(rb"\s*[{\[]")
 _BOUNDARY = re.compile(r'multipart/form-data.*?boundary="?([^";]+)', re.IGNORECASE)
@@ -114,6 +115,8 @@ def _read_form(body: bytes, content_type: str) -> dict[str, str]:
     separator = b"\r\n--" + boundary[1].encode() if boundary else b"&"
     if body.count(separator) > _MAX_FORM_FIELDS:
         raise BadInput(f"the form is over the limit of {_MAX_FORM_FIELDS} fields")
+    if len(body) > _MAX_FORM_BYTES:
+        raise TooLarge(f"the form is over the limit of {_MAX_FORM_BYTES >> 20} MiB; send JSON")
     if not boundary:
         return dict(parse_qsl(body.decode(errors="replace")))
     parts = (part.partition(b"\r\n\r\n") for part in body.split(separator))
