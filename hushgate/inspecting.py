@@ -22,7 +22,7 @@ _MAX_ROWS = 1000
 
 
 @contextmanager
-def _store(target: Target) -> Iterator["Views"]:
+def open_store(target: Target) -> Iterator["Views"]:
     from stream.schema import StoreError, open_for_reading
     from stream.views import Views
 
@@ -78,7 +78,7 @@ def trace(
     else:
         from stream import reports
 
-        with _store(target) as views, views.snapshot():
+        with open_store(target) as views, views.snapshot():
             events = msgspec.to_builtins(reports.trace(views, flow))
     if not events:
         raise Failure("there is no such flow")
@@ -116,7 +116,7 @@ def incidents(
     else:
         from stream import reports
 
-        with _store(target) as views, views.snapshot():
+        with open_store(target) as views, views.snapshot():
             found = reports.open_incidents(views)
     if as_json:
         print_json(found)
@@ -161,7 +161,7 @@ def schedule_list(
     else:
         from stream import reports
 
-        with _store(target) as views:
+        with open_store(target) as views:
             found = reports.schedule(views)
     if as_json:
         print_json(found)
@@ -205,7 +205,7 @@ def audit(config: options.Config = None, as_json: options.Json = False) -> None:
     """Check receipts, ping caps, deliveries and views against the log. Exits non-zero on a fault."""
     from stream.audit import audit as check
 
-    with _store(Target(config)) as views:
+    with open_store(Target(config)) as views:
         report = check(views, datetime.now(UTC))
     if as_json:
         print_json(report)

@@ -7,6 +7,7 @@ from protocols.incidents import Status as IncidentStatus
 from protocols.messages import Severity
 from protocols.record import Report
 
+MAX_DIAGNOSIS_HOURS = 24 * 366
 ActorStatus = Literal["starting", "running", "wedged", "restarting", "stopped"]
 
 
@@ -64,6 +65,23 @@ class Status(Report, frozen=True):
     deliver_to: tuple[str, ...]
     agent: Judgment
     counts: Counts
+
+
+class Finding(Report, frozen=True):
+    code: str
+    what: str
+    fix: str
+
+
+class Diagnosis(Report, frozen=True):
+    ok: bool
+    running: bool
+    """False: the gateway did not answer, so this is only what its store shows."""
+    hours: int
+    inputs: int
+    pings: int
+    tokens: int
+    findings: list[Finding]
 
 
 class OpenIncident(Report, frozen=True):

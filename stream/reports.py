@@ -1,12 +1,21 @@
 """The questions that people ask of the store."""
 
+import sys
+from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from typing import Any
 
+from protocols.aggregates import Aggregate
+from protocols.deliveries import Delivery
 from protocols.events import Decision, Event
 from protocols.inbound import Answer, AskClosed
+from protocols.incidents import Incident
 from protocols.reports import Counts, OpenIncident, Scheduled
+from stream.tallies import EVER, hour_of
 from stream.views import Views, as_list
+
+Tallies = defaultdict[str, Counter[str]]
+"""By measure, then by source, decider or platform."""
 
 
 def trace(views: Views, flow_id: str) -> list[Event[Any]]:
@@ -48,7 +57,10 @@ def counts(views: Views, now: datetime) -> Counts:
         ),
         queued=dict(views.db.execute(f"SELECT platform, count(*) {queued} GROUP BY platform")),
         refused=views.value(f"SELECT count(*) {queued} AND json_extract(state, '$.rejections')"),
-        pings_last_day=sum(count for _, count in views.pings_by_source(now - timedelta(days=1), now)),
+        pings_last_day=views.value(
+            "SELECT count(DISTINCT +aggregate) FROM deliveries WHERE pinged_at > ? AND pinged_at <= ?",
+            *((now - timedelta(days=1)).timestamp(), now.timestamp()),
+        ),
     )
 
 
@@ -93,3 +105,38 @@ def outcome_of_flow(views: Views, flow_id: str) -> tuple[str | None, Answer | As
     events = views.select_events("SELECT body FROM events WHERE flow = ?", flow_id)
     outcomes = (event.payload for event in events if isinstance(event.payload, Answer | AskClosed))
     return events[0].source if events else None, next(outcomes, None)
+
+
+def tallies(views: Views, start: datetime, end: datetime | None = None) -> Tallies:
+    """Each bound counts as the start of its hour."""
+    return _tallies(views, max(hour_of(start), EVER + 1), hour_of(end) - 1 if end else sys.maxsize)
+
+
+def totals(views: Views) -> Tallies:
+    return _tallies(views, EVER, EVER)
+
+
+def _tallies(views: Views, first: int, last: int) -> Tallies:
+    sql = """SELECT json_array(measure, subject, sum(count)) AS state FROM tallies WHERE hour BETWEEN ? AND ?
+             GROUP BY measure, subject"""
+    found: Tallies = defaultdict(Counter)
+    for measure, subject, count in views.states(tuple[str, str, int], sql, first, last):
+        found[measure][subject] = count
+    return found
+
+
+def overdue_aggregates(views: Views, due_before: datetime, limit: int) -> list[Aggregate]:
+    sql = "SELECT state FROM aggregates WHERE open AND deadline < ? LIMIT ?"
+    return views.states(Aggregate, sql, due_before.timestamp(), limit)
+
+
+def stuck_deliveries(views: Views, due_before: datetime, limit: int) -> list[Delivery]:
+    """Those that have failed, or have waited since before then."""
+    sql = """SELECT state FROM deliveries WHERE status = 'queued' AND (json_extract(state, '$.error') NOT NULL
+             OR julianday(json_extract(state, '$.dueAt')) < julianday(?)) LIMIT ?"""
+    return views.states(Delivery, sql, due_before.isoformat(), limit)
+
+
+def open_incident_texts(views: Views, source: str) -> list[str]:
+    sql = "SELECT state FROM open_incidents CROSS JOIN live_incidents USING (source, anomaly) WHERE source = ? LIMIT 20"
+    return [event.payload.text for event in views.events(each.firing for each in views.states(Incident, sql, source))]
