@@ -51,9 +51,12 @@ def status(
         say("healthy" if report.healthy else "\n".join(f"TROUBLE: {problem.what}" for problem in report.problems))
         say(f"process {report.pid} at {report.url}, up {span(datetime.now(UTC) - report.started_at)}")
         say(f"delivering to {', '.join(report.deliver_to)}: {plural(counts.pings_last_day, 'ping')} in the past day")
-        say(_judgment(report.agent))
+        say(report.standby or _judgment(report.agent))
         say(f"{plural(counts.open_incidents, 'open incident')}, {counts.held:,} held for later")
         say(f"{counts.undecided:,} undecided, {sum(counts.queued.values()):,} queued to send")
+        if counts.would_send:
+            say(f"observed on Redis: {plural(counts.would_ping_last_day, 'ping')} would have gone in the past day")
+            say("\n".join(f"  {when(p.at)}  {p.flow_id}  {one_line(p.text, 70)}" for p in counts.would_send))
     if not report.healthy:
         raise Exit(1)
 
@@ -98,7 +101,7 @@ def _gist(event: dict[str, Any]) -> str:
         case {"messageId": message_id, "platform": platform}:
             said = "(a file)" if payload.get("file") else one_line(payload.get("text", ""), 200)
             return f"{platform} message {message_id}{': ' * bool(said)}{said}"
-        case {"text": text}:
+        case {"text": text} | {"message": {"text": text}}:
             return f"{event['source']}: {one_line(text, 200)}"
         case {"error": error, "platform": platform}:
             return f"{platform}: {error}"

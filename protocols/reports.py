@@ -36,6 +36,12 @@ class Problem(Report, frozen=True):
     """The gateway cannot accept or cannot deliver."""
 
 
+class RehearsedPing(Report, frozen=True):
+    at: datetime
+    flow_id: str
+    text: str
+
+
 class Counts(Report, frozen=True):
     head: int
     cursor: int
@@ -46,6 +52,10 @@ class Counts(Report, frozen=True):
     queued: dict[str, int]
     refused: int
     pings_last_day: int
+    would_ping_last_day: int
+    """For what the bridge only observes."""
+    would_send: list[RehearsedPing]
+    """The newest few."""
 
 
 class Judgment(Report, frozen=True):
@@ -65,6 +75,8 @@ class Status(Report, frozen=True):
     deliver_to: tuple[str, ...]
     agent: Judgment
     counts: Counts
+    standby: str | None = None
+    """Why this host accepts and sends nothing. None: it is the owner."""
 
 
 class Finding(Report, frozen=True):

@@ -10,7 +10,8 @@ from protocols.deliveries import Delivery
 from protocols.events import Decision, Event
 from protocols.inbound import Answer, AskClosed
 from protocols.incidents import Incident
-from protocols.reports import Counts, OpenIncident, Scheduled
+from protocols.reports import Counts, OpenIncident, RehearsedPing, Scheduled
+from stream import bridge
 from stream.tallies import EVER, hour_of
 from stream.views import Views, as_list
 
@@ -61,6 +62,8 @@ def counts(views: Views, now: datetime) -> Counts:
             "SELECT count(DISTINCT +aggregate) FROM deliveries WHERE pinged_at > ? AND pinged_at <= ?",
             *((now - timedelta(days=1)).timestamp(), now.timestamp()),
         ),
+        would_ping_last_day=bridge.would_ping_count(views, now),
+        would_send=[RehearsedPing(e.payload.at, e.flow_id, e.payload.text) for e in bridge.last_would_send(views, 5)],
     )
 
 

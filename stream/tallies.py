@@ -10,6 +10,7 @@ from protocols.events import Decision, Event
 from protocols.incidents import Incident, Key
 from protocols.judgment import TokensSpent
 from protocols.messages import Message, Severity
+from protocols.prometheus import Resent
 from stream.schema import execute_rows
 
 EVER = 0
@@ -41,6 +42,10 @@ class Tally:
             # The latch edits an incident's message for every change of severity, acknowledgement or snooze.
             if payload.incident and (payload.edits or payload.action in ("open", "close")):
                 self._moved[payload.incident.key] = payload.incident
+            for incident in payload.incidents:
+                self._moved[incident.key] = incident
+        elif kind is Resent:
+            self._counts[at, "inputs", event.source] += sum(times for times, _ in payload.alerts.values())
         elif kind is DeliveryConfirmed and self._is_first_ping(payload.delivery):
             self._counts[at, "pings", event.source] += 1
         elif kind is DeliveryFailed and payload.fault != "throttled":

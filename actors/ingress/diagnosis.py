@@ -178,7 +178,8 @@ def _minted_ids(views: Views, since: datetime, period: str) -> Iterator[Finding]
     minted = [
         group
         for group in alike.values()
-        if len(group) >= _MINTED_IDS and len({each.first_observed_at.timestamp() // 60 for each in group}) >= _MINTED_MINUTES
+        if len(group) >= _MINTED_IDS
+        and len({each.first_observed_at.timestamp() // 60 for each in group}) >= _MINTED_MINUTES
     ]
     for group in sorted(minted, key=len, reverse=True)[:_NAMED_SOURCES]:
         examples = " and ".join(one_line(each.anomaly_id, 60) for each in group[:2])
