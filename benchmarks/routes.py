@@ -1,4 +1,4 @@
-"""Each webhook route and the ping of a check, from the start of a POST to its answer, which follows the flush to disk."""
+"""Each webhook route and a check's ping, from the start of a POST to its answer."""
 
 import http.client
 import statistics
