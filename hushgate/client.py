@@ -35,14 +35,19 @@ class Client(NamedTuple):
     token: str
 
     def call(self, method: str, path: str, kind: type[T], body: bytes | None = None, timeout: float = 5) -> T:
+        troubles = []
         for url in self.urls:
             try:
-                status, data = self._exchange(url, method, path, body, timeout)
-                break
-            except (OSError, http.client.HTTPException) as error:
-                trouble = f"no answer from {url}: {error}"
-        else:
-            raise Down(trouble)
+                return self._call(url, method, path, kind, body, timeout)
+            except Down as down:  # A standby refuses, and another of the hosts may own.
+                troubles.append(str(down))
+        raise Down("; ".join(dict.fromkeys(troubles)))
+
+    def _call(self, url: str, method: str, path: str, kind: type[T], body: bytes | None, timeout: float) -> T:
+        try:
+            status, data = self._exchange(url, method, path, body, timeout)
+        except (OSError, http.client.HTTPException) as error:
+            raise Down(f"no answer from {url}: {error}") from None
         try:
             if status < 300:
                 return msgspec.json.decode(b"null" if status == 204 else data, type=kind)
@@ -90,15 +95,15 @@ class Target(NamedTuple):
         from config.values import Secret, Url
 
         try:
-            url = str(Url.parse(url)).rstrip("/")
+            urls = tuple(str(Url.parse(each)).rstrip("/") for each in url.split(","))
             if self.token:
-                return Client((url,), Secret.parse(self.token).reveal())
+                return Client(urls, Secret.parse(self.token).reveal())
         except ValueError as error:
             raise Failure(str(error)) from None
         # The local token goes nowhere but to the gateway that made it.
         folder = self.folder()
-        if (owner := folder.owner()) and owner.url == url.replace("//localhost:", "//127.0.0.1:"):
+        if (owner := folder.owner()) and owner.url == ",".join(urls).replace("//localhost:", "//127.0.0.1:"):
             return Client((owner.url,), folder.token())
         if self.config and (token := loader.load(self.config).http.token):
-            return Client((url,), token.reveal())
+            return Client(urls, token.reveal())
         raise Failure(f"{url} needs a token: set HUSHGATE_TOKEN")
