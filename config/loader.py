@@ -17,6 +17,10 @@ from config.values import Listen, Value
 MAX_BYTES = 1024 * 1024
 _NULLS = ("", "~", "null", "Null", "NULL")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+# One word straight after a #, where an item of a list should stand. With a colon it may be a secret URL.
+_UNQUOTED_CHANNEL = re.compile(
+    rb"""(?:\s*-\s|\s*always_\w+:\s|[^#\[]*\[(?:(?:[^#"'\]]|"[^"]*"|'[^']*')*,)?)\s*(#[^\s#,\]:]+)\s*(?:[,\]#]|$)"""
+)
 _OVERRIDES = {
     "GATEWAY_HEARTBEAT_KEY": ("heartbeat", "key"),
     "GATEWAY_HEARTBEAT_REFRESH_MS": ("heartbeat", "refresh_ms"),
@@ -109,6 +113,7 @@ def _read(path: Path | None) -> dict[str, Any]:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise ValueError("the file is over the limit of 1 MiB")
+        _refuse_unquoted_channels(data)
         tree = YAML(typ="base").load(data) or {}
     except OSError as error:
         raise ValueError(error.strerror) from None
@@ -124,6 +129,14 @@ def _read(path: Path | None) -> dict[str, Any]:
     if not isinstance(tree, dict):
         raise ValueError("expected settings, each written as `key: value`")
     return tree
+
+
+def _refuse_unquoted_channels(data: bytes) -> None:
+    """To YAML it is a comment, so the list would silently lack it."""
+    for number, line in enumerate(data.splitlines(), 1):
+        if found := _UNQUOTED_CHANNEL.match(line):
+            name = found[1].decode(errors="replace")
+            raise ValueError(f'line {number}: YAML reads {name} as a comment; write "{name}", with the quotes')
 
 
 def _data_dir(written: dict[str, Any], path: Path | None) -> Path:
