@@ -42,9 +42,18 @@ class ConfigError(Exception):
     pass
 
 
+def usual_path() -> Path:
+    return platformdirs.user_config_path("hushgate") / "config.yaml"
+
+
 def find(given: Path | None) -> Path | None:
-    usual = platformdirs.user_config_path("hushgate") / "config.yaml"
-    return given or (usual if usual.exists() else None)
+    return given or (usual_path() if usual_path().exists() else None)
+
+
+def variables_read(path: Path | None) -> list[str]:
+    """The environment variables that a good config takes settings from."""
+    named = _VARIABLE.findall(repr(_read(path)))
+    return sorted(name for name in {*named, *_OVERRIDES} if os.environ.get(name))
 
 
 def load(path: Path | None) -> Settings:
