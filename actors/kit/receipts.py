@@ -11,10 +11,15 @@ from protocols.events import Decision, Draft, Event
 class Receipts:
     def __init__(self) -> None:
         self._drafts: dict[Hashable, Draft[Any]] = {}
+        self._era = 0
 
     def record(self, event: Event[Any], decision: Decision, alike: Hashable = None) -> None:
         """Inputs decided `alike` share one receipt, which holds the last state and stands in the last place."""
-        key = event.sequence if alike is None else (event.source, alike)
+        is_count = decision.repeat_of is not None
+        key = event.sequence if alike is None else (event.source, alike, None if is_count else self._era)
+        if is_count and key not in self._drafts:
+            # A count must come after the receipt of what it counts, so earlier receipts now stay where they are.
+            self._era += 1
         if earlier := self._drafts.pop(key, None):
             inputs = cast(list[int], earlier.payload.inputs)
             inputs += decision.inputs
