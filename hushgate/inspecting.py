@@ -12,6 +12,7 @@ from typer import Argument, Context, Exit
 from hushgate import options
 from hushgate.client import Down, Failure, Target
 from hushgate.output import print_json, say, table, when
+from protocols import story
 from protocols.reports import ActorReport, Judgment, OpenIncident, Problem, Scheduled, Status
 from protocols.text import one_line, plural, span
 
@@ -88,25 +89,13 @@ def trace(
     if as_json:
         print_json({"flowId": flow, "events": events})
     else:
-        rows = [(e["sequence"], when(datetime.fromisoformat(e["recordedAt"])), e["kind"], _gist(e)) for e in events]
-        table(("#", "TIME", "EVENT", "WHAT"), rows)
+        table(("#", "TIME", "EVENT", "WHAT"), map(_event_row, events))
 
 
-def _gist(event: dict[str, Any]) -> str:
-    payload = event["payload"]
-    match payload:
-        case {"decidedBy": decider, "verb": verb, "reason": reason}:
-            model = f" ({payload['turn']['model']})" if "turn" in payload else ""
-            return f"{decider}{model}: {verb}: {reason}"
-        case {"messageId": message_id, "platform": platform}:
-            said = "(a file)" if payload.get("file") else one_line(payload.get("text", ""), 200)
-            return f"{platform} message {message_id}{': ' * bool(said)}{said}"
-        case {"text": text} | {"message": {"text": text}}:
-            return f"{event['source']}: {one_line(text, 200)}"
-        case {"error": error, "platform": platform}:
-            return f"{platform}: {error}"
-    shown = (payload[key] for key in ("anomalyId", "action", "platform", "platforms", "reason") if key in payload)
-    return ", ".join(value if isinstance(value, str) else value[0] for value in shown)
+def _event_row(event: dict[str, Any]) -> tuple[object, ...]:
+    step = story.tell(event, when)
+    what = ": ".join(filter(None, (step.label, step.detail))) or step.title[0].lower() + step.title[1:]
+    return event["sequence"], when(datetime.fromisoformat(event["recordedAt"])), event["kind"], what
 
 
 def incidents(

@@ -11,6 +11,7 @@ from protocols.incidents import Incident, Key
 from protocols.judgment import TokensSpent
 from protocols.messages import Message, Severity
 from protocols.prometheus import Resent
+from protocols.triage import ChannelMessage
 from stream.schema import execute_rows
 
 EVER = 0
@@ -35,7 +36,7 @@ class Tally:
     def add(self, event: Event[Any]) -> None:
         payload, at = event.payload, event.recorded_at
         kind = type(payload)
-        if kind is Message:
+        if kind is Message or kind is ChannelMessage:
             self._counts[at, "inputs", event.source] += 1
         elif kind is Decision:
             self._counts[at, "decisions", payload.decided_by] += len(payload.inputs)

@@ -76,6 +76,7 @@ def diagnose(views: Views, settings: Settings | None, live: Live | None, now: da
         *(_token_spend(views, settings, now) if settings and "token-spend" not in covered else ()),
         *_noisy_sources(tallies, hours, period),
         *_minted_ids(views, since, period),
+        *_unknown_checks(views, settings, since),
     ]
     inputs, pings, tokens = (tallies[measure].total() for measure in ("inputs", "pings", "tokens"))
     return Diagnosis(not findings, live is not None, hours, inputs, pings, tokens, findings)
@@ -186,3 +187,10 @@ def _minted_ids(views: Views, since: datetime, period: str) -> Iterator[Finding]
         what = f"{group[0].source} seems to make a new anomalyId for each run: {len(group):,} {period}, like {examples}"
         fix = "Name the condition and not the run. Put run numbers and times in `evidence`, so that repeats stay quiet."
         yield Finding("minted-anomaly-ids", what, fix)
+
+
+def _unknown_checks(views: Views, settings: Settings | None, since: datetime) -> Iterator[Finding]:
+    slugs = [slug for slug in views.unknown_checks(since) if not (settings and slug in settings.checks)]
+    if slugs:
+        what = f"a job pinged a check that is not declared, so nothing watches it: {one_line(', '.join(slugs), 300)}"
+        yield Finding("unknown-check", what, "Declare it under `checks`, or correct the job's URL.")
