@@ -31,6 +31,9 @@ def _message(desk: Desk, event: Event[Message]) -> None:
     severity = desk.settings.severity_of(event.source, message.severity)
     critical = severity is Severity.CRITICAL
     platforms = desk.settings.platforms_of(event.source)
+    if message.kind == "ask" or (message.kind == "progress" and not critical):
+        # It is now its source's previous message, and nothing repeats it.
+        desk.remember(event.source, replace(desk.memory(event.source), last=None))
     if message.kind == "ask":
         desk.ask(event, critical=critical)
     elif message.kind == "progress" and not critical:

@@ -74,7 +74,8 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
                 # The model wrote about a state that has passed.
                 rewrite, aggregate = None, replace(aggregate, words=None)
             items[incident.key] = Item(event.source, firing, incident.first_observed_at, 1, incident, closing, rewrite)
-            slot = incident.notice or payload.slot
+            # A correction no longer says "critical", so it does not take the ping that is kept for one.
+            slot = incident.notice or ("reminder" if payload.slot == "reserve" else payload.slot)
             ping = Pinged(incident.anomaly_id, payload.ticket, slot, incident.face, aggregate.id)
             pings.append(Draft(event.source, event.flow_id, ping))
     digest = digest_facts(views, aggregate, now) if aggregate.reason == "digest" else None

@@ -17,6 +17,7 @@ from protocols.aggregates import Aggregate
 from protocols.events import Draft, Event, Verb
 from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data
 from protocols.incidents import IncidentAction, Notice
+from protocols.page import PAGE, subject_of
 from protocols.record import GATEWAY
 from protocols.reports import Problem
 from protocols.text import one_line, plural
@@ -35,7 +36,7 @@ def route(desk: Desk, event: Event[Inbound], *, model: bool, problems: Callable[
         desk.record(event, "observe", "ambient: the owner was talking to someone else")
         return
     if inbound.kind == "tap":
-        _tap(desk, event)
+        (_tap_on_page if inbound.platform == PAGE else _tap)(desk, event)
         return
     posted = desk.views.aggregate_posted_as(inbound.platform, inbound.target) if inbound.target else None
     target = desk.aggregate(posted) if posted else None
@@ -74,10 +75,23 @@ def _tap(desk: Desk, event: Event[Inbound]) -> None:
     if target and action in choices:
         _answer_ask(desk, event, target, choices[action], "tap")
     elif target and genuine and action in INCIDENT_BUTTONS:
-        _act_on_incidents(desk, event, target, cast(Literal["ack", "snooze", "close"], action))
+        notices = [each.event for each in desk.views.members(target.id) if isinstance(each.event.payload, Notice)]
+        _act_on_incidents(desk, event, notices, action)
     elif target and genuine and (lesson := lessons.read(desk, action)):
         desk.record(event, "route", lesson.told, told=lesson.told, edits=(target.id,))
         desk.receipts.derive(Draft(GATEWAY, event.flow_id, lesson.payload))
+    else:
+        _settle(desk, event, "drop", "That button no longer works.")
+
+
+def _tap_on_page(desk: Desk, event: Event[Inbound]) -> None:
+    subject, said = subject_of(event.payload), event.payload.text
+    if isinstance(subject, int) and (ask := desk.aggregate(subject)) and ask.reason == "ask":
+        _answer_ask(desk, event, ask, said, "tap" if _choices(desk, ask) else "reply")
+    elif not isinstance(subject, int) and (known := desk.views.incidents([subject]).get(subject)):
+        # Its latest words stand in for a notice, on the flow that opened it.
+        words = desk.views.events([known.incident.firing])
+        _act_on_incidents(desk, event, [replace(each, flow_id=known.incident.flow_id) for each in words], said)
     else:
         _settle(desk, event, "drop", "That button no longer works.")
 
@@ -93,10 +107,8 @@ def _why_it_has_no_home(desk: Desk, message: Aggregate) -> str | None:
     return "That went to nobody: the message was my own. /status shows how things stand."
 
 
-def _act_on_incidents(
-    desk: Desk, event: Event[Inbound], message: Aggregate, action: Literal["ack", "snooze", "close"]
-) -> None:
-    notices = [member.event for member in desk.views.members(message.id) if isinstance(member.event.payload, Notice)]
+def _act_on_incidents(desk: Desk, event: Event[Inbound], notices: list[Event[Any]], button: str) -> None:
+    action = cast(Literal["ack", "snooze", "close"], button)
     found = desk.views.incidents({(notice.source, notice.payload.anomaly_id) for notice in notices})
     still_open = [each.incident for each in found.values() if each.incident.status == "open"]
     affected = [incident for incident in still_open if not (action == "ack" and incident.acknowledged)]
