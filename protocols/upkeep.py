@@ -1,6 +1,38 @@
-"""The store's own events."""
+"""The store's own events: a snapshot of the views, and the pruning that it allows."""
 
-from protocols.record import Lane
+from datetime import datetime
+from typing import Any
 
-KINDS: dict[type, str] = {}
+from protocols.record import Lane, Record
+
+FLOW = "retention"
+"""They all share it, and a newer snapshot replaces those before it."""
+
+
+class SnapshotPart(Record, frozen=True):
+    as_of: int
+    table: str
+    rows: bytes
+    """MessagePack, compressed."""
+
+
+class Snapshot(Record, frozen=True):
+    """Follows its last part. From here on, a rebuild starts from the parts and folds the events after `as_of`."""
+
+    as_of: int
+    pruned_through: int
+    """Events up to this one may be missing."""
+    kept: int
+    """How many events lie between the two, leaving aside those of FLOW."""
+
+
+class Pruned(Record, frozen=True):
+    """One step. It names its rows, so that every host and every rebuild removes the same ones."""
+
+    table: str
+    keys: list[list[Any]]
+    before: datetime
+
+
+KINDS: dict[type, str] = {SnapshotPart: "stream.snapshot.part", Snapshot: "stream.snapshot", Pruned: "stream.pruned"}
 LANES: dict[type, Lane] = {}

@@ -1,6 +1,7 @@
 """Checks the promises against the log itself, trusting no view and no decider."""
 
 import sqlite3
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing
@@ -17,6 +18,8 @@ from protocols.incidents import Key, Pinged
 from protocols.messages import Severity
 from protocols.reports import Audit
 from protocols.text import span
+from protocols.upkeep import Snapshot
+from stream import retention
 from stream.store import Store
 from stream.views import Views
 
@@ -25,21 +28,39 @@ _MAX_PROBLEMS = 100
 
 
 def audit(views: Views, now: datetime) -> Audit:
-    ledger = _Ledger()
     # An empty name gives a temporary database that spills to disk, so a large store needs little memory.
     with views.snapshot(), closing(Store("")) as rebuilt:
         rebuilt.db.execute("BEGIN")
+        ledger = _start(views, rebuilt)
         for events in _log(views, ledger):
             for event in events:
                 ledger.read(event)
             if not ledger.unfoldable:
-                _replay(events, rebuilt, ledger)
+                _replay([event for event in events if event.sequence > ledger.base.as_of], rebuilt, ledger)
         problems = ledger.close(now)
         # Half a replay would differ from every view, and bury the cause.
         if not ledger.unfoldable:
             problems += _differences(views, Views(rebuilt.db))
     pending = len(ledger.undecided) + len(ledger.undelivered)
     return Audit(not problems, ledger.events, ledger.inputs, ledger.deliveries, pending, problems[:_MAX_PROBLEMS])
+
+
+def _start(views: Views, rebuilt: Store) -> "_Ledger":
+    """After pruning, the newest snapshot stands for all that came before it."""
+    ledger = _Ledger()
+    try:
+        if not (snapshot := retention.last_snapshot(views)):
+            return ledger
+        ledger.base = base = snapshot.payload
+        retention.load(views, base, rebuilt.db)
+    except (sqlite3.Error, msgspec.DecodeError, zlib.error) as error:
+        ledger.damaged(f"the snapshot cannot be read: {error}")
+        return ledger
+    if missing := base.kept - retention.count_kept(views, base.pruned_through, base.as_of):
+        ledger.damaged(f"of events {base.pruned_through + 1} to {base.as_of}, {missing} missing")
+    waiting = "SELECT input FROM undecided UNION SELECT id FROM deliveries WHERE status = 'queued'"
+    ledger.waiting_at_base = {sequence for (sequence,) in rebuilt.db.execute(waiting)}
+    return ledger
 
 
 def _log(views: Views, ledger: "_Ledger") -> Iterator[list[Event[Any]]]:
@@ -49,7 +70,7 @@ def _log(views: Views, ledger: "_Ledger") -> Iterator[list[Event[Any]]]:
     while batch := rows.fetchmany(512):
         events = []
         for sequence, body in batch:
-            if sequence != expected:
+            if sequence > (expected := max(expected, ledger.base.as_of + 1)):
                 ledger.damaged(f"event {expected} is missing: the log goes on at {sequence}")
             expected = sequence + 1
             if (event := _decoded(body)) and event.sequence == sequence:
@@ -75,8 +96,7 @@ def _replay(events: list[Event[Any]], rebuilt: Store, ledger: "_Ledger") -> None
 
 
 def _differences(live: Views, rebuilt: Views) -> Iterator[str]:
-    tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'events'"
-    for (table,) in rebuilt.db.execute(tables).fetchall():
+    for table in retention.view_tables(rebuilt.db):
         rows = f"SELECT * FROM {table} ORDER BY 1, 2"
         for ours, theirs in zip_longest(live.db.execute(rows), rebuilt.db.execute(rows)):
             if ours != theirs:
@@ -90,6 +110,8 @@ class _Ledger:
         self.undecided: dict[int, datetime] = {}
         self.undelivered: dict[int, datetime] = {}
         self.unfoldable = False
+        self.base = Snapshot(0, 0, 0)
+        self.waiting_at_base: set[int] = set()
         self._unrequested: Counter[int] = Counter()
         self._pings: defaultdict[tuple[Key, date], dict[int, Pinged]] = defaultdict(dict)
         self._zone: tzinfo = UTC
@@ -97,7 +119,11 @@ class _Ledger:
 
     def read(self, event: Event[Any]) -> None:
         self.events += 1
-        if lane_of(event):
+        # What is left of pruned history is fragments, whose other halves may be gone.
+        fragment = event.sequence <= self.base.pruned_through
+        if fragment and event.sequence not in self.waiting_at_base and type(event.payload) is not Configured:
+            return
+        if lane_of(event) and (not fragment or event.sequence in self.waiting_at_base):
             self.inputs += 1
             self.undecided[event.sequence] = event.recorded_at
         match event.payload:
@@ -113,7 +139,7 @@ class _Ledger:
                     self._unrequested[decision.aggregate.id] += copies
             case sent.DeliveryRequested() as request:
                 self.deliveries += 1
-                self._unrequested[request.aggregate] -= 1
+                self._unrequested[request.aggregate] -= not fragment
                 self.undelivered[event.sequence] = event.recorded_at
             case sent.CatchUp() as catch_up:
                 for replaced in catch_up.replaces:
@@ -126,7 +152,7 @@ class _Ledger:
                 self._pings[(event.source, ping.anomaly_id), day][ping.aggregate] = ping
 
     def _settle(self, waiting: dict[int, datetime], id_: int, complaint: str) -> None:
-        if waiting.pop(id_, None) is None:
+        if waiting.pop(id_, None) is None and id_ > self.base.pruned_through:
             self.damaged(complaint)
 
     def damaged(self, complaint: str) -> None:

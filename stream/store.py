@@ -2,16 +2,21 @@
 
 import sqlite3
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
 from protocols.events import KINDS, Decision, Draft, Event, Origin, repeat_id
+from protocols.upkeep import Pruned
+from stream import retention
 from stream.fold import Fold
 from stream.schema import execute_rows, open_for_writing
+
+_INSERT = "INSERT INTO events VALUES {rows}"
 
 
 class Refused(Exception):
@@ -31,7 +36,7 @@ class Retired(Refused):
 
 
 class Unavailable(Exception):
-    """The store cannot write just now. Nothing was written, and trying again may work."""
+    """The store cannot write just now. Trying again may work, and an actor that does so never writes twice."""
 
 
 class DiskFull(Unavailable):
@@ -66,9 +71,17 @@ class Appended:
     """Who has new work: lanes, platforms and the timers."""
 
 
+class SharedLog(Protocol):
+    """The log of several hosts. A store that has one is a copy of it."""
+
+    def appending(self, events: Sequence[Event[Any]]) -> AbstractContextManager[None]:
+        """Inside, it holds the events. After any failure, its own or one inside, it takes no more from this store."""
+
+
 class Store:
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: Path | str, shared: SharedLog | None = None) -> None:
         self.db = open_for_writing(path)
+        self._shared = shared
         self.head: int = self.db.execute("SELECT coalesce(max(sequence), 0) FROM events").fetchone()[0]
         self._held_state_moved_at = self.head
         self.backlog: int = self.db.execute("SELECT count(*) FROM undecided").fetchone()[0]
@@ -82,7 +95,9 @@ class Store:
             try:
                 outcomes, events, moved_at = self._validate(commits, now)
                 fold = self.apply(events)
-                self.db.commit()
+                # Only now, so that no batch that cannot be folded reaches the other hosts.
+                with self._shared.appending(events) if self._shared and events else nullcontext():
+                    self.db.commit()
             finally:
                 self.db.rollback()
         except sqlite3.OperationalError as error:
@@ -102,7 +117,11 @@ class Store:
             body = msgspec.json.encode(event).decode()
             rows.append((event.sequence, event.flow_id, event.aggregate, body))
             fold.add(event, len(body))
-        execute_rows(self.db, "INSERT INTO events VALUES {rows}", rows)
+            if type(event.payload) is Pruned:
+                execute_rows(self.db, _INSERT, rows)
+                rows = []
+                retention.fold(self.db, event.payload)
+        execute_rows(self.db, _INSERT, rows)
         fold.flush()
         return fold
 
@@ -139,18 +158,16 @@ class Store:
         if tenure.retired:
             return Retired(f"generation {tenure.generation} of {tenure.name} is retired")
         inputs = [n for draft in drafts if type(draft.payload) is Decision for n in draft.payload.inputs]
-        if not inputs:
-            return None
-        (waiting,) = self.db.execute(
-            "SELECT count(*) FROM undecided WHERE input IN (SELECT value FROM json_each(?))",
-            [msgspec.json.encode(inputs).decode()],
-        ).fetchone()
-        if waiting != len(inputs) or not decided.isdisjoint(inputs):
+        if inputs and (self._count_undecided(inputs) != len(inputs) or not decided.isdisjoint(inputs)):
             return AlreadyDecided("a receipt names an input that is not waiting for one")
         if outdated:
             return LostRace("the aggregates have changed since these decisions read them")
         decided.update(inputs)
         return None
+
+    def _count_undecided(self, inputs: list[int]) -> int:
+        sql = "SELECT count(*) FROM undecided WHERE input IN (SELECT value FROM json_each(?))"
+        return int(self.db.execute(sql, [msgspec.json.encode(inputs).decode()]).fetchone()[0])
 
     def _first_flows(self, commits: Sequence[Commit]) -> dict[tuple[str, str], str]:
         ids = [

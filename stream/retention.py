@@ -1,0 +1,96 @@
+"""Snapshots the views into the log, and removes what `stream.expiry` allows, a small step at a time."""
+
+import sqlite3
+import zlib
+from collections.abc import Generator, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from protocols.events import KINDS, Event
+from protocols.upkeep import FLOW, Pruned, Snapshot, SnapshotPart
+from stream.expiry import HISTORY, STATE, Expiry
+from stream.schema import execute_rows
+from stream.views import Views
+
+_ROWS_IN_A_PART = 2000
+_ROWS_IN_A_STEP = 512
+_ROWS_IN_A_LOOK = 250_000
+_STILL = {expiry.table: expiry.still for expiry in (*STATE, *HISTORY)}
+_OF_KIND = f"FROM events WHERE flow = '{FLOW}' AND json_extract(body, '$.kind') = ?"
+
+
+def view_tables(db: sqlite3.Connection) -> list[str]:
+    return [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'events'")]
+
+
+def last_snapshot(views: Views) -> Event[Snapshot] | None:
+    return next(iter(views.select_events(f"SELECT body {_OF_KIND} ORDER BY sequence DESC", KINDS[Snapshot])), None)
+
+
+def last_event_before(views: Views, before: datetime) -> int:
+    """It stops at the first newer one, so a clock that was once wrong can only make it keep more."""
+    sql = "SELECT sequence - 1 FROM events WHERE unixepoch(json_extract(body, '$.recordedAt')) >= ? ORDER BY sequence"
+    cut: int | None = views.value(f"{sql} LIMIT 1", int(before.timestamp()))
+    return views.head() if cut is None else cut
+
+
+def count_kept(views: Views, after: int, through: int) -> int:
+    sql = "SELECT count(*) FROM events WHERE sequence > ? AND sequence <= ? AND flow != ?"
+    return int(views.value(sql, after, through, FLOW))
+
+
+def steps(views: Views, before: datetime, cut: int) -> Generator[SnapshotPart | Snapshot | Pruned | None, None, None]:
+    """Each must be appended before the next is asked for. None: ask again in a moment."""
+    with views.snapshot():
+        as_of, previous = views.head(), last_snapshot(views)
+        through = max(cut, previous.payload.pruned_through if previous else 0)
+        for table in view_tables(views.db):
+            rows = views.db.execute(f"SELECT * FROM {table}")
+            while part := rows.fetchmany(_ROWS_IN_A_PART):
+                yield SnapshotPart(as_of, table, zlib.compress(msgspec.msgpack.encode(part)))
+        snapshot = Snapshot(as_of, through, count_kept(views, through, as_of))
+    yield snapshot
+
+    limits = {"cut": cut, "as_of": as_of, "before": int(before.timestamp())}
+    yield from _sweep(views.db, STATE, limits, before)
+    # The latch may have read an incident just before it went. It will write it back, and need its events.
+    head = views.head()
+    while views.value("SELECT 1 FROM undecided WHERE lane = 'latch' AND input <= ?", head):
+        yield None
+    yield from _sweep(views.db, HISTORY, limits, before)
+
+
+def _sweep(
+    db: sqlite3.Connection, expiries: Sequence[Expiry], limits: dict[str, int], before: datetime
+) -> Iterator[Pruned]:
+    for table, chosen, still in expiries:
+        sql = f"SELECT {', '.join(_key(db, table))} FROM {table} WHERE ({chosen}) AND ({still}) LIMIT {_ROWS_IN_A_LOOK}"
+        more = True
+        while more:
+            # All at once: while a read is open, the write-ahead log can only grow.
+            keys = db.execute(sql, limits).fetchall()
+            more = len(keys) == _ROWS_IN_A_LOOK
+            for start in range(0, len(keys), _ROWS_IN_A_STEP):
+                yield Pruned(table, [list(key) for key in keys[start : start + _ROWS_IN_A_STEP]], before)
+
+
+def fold(db: sqlite3.Connection, step: Pruned) -> None:
+    still = _STILL[step.table].replace(":before", str(int(step.before.timestamp())))
+    key = ", ".join(_key(db, step.table))
+    sql = f"DELETE FROM {step.table} WHERE ({key}) IN (SELECT * FROM (VALUES {{rows}})) AND ({still})"
+    execute_rows(db, sql, step.keys)
+
+
+def load(views: Views, snapshot: Snapshot, into: sqlite3.Connection) -> None:
+    """Fills empty views from the snapshot's parts."""
+    sql = f"SELECT sequence {_OF_KIND} AND json_extract(body, '$.payload.asOf') = ?"
+    for (sequence,) in views.db.execute(sql, (KINDS[SnapshotPart], snapshot.as_of)).fetchall():
+        part = views.events([sequence])[0].payload
+        rows: list[list[Any]] = msgspec.msgpack.decode(zlib.decompress(part.rows))
+        execute_rows(into, f"INSERT INTO {part.table} VALUES {{rows}}", rows)
+
+
+def _key(db: sqlite3.Connection, table: str) -> list[str]:
+    return [name for (name,) in db.execute("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", [table])]
