@@ -1,5 +1,6 @@
 """The one writer. Whatever has queued is committed as one transaction, so one flush serves many senders."""
 
+import time
 from contextlib import closing
 from typing import Any
 
@@ -13,29 +14,32 @@ from stream.store import DiskFull, Store, Unavailable
 class Journal(Worker):
     exclusive = True
     topic = WRITES
+    works_when_deposed = True
     _head = 0
     _trouble: str | None = None
 
     def setup(self) -> None:
-        self._store = self.resources.enter_context(closing(Store(self.services.folder.store)))
+        self._store = self.resources.enter_context(closing(Store(self.services.folder.store, self.services.term)))
         self._head, self.services.journal.backlog = self._store.head, self._store.backlog
-        self.services.journal.served = True
+        self.services.journal.served, self.services.journal.occupied_since = True, None
         # A predecessor may have died between a commit and its wake-ups.
         self.services.journal.notify_all()
         super().setup()
 
     def teardown(self) -> None:
-        self.services.journal.served = False
+        journal = self.services.journal
+        journal.served, journal.occupied_since = False, journal.occupied_since or time.monotonic()
         super().teardown()
 
     def work(self) -> None:
-        waiting = self.services.journal.waiting
-        batches = [waiting.popleft() for _ in range(len(waiting))]
-        # Not Unavailable, which promises that nothing was written: a writer must start afresh and look.
+        journal = self.services.journal
+        journal.occupied_since = time.monotonic()
+        batches = journal.take()
+        # Not Unavailable, which invites a second try: a writer must start afresh and look.
         failure: Exception = RuntimeError("the journal crashed during this write")
         try:
             self._write_making_room(batches)
-            failure = Unavailable(self._trouble)
+            failure, journal.occupied_since = Unavailable(self._trouble), None
         finally:
             for batch in batches:
                 if not batch.done.done():

@@ -22,6 +22,15 @@ class Owner(Record, frozen=True):
     control_url: str
 
 
+class Launched(Record, frozen=True):
+    """What the gateway runs."""
+
+    config: str | None
+    digest: str
+    service: bool
+    """systemd or launchd runs it, and would start it again if it were stopped."""
+
+
 class DataFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -29,6 +38,11 @@ class DataFolder:
         self.reserve = path / "reserve"
         self.spool = path / "spool"
         self.token_file = path / "token"
+        self.log_id = path / "log-id"
+        """Names the log in Redis that the store is a copy of."""
+        self.launched = path / "launched"
+        # `rollback` names a config in the first and signals the gateway, which answers in the second.
+        self.switch_request, self.switch_refusal = path / "switch-request", path / "switch-refusal"
         self._lock = path / "lock"
 
     def create(self) -> None:
@@ -36,16 +50,16 @@ class DataFolder:
         self.spool.mkdir(mode=0o700, exist_ok=True)
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The kernel holds the lock, so it ends with the process however that dies."""
+    def locked(self, seconds: float = 0) -> Iterator[None]:
+        """Waits that long for its holder to go. The kernel holds it, so it ends with the process however that dies."""
         self.create()
         self.path.chmod(0o700)
         with self._lock.open("ab") as file:
             # A client that is checking for an owner holds the lock for an instant.
-            for _ in range(10):
+            for _ in range(20 + int(seconds * 100)):
                 if _try_lock(file.fileno(), fcntl.LOCK_EX):
                     break
-                time.sleep(0.02)
+                time.sleep(0.01)
             else:
                 owner = self.owner()
                 first = f"process {owner.pid}, at {owner.url}" if owner else "it is still starting"
@@ -56,15 +70,22 @@ class DataFolder:
     def announce(self, owner: Owner) -> None:
         self._lock.write_bytes(msgspec.json.encode(owner))
 
+    def is_locked(self) -> bool:
+        try:
+            with self._lock.open("rb") as file:
+                return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+        except FileNotFoundError:
+            return False
+
     def owner(self) -> Owner | None:
         """Only a live gateway counts: a dead one's port may belong to a stranger by now."""
         try:
-            with self._lock.open("rb") as file:
-                if _try_lock(file.fileno(), fcntl.LOCK_SH):
-                    return None
-                return msgspec.json.decode(file.read(), type=Owner)
-        except (FileNotFoundError, msgspec.DecodeError):
+            return msgspec.json.decode(self._lock.read_bytes(), type=Owner) if self.is_locked() else None
+        except msgspec.DecodeError:
             return None
+
+    def last_launch(self) -> Launched | None:
+        return msgspec.json.decode(self.launched.read_bytes(), type=Launched) if self.launched.exists() else None
 
     def token(self) -> str:
         return self.token_file.read_text().strip()
@@ -85,16 +106,23 @@ def write_durably(path: Path, data: bytes) -> None:
     try:
         with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        move_durably(draft, path)
     finally:
         draft.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
+
+
+def move_durably(draft: Path, path: Path) -> None:
+    _flush(draft)
+    draft.replace(path)
+    _flush(path.parent)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(folder)
+        os.fsync(descriptor)
     finally:
-        os.close(folder)
+        os.close(descriptor)
 
 
 def _try_lock(descriptor: int, mode: int) -> bool:

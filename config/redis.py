@@ -1,6 +1,8 @@
 """The settings under `redis` and `stream`."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from config.section import Section
 from config.values import Secret
@@ -16,3 +18,7 @@ class Redis(Section, frozen=True):
 
 class Stream(Section, frozen=True):
     backend: Literal["sqlite", "redis"] = "sqlite"
+    prefix: Annotated[str, Meta(pattern=r"^\S+$")] = "hushgate"
+    """Hosts with the same one share a log."""
+    lease_s: Annotated[float, Meta(ge=2, le=300)] = 8
+    check_durability: bool = True

@@ -4,18 +4,22 @@ import os
 import shutil
 import socket
 import sqlite3
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import urlsplit
 
+from actors.ingress.actor import Ingress
 from actors.kit.clock import Clock
 from actors.kit.lease import HEARTBEAT, Lease
 from actors.kit.services import JournalQueue, Services
+from config.address import local_url
 from config.calendar import local_day
 from config.folder import DataFolder, Owner
 from config.settings import LiveSettings, Settings
+from config.values import Listen
 from protocols.events import HOST, Configured, Draft, Origin, new_flow_id
 from protocols.judgment import Waiting
 from protocols.record import GATEWAY
@@ -25,8 +29,13 @@ from stream import reports
 from stream.store import Commit, Store, Tenure
 from stream.views import Views
 from supervisors.node import Node
+from supervisors.policy import Branch, Leaf
 from supervisors.supervisor import Environment, Restart, Suspend, start_node, stop_node
 from supervisors.tree import Listeners, tree
+
+if TYPE_CHECKING:
+    from stream.term import Term
+    from supervisors.hosts import Host
 
 _ROOM_TO_START = 1024 * 1024
 
@@ -42,45 +51,122 @@ class NeedsRestart(Exception):
 class Gateway:
     """A context manager: running inside, stopped in order outside."""
 
-    def __init__(self, settings: Settings, clock: Clock, give_up: Callable[[str], None]) -> None:
-        """`give_up` is called, from any thread, when only a new process can help."""
-        journal = JournalQueue()
-        lease = Lease(clock, settings.heartbeat.ttl_ms / 1000, changed=lambda: journal.notify([HEARTBEAT]))
-        self.services = Services(LiveSettings(settings), DataFolder(Path(settings.data_dir)), clock, lease, journal)
-        self._give_up = give_up
+    def __init__(self, settings: Settings, clock: Clock, give_up: Callable[[str], None], *, wait: float = 0) -> None:
+        """`give_up` is called, from any thread, when only a new process can help. `wait` is for the data folder."""
+        self._settings, self._folder, self._clock = LiveSettings(settings), DataFolder(Path(settings.data_dir)), clock
+        self._give_up, self._wait = give_up, wait
         self._secrets = settings.secrets()
         self._started_at = clock.now()
+        self._running = ExitStack()
+        self._host: Host | None = None
+        self.services = self._new_services(None)
 
     def __enter__(self) -> Self:
         with ExitStack() as resources:
-            listeners = self._claim(resources)
-            self.root = Node(tree(self.services, self, self, listeners))
-            environment = Environment(self.services.clock, self.redact, self._give_up)
-            self._announce_config()
-            resources.callback(stop_node, self.root, environment)
-            start_node(self.root, environment, lambda _, error: self._give_up(str(error)) if error else None)
+            self._claim(resources)
+            resources.callback(self._running.close)
+            self._start()
             self._resources = resources.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._resources.close()
 
-    def _claim(self, resources: ExitStack) -> Listeners:
+    def _claim(self, resources: ExitStack) -> None:
         """Whatever a restart cannot cure is tried here first, so that it ends in one clear error."""
-        folder, listen = self.services.folder, self.services.settings.current.http.listen
+        folder = self._folder
         try:
-            resources.enter_context(folder.locked())
+            resources.enter_context(folder.locked(self._wait))
             if shutil.disk_usage(folder.path).free < _ROOM_TO_START:
                 folder.reserve.unlink(missing_ok=True)
             self._secrets.append(folder.ensure_token())
             Store(folder.store).close()
-            public = resources.enter_context(closing(_listen(listen.host, listen.port)))
-            control = resources.enter_context(closing(_listen("127.0.0.1", 0)))
-            self.url, self.control_url = _url(public), _url(control)
-            folder.announce(Owner(os.getpid(), self.url, self.control_url))
+            self._control = resources.enter_context(closing(_listen("127.0.0.1", 0)))
+            self._listen_in_public()
+            resources.callback(lambda: self._public.close())
         except (OSError, sqlite3.Error) as error:
             raise CannotStart(f"cannot use the data folder {folder.path}: {error}") from None
-        return Listeners(public, control)
+
+    def _listen_in_public(self) -> None:
+        listen = self._settings.current.http.listen
+        self._public = _listen(listen.host, listen.port)
+        self.url, self.control_url = (local_url(*each.getsockname()[:2]) for each in (self._public, self._control))
+        self._folder.announce(Owner(os.getpid(), self.url, self.control_url))
+
+    def _start(self) -> None:
+        self._host = None
+        if self._settings.current.stream.backend == "sqlite":
+            # From here on its history is its own, and no log in Redis may replace it.
+            self._folder.log_id.unlink(missing_ok=True)
+            self._running.enter_context(self.owning(None))
+            return
+        from supervisors.hosts import Host
+
+        address, port = self._public.getsockname()[:2]
+        url = f"http://{HOST}:{port}" if address in ("0.0.0.0", "::") else self.url
+        self._host = Host(self._settings, self._folder, url, self, self._give_up)
+        self._running.enter_context(self._host)
+
+    def check_switch(self, settings: Settings) -> None:
+        if settings.data_dir != self._settings.current.data_dir:
+            raise CannotStart(f"its `data_dir` is {settings.data_dir}, not {self._folder.path}")
+        check_address(settings.http.listen, self.url)
+
+    def switch(self, settings: Settings) -> None:
+        """Starts the tree afresh on another config. It keeps the data folder, and connections wait meanwhile."""
+        old = self._settings.current
+        self._secrets += settings.secrets()
+        self._running.close()
+        self._settings.replace(settings)
+        if settings.http.listen != old.http.listen:
+            self._public.close()
+            self._listen_in_public()
+        self._start()
+
+    # The host's roles. Each has a tree and services of its own, so nothing of one term is written in the next.
+
+    @contextmanager
+    def owning(self, term: "Term | None") -> Iterator[None]:
+        services = self._new_services(term)
+        self._announce_config(services)
+        with self._tree(services, tree(services, self, self, Listeners(self._public, self._control))):
+            yield
+
+    def standing_by(self) -> AbstractContextManager[None]:
+        """It answers what can be read from its store, and refuses the rest."""
+        services = self._new_services(None)
+        services.journal.refusal = self._why_not_owner
+        doors = {"control": self._control, "ingress": self._public}
+        leaves = [Leaf(name, Ingress, (services, self, listener)) for name, listener in doors.items()]
+        return self._tree(services, Branch("root", leaves))
+
+    def wake(self, topics: set[str]) -> None:
+        self.services.journal.notify(topics)
+
+    def _new_services(self, term: "Term | None") -> Services:
+        journal, seconds = JournalQueue(), self._settings.current.heartbeat.ttl_ms / 1000
+        lease = Lease(self._clock, seconds, changed=lambda: journal.notify([HEARTBEAT]))
+        return Services(self._settings, self._folder, self._clock, lease, journal, term=term)
+
+    @contextmanager
+    def _tree(self, services: Services, root: Branch) -> Iterator[None]:
+        self.services, self.root = services, Node(root)
+        environment = Environment(self._clock, self.redact, self._give_up)
+        try:
+            start_node(self.root, environment, lambda _, error: self._give_up(str(error)) if error else None)
+            yield
+        finally:
+            stop_node(self.root, environment)
+
+    @property
+    def is_standby(self) -> bool:
+        return self.services.journal.refusal is not None
+
+    def _why_not_owner(self) -> str:
+        owner = self._host and self._host.following
+        if owner:
+            return f"this host is the standby; the owner is {owner.host}, at {owner.url}"
+        return "this host cannot accept messages until it holds the lease in Redis"
 
     def reload(self, settings: Settings) -> None:
         live = self.services.settings
@@ -97,13 +183,19 @@ class Gateway:
         self._secrets += settings.secrets()
         live.replace(settings)
         self.services.driver.tell(Waiting())
-        self._announce_config()
+        if not self.is_standby:
+            self._announce_config(self.services)
 
-    def _announce_config(self) -> None:
+    def _announce_config(self, services: Services) -> None:
         draft = Draft(GATEWAY, new_flow_id(), Configured(str(self.services.settings.current.timezone)))
-        written = self.services.journal.submit([Commit([draft], Origin("internal", "root", HOST), Tenure("root"))])
+        written = services.journal.submit([Commit([draft], Origin("internal", "root", HOST), Tenure("root"))])
+
         # It sets the digest, so it must not be lost to a store that cannot write just now.
-        written.add_done_callback(lambda _: written.exception() and self.services.clock.alarm(1, self._announce_config))
+        def retry(_: object) -> None:
+            if written.exception() and not services.deposed:
+                self._clock.alarm(1, lambda: self._announce_config(services))
+
+        written.add_done_callback(retry)
 
     def redact(self, text: str) -> str:
         for secret in sorted(self._secrets, key=len, reverse=True):
@@ -116,7 +208,19 @@ class Gateway:
         return self.root.report()
 
     def problems(self) -> list[Problem]:
-        return self.root.problems()
+        not_owner = [Problem(self._why_not_owner(), serious=True)] * (self.is_standby or self.services.deposed)
+        return [*not_owner, *self._faults()]
+
+    def _faults(self) -> list[Problem]:
+        return [*self.root.problems(), *(self._host.problems() if self._host else ())]
+
+    def runs_healthy(self) -> bool:
+        """Whether its config has shown that it works."""
+        if self.is_standby:
+            return bool(self._host and self._host.following)
+        senders = [node.actor for node in self.root.walk() if node.name in self._settings.current.deliver_to]
+        connected = senders and all(sender and sender.describe()["connected"] for sender in senders)
+        return bool(connected) and not any(problem.serious for problem in self.problems())
 
     def restart(self, name: str | None) -> list[str]:
         everything = name in (None, self.root.name)
@@ -127,6 +231,9 @@ class Gateway:
 
     def status(self, views: Views, now: datetime) -> Status:
         settings, counts, problems = (self.services.settings.current, reports.counts(views, now), self.problems())
+        standby = self._why_not_owner() if self.is_standby else None
+        if standby and self._host and self._host.following:
+            problems = self._faults()  # Standing by is no trouble.
         for platform, queued in counts.queued.items():
             if platform not in settings.platforms.configured:
                 problems.append(Problem(f"{plural(queued, 'message')} waiting for {platform}, which is not configured"))
@@ -138,11 +245,12 @@ class Gateway:
             problems.append(Problem(f"an input has waited {span(age)} for a decision"))
         agent = self._judgment(views.tokens_spent(local_day(settings, now)))
         return Status(
-            not problems, problems, os.getpid(), self.url, self._started_at, settings.deliver_to, agent, counts
+            not problems, problems, os.getpid(), self.url, self._started_at, settings.deliver_to, agent, counts, standby
         )
 
     def _judgment(self, tokens: int) -> Judgment:
-        alive, agent = self.services.lease.remaining() > 0, self._node("agent").actor
+        agent = next((node.actor for node in self.root.walk() if node.name == "agent"), None)
+        alive = self.services.lease.remaining() > 0 and not self.is_standby
         judge: Any = agent.describe()["judge"] if agent and alive else "fallback"
         return Judgment(judge, self.services.settings.current.agent.model, alive, tokens)
 
@@ -177,7 +285,6 @@ def _listen(host: str, port: int) -> socket.socket:
         raise CannotStart(f"cannot listen on {host}:{port}: {reason}; change `http.listen`") from None
 
 
-def _url(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+def check_address(listen: Listen, predecessor_url: str) -> None:
+    """Raises CannotStart if it could not listen there even once its predecessor has stopped."""
+    _listen(listen.host, 0 if listen.port == urlsplit(predecessor_url).port else listen.port).close()

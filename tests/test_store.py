@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import pytest
 from harness import START
+from shared_store import SharedStore, contents
 
 from protocols import deliveries as sent
 from protocols.aggregates import Aggregate
@@ -12,7 +13,7 @@ from protocols.messages import Message, Severity
 from stream import reports
 from stream.audit import PATIENCE, audit
 from stream.schema import StoreError, open_for_reading
-from stream.store import AlreadyDecided, Commit, DiskFull, Retired, Store, Tenure
+from stream.store import AlreadyDecided, Commit, DiskFull, LostRace, Retired, Store, Tenure
 from stream.views import Views
 
 LATER = START + PATIENCE + timedelta(minutes=1)
@@ -22,6 +23,17 @@ LATER = START + PATIENCE + timedelta(minutes=1)
 def store(tmp_path):
     with closing(Store(tmp_path / "stream.sqlite")) as store:
         yield store
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def backend(request, store, tmp_path):
+    """The store on each backend. In Redis, a second host that follows the log must end with the same store."""
+    if request.param == "sqlite":
+        yield store
+        return
+    with SharedStore(request.getfixturevalue("start_redis")(), tmp_path) as shared:
+        yield shared.store
+        assert contents(shared.follower()) == contents(shared.store.db)
 
 
 def commit(*payloads, source="ci", retired=False):
@@ -68,65 +80,74 @@ def copy_event(store, sequence):
     [[receipt(1)], [receipt(2, 1)], [receipt(2, 2)], [receipt(2), receipt(2)], [receipt(3)], [receipt(99)]],
     ids=["again", "among others", "named twice", "twice in a commit", "not an input", "no such event"],
 )
-def test_a_receipt_for_anything_but_a_waiting_input_is_refused_whole(second, store):
-    append(store, Message("one"), Message("two"))
-    append(store, receipt(1))
-    assert isinstance(append(store, Message("derived"), *second), AlreadyDecided)
-    assert (Views(store.db).head(), store.head, store.backlog) == (3, 3, 1)
+def test_a_receipt_for_anything_but_a_waiting_input_is_refused_whole(second, backend):
+    append(backend, Message("one"), Message("two"))
+    append(backend, receipt(1))
+    assert isinstance(append(backend, Message("derived"), *second), AlreadyDecided)
+    assert (Views(backend.db).head(), backend.head, backend.backlog) == (3, 3, 1)
 
 
-def test_a_retired_writer_is_refused(store):
-    append(store, Message("one"))
-    assert isinstance(append(store, receipt(1), retired=True), Retired)
-    assert isinstance(append(store, Message("two"), retired=True), Retired)
-    assert (Views(store.db).head(), store.backlog) == (1, 1)
+def test_a_retired_writer_is_refused(backend):
+    append(backend, Message("one"))
+    assert isinstance(append(backend, receipt(1), retired=True), Retired)
+    assert isinstance(append(backend, Message("two"), retired=True), Retired)
+    assert (Views(backend.db).head(), backend.backlog) == (1, 1)
 
 
-def test_a_refused_commit_costs_no_other_in_its_group(store):
-    append(store, Message("one"), Message("two"))
+def test_a_refused_commit_costs_no_other_in_its_group(backend):
+    append(backend, Message("one"), Message("two"))
     group = [
         commit(receipt(1)),
         commit(Message("lost", id="x"), receipt(1, 2)),
         commit(Message("lost", id="x"), retired=True),
         commit(Message("kept", id="x"), receipt(2)),
     ]
-    outcomes = store.append(group, START).outcomes
+    outcomes = backend.append(group, START).outcomes
 
     assert [type(outcome) for outcome in outcomes] == [list, AlreadyDecided, Retired, list]
-    assert [(e.sequence, e.payload.text) for e in Views(store.db).undecided("agent", 10)] == [(4, "kept")]
-    assert problems(store) == []
+    assert [(e.sequence, e.payload.text) for e in Views(backend.db).undecided("agent", 10)] == [(4, "kept")]
+    assert problems(backend) == []
 
 
-def test_a_repeated_source_and_id_returns_the_first_flow_and_appends_nothing(store, tmp_path):
+def test_a_repeated_source_and_id_returns_the_first_flow_and_appends_nothing(backend, tmp_path):
     group = [commit(Message("a", id="x"), Message("b", id="x")), commit(Message("c", id="x"))]
-    [first, in_the_commit], [in_the_group] = store.append(group, START).outcomes
-    with closing(Store(tmp_path / "stream.sqlite")) as reopened:
+    [first, in_the_commit], [in_the_group] = backend.append(group, START).outcomes
+    with closing(Store(tmp_path / "stream.sqlite", backend._shared)) as reopened:
         assert append(reopened, Message("d", id="x")) == [first] == [in_the_commit] == [in_the_group]
         assert reopened.head == 1
         assert append(reopened, Message("e", id="x"), source="another") != [first]
 
 
-def test_the_cursor_is_the_end_of_the_unbroken_decided_run(store):
-    append(store, Message("one"), Message("two"), Message("three"))
+def test_the_cursor_is_the_end_of_the_unbroken_decided_run(backend):
+    append(backend, Message("one"), Message("two"), Message("three"))
     cursors = []
     for input_ in (3, 1, 2):
-        append(store, receipt(input_))
-        cursors.append(reports.counts(Views(store.db), START).cursor)
-    assert cursors == [0, 1, store.head]
+        append(backend, receipt(input_))
+        cursors.append(reports.counts(Views(backend.db), START).cursor)
+    assert cursors == [0, 1, backend.head]
 
 
-def test_one_receipt_shows_in_the_trace_of_each_of_its_inputs(store):
-    flows = append(store, Message("one"), Message("two"))
-    append(store, receipt(1, 2))
-    assert [[event.sequence for event in reports.trace(Views(store.db), flow)] for flow in flows] == [[1, 3], [2, 3]]
+def test_one_receipt_shows_in_the_trace_of_each_of_its_inputs(backend):
+    flows = append(backend, Message("one"), Message("two"))
+    append(backend, receipt(1, 2))
+    assert [[event.sequence for event in reports.trace(Views(backend.db), flow)] for flow in flows] == [[1, 3], [2, 3]]
 
 
-def test_a_commit_that_does_not_fit_leaves_nothing_behind(store):
-    store.db.execute("PRAGMA max_page_count = 40")
+def test_a_commit_that_does_not_fit_leaves_nothing_behind(backend):
+    backend.db.execute("PRAGMA max_page_count = 80")
     with pytest.raises(DiskFull):
-        append(store, Message("small", id="x"), Message("x" * 500_000))
-    append(store, Message("small", id="x"))
-    assert (store.head, store.backlog, problems(store)) == (1, 1, [])
+        append(backend, Message("small", id="x"), Message("x" * 500_000))
+    append(backend, Message("small", id="x"))
+    assert (backend.head, backend.backlog, problems(backend)) == (1, 1, [])
+
+
+def test_a_commit_that_read_what_another_has_since_changed_loses_the_race(backend):
+    append(backend, Message("one"), Message("two"))
+    first, second, no_receipt = (commit(each)._replace(read_at=2) for each in (receipt(1), receipt(2), Message("x")))
+    assert [type(each) for each in backend.append([first, second, no_receipt], START).outcomes] == [
+        list,
+        *[LostRace] * 2,
+    ]
 
 
 @pytest.mark.parametrize(
