@@ -2,22 +2,36 @@
 
 import gc
 import logging
+import os
 import queue
 import shlex
 import signal
 import sys
+import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import closing, suppress
 from pathlib import Path
+
+import msgspec
 
 from actors.kit.actor import log
 from actors.kit.clock import SystemClock
-from config import loader
-from config.folder import AlreadyRunning
+from actors.platforms.base import PlatformError
+from actors.platforms.registry import open_platform
+from config import kept, loader
+from config.folder import AlreadyRunning, DataFolder, Launched, Owner, write_durably
+from config.settings import Settings
+from hushgate import probing
 from hushgate.client import Failure
 from hushgate.output import warn
-from stream.schema import StoreError
-from supervisors.gateway import CannotStart, Gateway, NeedsRestart
+from hushgate.rolling_back import SWITCH
+from stream.schema import StoreError, open_for_reading
+from stream.store import Unavailable
+from supervisors.gateway import CannotStart, Gateway, NeedsRestart, check_address
+
+_STOP_SECONDS = 180
+"""Longer than a tree can take to stop."""
+_HEALTH_SECONDS = 0.25
 
 
 class _Redacting(logging.Formatter):
@@ -29,28 +43,139 @@ class _Redacting(logging.Formatter):
         return self._redact(super().format(record))
 
 
-def serve(config: Path | None) -> None:
+def serve(config: Path | None, *, takeover: bool = False, probe: bool = False) -> None:
+    settings, written = kept.load(config)
+    # Before any handler is set, so that Ctrl-C still ends the checks.
+    predecessor = _ready_to_take_over(settings) if takeover else None
     # The one queue that a signal handler may safely put to.
     happenings: queue.SimpleQueue[int | str] = queue.SimpleQueue()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, SWITCH):
         signal.signal(number, lambda number, _: happenings.put(number))
-    gateway = Gateway(loader.load(config), SystemClock(), give_up=happenings.put)
+    gateway = Gateway(settings, SystemClock(), give_up=happenings.put, wait=_STOP_SECONDS if predecessor else 0)
     handler = logging.StreamHandler()
     handler.setFormatter(_Redacting(gateway.redact))
     logging.basicConfig(handlers=[handler])
     log.setLevel(logging.INFO)
 
-    with ExitStack() as running:
-        try:
-            running.enter_context(gateway)
-        except (AlreadyRunning, CannotStart, StoreError) as error:
-            raise Failure(str(error)) from None
-        _tune_interpreter()
-        _greet(gateway, config)
-        while (happening := happenings.get()) == signal.SIGHUP:
-            _reload(gateway, config)
+    if predecessor:
+        with suppress(ProcessLookupError):
+            os.kill(predecessor.pid, signal.SIGTERM)
+    try:
+        with gateway:
+            process = _Process(gateway, written)
+            _tune_interpreter()
+            _greet(gateway, config)
+            if probe:
+                threading.Thread(target=_probe, args=[gateway.services.folder], name="probe", daemon=True).start()
+            happening = process.run(happenings)
+    except (AlreadyRunning, CannotStart, StoreError) as error:
+        raise Failure(str(error)) from None
     if isinstance(happening, str):
         raise Failure(gateway.redact(happening))
+
+
+class _Process:
+    """Follows which config the gateway runs, and keeps each once it has run healthy."""
+
+    def __init__(self, gateway: Gateway, written: kept.Written) -> None:
+        self._gateway, self._folder = gateway, gateway.services.folder
+        self._runs(written)
+
+    def run(self, happenings: queue.SimpleQueue[int | str]) -> int | str:
+        """Returns what ends it."""
+        while True:
+            self._keep_if_healthy()
+            try:
+                happening = happenings.get(timeout=None if self._kept else _HEALTH_SECONDS)
+            except queue.Empty:
+                continue
+            self._keep_if_healthy()
+            if happening == signal.SIGHUP:
+                self._reload()
+            elif happening == SWITCH:
+                self._switch()
+            else:
+                return happening
+
+    def _runs(self, written: kept.Written) -> None:
+        self._written, self._kept = written, False
+        launched = Launched(written.path, written.digest, _run_as_service())
+        with suppress(OSError):  # A full disk must not stop the gateway.
+            write_durably(self._folder.launched, msgspec.json.encode(launched))
+
+    def _keep_if_healthy(self) -> None:
+        if not self._kept and self._gateway.runs_healthy():
+            self._kept = True
+            with suppress(OSError):
+                kept.Kept(self._folder).add(self._written)
+
+    def _reload(self) -> None:
+        try:
+            settings, written = kept.load(Path(self._written.path) if self._written.path else None)
+            self._gateway.reload(settings)
+        except (loader.ConfigError, NeedsRestart, OSError) as error:
+            log.error("the old config stays: %s", error)
+        else:
+            self._runs(written)
+            log.info("the config is reloaded")
+
+    def _switch(self) -> None:
+        """In this process, which has the environment that the config reads, and which a service manager knows."""
+        request = self._folder.switch_request
+        if not request.exists():
+            return
+        try:
+            settings, written = kept.load(Path(request.read_text()))
+            self._gateway.check_switch(settings)
+        except (loader.ConfigError, CannotStart, OSError) as error:
+            write_durably(self._folder.switch_refusal, self._gateway.redact(str(error)).encode())
+        else:
+            self._gateway.switch(settings)
+            self._runs(written)
+            log.info("rolled back to %s, and listening on %s", written.path, self._gateway.url)
+        request.unlink(missing_ok=True)
+
+
+def _run_as_service() -> bool:
+    # A service's children inherit these variables, so each is checked against this process.
+    by_launchd = os.getppid() == 1 and os.environ.get("XPC_SERVICE_NAME", "0") != "0"
+    return by_launchd or os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid())
+
+
+def _ready_to_take_over(settings: Settings) -> Owner | None:
+    """Returns the gateway to stop, once all that can be tried beside it has worked."""
+    folder = DataFolder(Path(settings.data_dir))
+    if (owner := folder.owner()) is None:
+        return None
+    if (launch := folder.last_launch()) and launch.service:
+        raise Failure(
+            f"process {owner.pid} is a service, and its manager would start it again. "
+            "Run `hushgate config check` and restart the service; `hushgate rollback` undoes that"
+        )
+    try:
+        open_for_reading(folder.store).close()
+        check_address(settings.http.listen, owner.url)
+        if settings.stream.backend == "redis":
+            from supervisors.hosts import check_redis
+
+            check_redis(settings)
+    except (StoreError, CannotStart, Unavailable) as error:
+        raise Failure(f"nothing was stopped: {error}") from None
+    # This also loads each SDK, which would otherwise be done in the gap.
+    for name in settings.deliver_to:
+        try:
+            with closing(open_platform(name, settings.platforms)) as platform:
+                platform.connect()
+        except PlatformError as error:
+            raise Failure(f"nothing was stopped: cannot deliver to {name}: {error}") from None
+    return folder.owner()
+
+
+def _probe(folder: DataFolder) -> None:
+    try:
+        log.info("%s", probing.probe(folder))
+    except Failure as failure:
+        log.error("%s; `hushgate rollback` returns to the last config that ran healthy", failure)
 
 
 def _tune_interpreter() -> None:
@@ -66,14 +191,6 @@ def _greet(gateway: Gateway, config: Path | None) -> None:
     script = Path(sys.executable).with_name("hushgate")
     command = [str(script)] if script.exists() else [sys.executable, "-m", "hushgate"]
     example = shlex.join([*command, "send", "Hello", *(["--config", str(config.resolve())] if config else [])])
-    warn(f"hushgate is listening on {gateway.url} and delivering to {settings.deliver_to[0]}.")
+    role = "standing by" if gateway.is_standby else f"delivering to {settings.deliver_to[0]}"
+    warn(f"hushgate is listening on {gateway.url} and {role}.")
     warn(f"Its data is in {settings.data_dir}. Send a first message from another terminal:\n\n    {example}\n")
-
-
-def _reload(gateway: Gateway, config: Path | None) -> None:
-    try:
-        gateway.reload(loader.load(config))
-    except (loader.ConfigError, NeedsRestart) as error:
-        log.error("the old config stays: %s", error)
-    else:
-        log.info("the config is reloaded")
