@@ -15,6 +15,7 @@ from protocols.messages import Evidence, Kind, Message, Severity, State
 MAX_TEXT_BYTES = 256 * 1024
 MAX_REQUEST_BYTES = 25 * 1024 * 1024
 MAX_DEPTH = 64
+MAX_VALUES = 2_000_000
 
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=256)]
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
@@ -73,7 +74,14 @@ def read_request(data: bytes, fixed_source: str | None = None) -> Submission | l
     return [submission(body, fixed_source, f"$[{index}]") for index, body in enumerate(parsed)]
 
 
+def count_values(data: bytes) -> None:
+    """Roughly, and before parsing, since 25 MiB of `{},` would take a gigabyte to hold."""
+    if len(data) > MAX_VALUES and sum(map(data.count, b",{[")) > MAX_VALUES:
+        raise TooLarge(f"the body is over the limit of {MAX_VALUES:,} values")
+
+
 def decode(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
+    count_values(data)
     try:
         return decoder.decode(data.removeprefix(codecs.BOM_UTF8))
     except msgspec.ValidationError as error:

@@ -214,7 +214,7 @@ def test_an_odd_path_is_the_callers_error(gateway):
 def test_overload_gets_503_but_a_critical_still_passes(gateway, monkeypatch):
     with monkeypatch.context() as overload:
         overload.setattr(reception, "MAX_BACKLOG", 2)
-        overload.setattr(Latch, "decide", lambda *_: [])
+        overload.setattr(Latch, "work", lambda _: None)
         gateway.send([observation(name) for name in "abc"])
         assert_refused(gateway, GOOD, "overloaded", 503)
         assert "delivery.confirmed" in gateway.kinds(gateway.send({**GOOD, "severity": "critical"}))

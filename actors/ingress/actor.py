@@ -53,7 +53,7 @@ class Ingress(Actor[Serve]):
         self.tell(Serve())
 
     async def _listen(self, app: web.Application) -> None:
-        self._server = web.AppRunner(app, access_log=None, shutdown_timeout=_DRAIN_SECONDS)
+        self._server = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=_DRAIN_SECONDS)
         await self._server.setup()
         # The gateway keeps the original open, so during a restart connections wait and none is refused.
         await web.SockSite(self._server, self._listener.dup(), backlog=1024).start()

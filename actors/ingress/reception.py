@@ -8,11 +8,12 @@ from typing import Any, Protocol, TypeVar
 
 from aiohttp import web
 
-from actors.ingress.web import Caller, Gate, read_body
+from actors.ingress.bodies import SMALL_BYTES, Bodies
+from actors.ingress.web import Caller, Gate
 from actors.kit.services import Services
 from actors.kit.writer import Writer
 from protocols.events import Draft, Origin, new_flow_id
-from protocols.intake import MAX_REQUEST_BYTES, Submission
+from protocols.intake import Submission
 from protocols.messages import Severity
 from protocols.reports import ActorReport, Problem, Status
 from stream.store import Unavailable
@@ -20,8 +21,6 @@ from stream.views import Views
 
 T = TypeVar("T")
 MAX_BACKLOG = 200_000
-MAX_BYTES_IN_FLIGHT = 128 * 1024 * 1024
-_SMALL_BYTES = 256 * 1024
 
 
 class Overseer(Protocol):
@@ -35,35 +34,14 @@ class Overseer(Protocol):
 
 async def parse(body: bytes, parser: Callable[[], T]) -> T:
     """A large body is parsed on another thread, so that it holds up no other sender."""
-    return parser() if len(body) <= _SMALL_BYTES else await asyncio.to_thread(parser)
+    return parser() if len(body) <= SMALL_BYTES else await asyncio.to_thread(parser)
 
 
 class Reception:
     def __init__(self, services: Services, overseer: Overseer, writer: Writer) -> None:
         self.services, self.overseer, self._writer = services, overseer, writer
         self.gate = Gate(services.settings, services.folder.token())
-        self._bytes_in_flight = 0
-
-    async def body(self, request: web.Request) -> bytes:
-        """A large one counts against a limit from before it is read until its request is answered."""
-        stated = request.content_length or 0
-        if stated > MAX_REQUEST_BYTES:
-            return await read_body(request)
-        self._charge(stated)
-        body = await read_body(request)
-        self._charge(len(body) - stated)  # It was chunked or compressed.
-        return body
-
-    def _charge(self, size: int) -> None:
-        if size <= _SMALL_BYTES or (handling := asyncio.current_task()) is None:
-            return
-        if self._bytes_in_flight > MAX_BYTES_IN_FLIGHT:
-            raise Unavailable(f"overloaded: over {MAX_BYTES_IN_FLIGHT >> 20} MiB of requests are being stored")
-        self._bytes_in_flight += size
-        handling.add_done_callback(lambda _: self._refund(size))
-
-    def _refund(self, size: int) -> None:
-        self._bytes_in_flight -= size
+        self.body = Bodies().read
 
     def accept(
         self, submissions: Sequence[Submission], request: web.Request, caller: Caller

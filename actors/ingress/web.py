@@ -15,10 +15,8 @@ from aiohttp.log import server_logger
 
 from config.settings import LiveSettings
 from config.source_tokens import SourceTokens
-from protocols.intake import MAX_REQUEST_BYTES, BadInput, TooLarge
+from protocols.intake import BadInput
 from stream.store import Unavailable
-
-_TOO_LARGE = f"the request is over the limit of {MAX_REQUEST_BYTES >> 20} MiB"
 
 
 class Caller(NamedTuple):
@@ -76,17 +74,6 @@ def refuse_in_json(status: int, cause: str) -> web.Response:
 
 def refuse_in_text(status: int, cause: str) -> web.Response:
     return web.Response(text=cause, status=status)
-
-
-async def read_body(request: web.Request) -> bytes:
-    if (request.content_length or 0) > MAX_REQUEST_BYTES:
-        raise TooLarge(_TOO_LARGE)
-    try:
-        return await request.read()
-    except web.HTTPRequestEntityTooLarge:
-        raise TooLarge(_TOO_LARGE) from None
-    except (web.RequestPayloadError, ConnectionError):
-        raise BadInput("the body is cut short, or is not in its stated Content-Encoding") from None
 
 
 class Gate:

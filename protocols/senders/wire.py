@@ -12,11 +12,10 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
-from protocols.intake import MAX_DEPTH, BadInput, TooLarge, deeper_than, plausible
+from protocols.intake import MAX_DEPTH, BadInput, TooLarge, count_values, deeper_than, plausible
 
 _MAX_FORM_FIELDS = 100
 _MAX_FORM_BYTES = 2 * 1024 * 1024  # Undoing percent escapes takes about 80 times their size in memory.
-_MAX_JSON_VALUES = 1_000_000
 _OPENS_JSON = re.compile(rb"\s*[{\[]")
 _BOUNDARY = re.compile(r'multipart/form-data.*?boundary="?([^";]+)', re.IGNORECASE)
 _PART_NAME = re.compile(rb'; *name="?([^";\r]*)')
@@ -92,9 +91,7 @@ class Post(NamedTuple):
 
 
 def read_json(text: str) -> Fields:
-    # Counted roughly and first, since 25 MiB of `{},` would take a gigabyte to hold.
-    if sum(map(text.count, ",{[")) > _MAX_JSON_VALUES:
-        raise TooLarge(f"the body is over the limit of {_MAX_JSON_VALUES:,} values")
+    count_values(text.encode(errors="replace"))
     too_deep = BadInput(f"nested deeper than the limit of {MAX_DEPTH} levels")
     try:
         # Not msgspec, which refuses what scripts do send: a raw newline in a string, NaN, or half of an emoji.
