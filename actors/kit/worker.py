@@ -28,6 +28,7 @@ class Wake:
 class Worker(Actor[Wake]):
     topic: str | None = None
     """The journal wakes it when a commit touches this."""
+    works_when_deposed = False
 
     def __init__(self, birth: Birth, services: Services) -> None:
         super().__init__(birth)
@@ -93,6 +94,9 @@ class Worker(Actor[Wake]):
 
     def handle(self, message: Wake) -> None:
         self._woken = False
+        # An edit or a callback needs no write first, so the store's fence alone would not stop it.
+        if self.services.deposed and not self.works_when_deposed:
+            return
         try:
             wait = self.work()
         except LostRace:

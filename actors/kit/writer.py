@@ -6,7 +6,7 @@ from typing import Any
 
 from actors.kit.services import JournalQueue
 from protocols.events import Draft, Origin
-from stream.store import Commit, Tenure, Unavailable
+from stream.store import Commit, Outcome, Tenure, Unavailable
 
 
 class Writer:
@@ -32,7 +32,7 @@ class Writer:
                 self._waiting = []
                 outcomes: Sequence[list[str] | Exception]
                 try:
-                    outcomes = await asyncio.wrap_future(self._journal.submit([commit for commit, _ in batch]))
+                    outcomes = await self._written([commit for commit, _ in batch])
                 except Exception as error:  # Whatever it is, nobody may be left waiting.
                     outcomes = [error] * len(batch)
                 for (_, stored), outcome in zip(batch, outcomes, strict=True):
@@ -44,3 +44,10 @@ class Writer:
                         stored.set_result(outcome)
         finally:
             self._flusher = None
+
+    async def _written(self, commits: Sequence[Commit]) -> list[Outcome]:
+        done = self._journal.submit(commits)
+        written = asyncio.wrap_future(done)
+        while not (await asyncio.wait([written], timeout=0.25))[0]:
+            self._journal.give_up_if_stalled(done)
+        return written.result()
