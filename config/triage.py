@@ -19,6 +19,7 @@ class Name(Value):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.key = text.lstrip("#@").casefold()
+        self.means_dms = text.upper() == "DM"
         if not self.key:
             raise ValueError('a name is empty. YAML reads an unquoted # as a comment: write "#random", with the quotes')
         if "," in text:
@@ -46,7 +47,7 @@ class ChannelRules(Section, frozen=True):
     always_noise: tuple[Name, ...] = ()
 
     def __post_init__(self) -> None:
-        if any(str(name).upper() == "DM" for name in self.always_noise):
+        if any(name.means_dms for name in self.always_noise):
             raise ValueError("`always_noise` cannot hold DM: a person's DM is always delivered")
 
 

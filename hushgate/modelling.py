@@ -1,12 +1,15 @@
 """`hushgate model`. The exam and the SDK load only when it runs."""
 
+import random
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 from typer import Argument, Exit, Option
 
 from config import loader
 from config.prompting import BUILT_IN
+from config.settings import Settings
 from hushgate import options
 from hushgate.client import Failure
 from hushgate.output import print_json, say, warn
@@ -16,28 +19,78 @@ def model_check(
     only: Annotated[
         list[str] | None, Option("--only", metavar="TEXT", help="Only scenarios with this in their name. Repeatable.")
     ] = None,
+    labelled: Annotated[
+        Path | None,
+        Option("--labelled", metavar="FILE", help="Test triage on your own messages: CSV, TSV or JSON lines."),
+    ] = None,
+    sample: Annotated[int | None, Option("--sample", metavar="N", min=1, help="Only N rows, drawn at random.")] = None,
+    seed: Annotated[int, Option("--seed", help="The same seed draws the same rows.")] = 0,
+    batch: Annotated[int, Option("--batch", min=1, max=50, help="How many rows go in one call.")] = 1,
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
-    """Put a short exam to the configured model and prompts. It spends tokens, and sends no message."""
+    """Put a short exam to the configured models and prompts. It spends tokens, and sends no message."""
     settings = loader.load(loader.find(config))
-    if not settings.agent.model:
-        raise Failure("no model is configured: set `agent.model` and `agent.base_url`")
-    from hushgate.examining import examine, summary
+    if labelled is None and (sample or batch > 1):
+        raise Failure("--sample and --batch need --labelled")
+    if labelled and only:
+        raise Failure("--only chooses among the built-in scenarios, and --labelled takes their place")
+    if not (labelled or settings.agent.model or settings.triage.model):
+        raise Failure("no model is configured: set `agent.model` and `agent.base_url`, or `triage.model`")
+    if labelled:
+        passed = _check_labelled(labelled.expanduser(), sample, seed, batch, settings, as_json)
+    else:
+        passed = _check_scenarios([text.lower() for text in only or [""]], settings, as_json)
+    if not passed:
+        raise Exit(1)
+
+
+def _check_scenarios(only: list[str], settings: Settings, as_json: bool) -> bool:
+    from hushgate import examining, modelling_triage
     from hushgate.scenarios import read_scenarios
 
-    scenarios = [each for each in read_scenarios() if any(text.lower() in each.name.lower() for text in only or [""])]
-    if not scenarios:
+    def wanted(name: str) -> bool:
+        return any(text in name.lower() for text in only)
+
+    turns = [each for each in read_scenarios() if settings.agent.model and wanted(each.name)]
+    batches = [each for each in modelling_triage.read_batches() if settings.triage.model and wanted(each.name)]
+    if not turns and not batches:
         raise Failure("no scenario has that in its name")
-    exam = examine(scenarios, settings, progress=warn)
-    if exam.stopped and not exam.results:
-        raise Failure(f"the exam could not start: {exam.stopped}")
+    report: dict[str, object] = {}
+    summaries, passed, go_on = [], True, True
+    if turns:
+        exam = examining.examine(turns, settings, progress=warn)
+        if exam.stopped and not exam.results:
+            raise Failure(f"the exam could not start: {exam.stopped}")
+        report, passed, go_on = msgspec.to_builtins(exam), exam.right == exam.scenarios, not exam.stopped
+        summaries.append(examining.summary(exam, settings))
+    if batches and go_on:
+        marks = modelling_triage.examine(batches, settings, progress=warn)
+        report["triage"], passed = marks, passed and marks.completed and marks.right == marks.messages
+        summaries.append(modelling_triage.summary(marks, "model-labelled messages"))
     if as_json:
-        print_json(exam)
+        print_json(report)
     else:
-        say(summary(exam, settings))
-    if exam.right < exam.scenarios:
-        raise Exit(1)
+        say("\n".join(summaries))
+    return passed
+
+
+def _check_labelled(path: Path, sample: int | None, seed: int, size: int, settings: Settings, as_json: bool) -> bool:
+    """No model agrees with a person on every row, so only a failed call fails the command."""
+    from hushgate import modelling_triage
+    from hushgate.modelling_labels import read_labelled
+
+    rows = read_labelled(path)
+    if sample and sample < len(rows):
+        rows = random.Random(seed).sample(rows, sample)
+    starts = range(0, len(rows), size)
+    batches = [modelling_triage.Batch(f"line {rows[n].line}", tuple(rows[n : n + size])) for n in starts]
+    marks = modelling_triage.examine(batches, settings, progress=warn)
+    if as_json:
+        print_json(marks)
+    else:
+        say(modelling_triage.summary(marks, f"messages of {path.name}"))
+    return marks.completed
 
 
 def model_prompts(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from protocols.aggregates import GAP_SECONDS
 from protocols.events import Draft, Event
 from protocols.text import clip, one_line, plural, span
 from protocols.triage import ChannelMessage, Relayed
@@ -16,11 +17,15 @@ def relay(heard: Sequence[Event[ChannelMessage]], *, private: bool) -> Draft[Rel
     """All are of one thread or channel."""
     first = heard[0]
     text = clip(_text(first.payload), _MAX_TEXT) if len(heard) == 1 else _snippets(heard, len(heard))
-    relayed = Relayed(text, title=_title(heard), url=first.payload.link, about=first.sequence, private=private)
+    # A listener's catch-up brings messages that are hours old.
+    age = first.recorded_at - first.payload.sent_at
+    title = _title(heard) + f", {span(age)} ago" * (age.total_seconds() > GAP_SECONDS)
+    relayed = Relayed(text, title=title, url=first.payload.link, about=first.sequence, private=private)
     return Draft(_source(first.payload), first.flow_id, relayed)
 
 
 def nudge(waiting: Sequence[Event[ChannelMessage]], now: datetime) -> Draft[Relayed]:
+    waiting = sorted(waiting, key=lambda event: event.payload.sent_at)
     first = waiting[0]
     title = f"No reply for {span(now - first.recorded_at)}: {_title(waiting)}"
     text = one_line(_text(first.payload), _SNIPPET) if len(waiting) == 1 else _snippets(waiting, _MAX_SNIPPETS)

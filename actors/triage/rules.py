@@ -20,7 +20,7 @@ def by_rule(message: ChannelMessage, triage: Triage, taught: Preferences) -> Tri
         return Triaged("noise", f"triage is off for {message.platform}")
     channel, muted = (message.channel_id, message.channel), message.place in taught.muted
     # A tap is the owner's later word, so it stands before the config's rule of the same kind.
-    if not muted and _names_it(rules.always_deliver, channel):
+    if not muted and _names_it((name for name in rules.always_deliver if not name.means_dms), channel):
         return Triaged("actionable", "its channel is in `always_deliver`")
     if message.person in taught.always:
         return Triaged("actionable", "the owner tapped to always deliver its author")
