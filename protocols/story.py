@@ -89,7 +89,7 @@ _TONES: dict[str, Tone] = {
 
 
 def tell(event: Json, clock: Clock) -> Step:
-    kind, payload = event["kind"], event["payload"]
+    kind, payload = str(event["kind"]), event["payload"]
     tone: Tone = "bad" if payload.get("error") else _TONES.get(kind, "")
     detail = _detail(event["source"], payload, lambda at: clock(datetime.fromisoformat(at)))
     title, label = TITLES.get(kind, kind), ""

@@ -89,7 +89,8 @@ def entries(views: Views, sequences: list[int]) -> list[Entry]:
 def open_incidents(views: Views, limit: int, offset: int = 0, *, waiting_only: bool = False) -> list[Described]:
     """Those that wait on the owner first, then the worst, then the newest."""
     sql = """SELECT state FROM (
-                 SELECT source, anomaly FROM open_incidents WHERE place < ? ORDER BY place, opened_by DESC LIMIT ? OFFSET ?
+                 SELECT source, anomaly FROM open_incidents WHERE place < ?
+                 ORDER BY place, opened_by DESC LIMIT ? OFFSET ?
              ) CROSS JOIN live_incidents USING (source, anomaly)"""
     incidents = views.states(Incident, sql, HUSHED if waiting_only else 2 * HUSHED, limit, offset)
     words = {event.sequence: event.payload for event in views.events(each.firing for each in incidents)}

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from aiohttp import web
 
@@ -51,7 +52,8 @@ def _exposition(views: Views, reception: Reception) -> bytes:
     return generate_latest(registry)
 
 
-class _Readings(NamedTuple):
+@dataclass(eq=False)
+class _Readings:
     """No label takes a value that a sender chose, so the number of series is bounded."""
 
     status: Status
