@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import typer
 
@@ -126,10 +126,10 @@ def _connect_bot(answers: Answers) -> Answers:
 
 
 def _ask_preferences(answers: Answers) -> Answers:
-    said = {"timezone": answers.timezone or _ask("Time zone", Zone, _machine_zone())}
+    said: dict[str, Any] = {"timezone": answers.timezone or _ask("Time zone", Zone, _machine_zone())}
     for name, question in _QUESTIONS.items():
         said[name] = getattr(answers, name) or _ask(question, _CHECKS[name], "none")
-    return Answers(**answers._asdict() | said)
+    return answers._replace(**said)
 
 
 def _ask(question: str, check: Callable[[str], object], default: str | None = None, *, hidden: bool = False) -> str:

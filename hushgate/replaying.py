@@ -1,8 +1,5 @@
 """`hushgate replay`."""
 
-import sys
-import textwrap
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -10,30 +7,27 @@ from typer import Option
 
 from config import loader
 from hushgate import options
-from hushgate.output import print_json, say
-from protocols.text import plural
+from hushgate.client import Failure, Target
 
 
 def replay(
-    file: Annotated[Path, Option(help="JSON lines: a message plus `at`. `-` is standard input.")],
+    since: Annotated[str | None, Option(help="Stored history from this long ago, like 7d.")] = None,
+    file: Annotated[Path | None, Option(help="JSON lines: a message plus `at`. `-` is standard input.")] = None,
+    demo: Annotated[bool, Option("--demo", help="A made-up day.")] = False,
+    spend_tokens: Annotated[bool, Option("--spend-tokens", help="Let `agent.model` judge, not the rules.")] = False,
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
     """Show what this config would have sent, on a simulated clock, sending nothing."""
-    from hushgate.replay import read_lines
-    from hushgate.replay import replay as simulate
-
+    if (since is not None) + (file is not None) + demo != 1:
+        raise Failure("give one of --since 7d, --file FILE and --demo")
     settings = loader.load(loader.find(config))
-    with nullcontext(sys.stdin.buffer) if str(file) == "-" else file.open("rb") as lines:
-        report = simulate(read_lines(lines), settings)
-    if as_json:
-        print_json(report)
-        return
-    for message in report.messages:
-        if message.ping:
-            first, _, rest = message.text.partition("\n")
-            at = message.at.astimezone(settings.timezone.info)
-            say(f"{at:%Y-%m-%d %H:%M:%S}  {first}\n{textwrap.indent(rest, '    ')}".rstrip())
-    rate = f" ({report.pings / report.days:.1f} a day)" if report.days else ""
-    quiet = plural(len(report.messages) - report.pings, "silent update")
-    say(f"\n{plural(report.inputs, 'input')} made {plural(report.pings, 'ping')}{rate} and {quiet}")
+    if spend_tokens and not settings.agent.model:
+        raise Failure("--spend-tokens needs `agent.model` in the config")
+    from hushgate import replay_report
+
+    with replay_report.judging(settings, spend_tokens) as judge:
+        if since is None:
+            replay_report.of_messages(file, settings, judge, as_json)
+        else:
+            replay_report.of_history(since, Target(config), settings, judge, as_json)

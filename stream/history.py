@@ -1,8 +1,9 @@
 """Reads the log in order, and the pings that it records."""
 
 from bisect import bisect_left
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,6 +11,8 @@ import msgspec
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery
 from protocols.events import KINDS, Event
+from protocols.triage import Category, Triaged
+from stream.store import Store
 from stream.views import Views
 
 PAGE = 2048
@@ -23,14 +26,39 @@ class Ping(NamedTuple):
     text: str
 
 
+def extent(views: Views) -> tuple[datetime, datetime]:
+    """From when to when the log is whole."""
+    return _time_after(views, _pruned_through(views)), _time_after(views, views.head() - 1)
+
+
 def last_before(views: Views, at: datetime) -> int:
     """The sequence after which everything was recorded at this time or later."""
+    return bisect_left(range(views.head()), at, _pruned_through(views), key=partial(_time_after, views))
 
-    def recorded_at(after: int) -> datetime:
-        sql = "SELECT body FROM events WHERE sequence > ? ORDER BY sequence LIMIT 1"
-        return views.select_events(sql, after)[0].recorded_at
 
-    return bisect_left(range(views.head()), at, key=recorded_at)
+def _time_after(views: Views, sequence: int) -> datetime:
+    sql = "SELECT body FROM events WHERE sequence > ? ORDER BY sequence LIMIT 1"
+    return views.select_events(sql, sequence)[0].recorded_at
+
+
+def _pruned_through(views: Views) -> int:
+    return 0
+
+
+def restore(live: Views, through: int, into: Store, advance: Callable[[int], None]) -> None:
+    """Gives an empty store the state that the live one had after this sequence."""
+    into.db.execute("BEGIN")
+    for events in pages(live, 0, through):
+        into.backlog += into.apply(events).backlog_change
+        advance(PAGE)
+    into.db.commit()
+    into.head = through
+
+
+def category_of(views: Views, flow_id: str) -> Category | None:
+    """What triage made of a channel message."""
+    events = views.select_events("SELECT body FROM events WHERE flow = ?", flow_id)
+    return next((event.payload.category for event in events if type(event.payload) is Triaged), None)
 
 
 def between(views: Views, after: int, through: int, kinds: Iterable[type] = ()) -> list[Event[Any]]:

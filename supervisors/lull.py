@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 from config.calendar import local_day
 from config.settings import Settings
 from protocols.aggregates import GAP_SECONDS
+from protocols.checks import CheckPinged
 from protocols.events import Draft
 from protocols.incidents import Key
 from protocols.messages import Evidence, Message
+from protocols.prometheus import Resent
+from protocols.triage import ChannelMessage
 from stream.views import Views
 
 _HOLDS = ("burst", "quiet-hours", "muted", "digest")
@@ -21,8 +24,9 @@ class Arrival(NamedTuple):
 
 
 class Lull:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, *, by_rules: bool) -> None:
+        """Only the rules treat alike all that is of one source and sort."""
+        self._settings, self._by_rules = settings, by_rules
         self._day: date | None = None
         self._observed: dict[Key, tuple[object, datetime]] = {}
         self._held_until: dict[object, datetime] = {}
@@ -37,7 +41,8 @@ class Lull:
     def covers(self, arrival: Arrival) -> bool:
         message = arrival.draft.payload
         if type(message) is not Message:
-            self._forget()  # It may be the owner's doing, which changes what any repeat sets off.
+            if type(message) not in (Resent, CheckPinged, ChannelMessage):
+                self._forget()  # The owner's doing changes what any repeat sets off.
             return False
         timeless = not (message.not_before or message.expires_at or arrival.queued_at)
         if message.evidence and message.anomaly_id:
@@ -46,7 +51,7 @@ class Lull:
 
     def learn(self, decided: Arrival, views: Views) -> None:
         """Where one message is held, the next of its source and sort is held too."""
-        if type(decided.draft.payload) is Message and not decided.draft.payload.anomaly_id:
+        if self._by_rules and type(decided.draft.payload) is Message and not decided.draft.payload.anomaly_id:
             for held in map(views.aggregate, views.aggregates_on_flow(decided.draft.flow_id)):
                 if held and held.reason in _HOLDS and not held.closed_at:
                     self._held_until[_sort(decided)] = held.deadline

@@ -1,13 +1,13 @@
 """The production deciders, store and courier on one thread and a simulated clock. Nothing leaves the process."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import groupby
 from typing import Any, cast
 
 from msgspec.structs import replace
 
-from actors import scheduler
+from actors import checks, scheduler
 from actors.agent import actor as agent
 from actors.executor.courier import Courier
 from actors.kit.clock import SimulatedClock
@@ -23,12 +23,19 @@ from protocols.intake import Submission
 from protocols.record import GATEWAY, Lane
 from protocols.reports import ReplayedMessage
 from stream.digest import digest_facts
-from stream.fold import TIMERS
+from stream.schema import TIMERS
 from stream.store import Commit, Refused, Store, Tenure
 from stream.views import Views
+from supervisors.deciders import Decider, check_pings, commands, triage
 from supervisors.lull import Arrival, Lull
 
-_DECIDERS = {"latch": latch.decide, "agent": agent.decide}
+_DECIDERS: dict[str, Decider] = {
+    "router": commands,
+    "checks": check_pings,
+    "latch": latch.decide,
+    "triage": triage(lambda flow: None),
+    "agent": agent.decide,
+}
 _ORIGIN = Origin("replay", "owner", HOST)
 _LONGEST_REOPENING = timedelta(minutes=10)
 _LONGEST_SCHEDULE = timedelta(days=366)
@@ -40,23 +47,34 @@ class Recorder(Platform):
     def __init__(self, clock: SimulatedClock) -> None:
         self.messages: list[ReplayedMessage] = []
         self._clock = clock
+        self._sent: dict[str, ReplayedMessage] = {}
 
     def send(self, part: Part, envelope: Envelope) -> str:
         self.messages.append(ReplayedMessage(self._clock.now(), not envelope.silent, part.text, []))
-        return str(len(self.messages) - 1)
+        self._sent[envelope.key] = self.messages[-1]
+        return envelope.key
 
     def edit(self, message_id: str, part: Part) -> None:
-        original = self.messages[int(message_id)]
-        self.messages.append(replace(original, at=self._clock.now(), ping=False, text=part.text))
+        conditions = original.anomaly_ids if (original := self._sent.get(message_id)) else []
+        self.messages.append(ReplayedMessage(self._clock.now(), False, part.text, conditions))
 
 
 class Simulation:
-    def __init__(self, settings: Settings, start: datetime, platform: Platform | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        start: datetime,
+        platform: Platform | None = None,
+        *,
+        deciders: Mapping[str, Decider] | None = None,
+        store: Store | None = None,
+    ) -> None:
+        """`deciders` replace those of their lanes. `store` holds what happened before the start."""
         self.clock = SimulatedClock(start)
         self.recorder = Recorder(self.clock)
         self._settings = settings
         # An empty name gives a temporary database that spills to disk.
-        self._store = Store("")
+        self._store = store or Store("")
         self.views = Views(self._store.db)
         self._tenure = Tenure("replay")
         self._couriers = {
@@ -65,10 +83,13 @@ class Simulation:
             )
             for name in settings.platforms.configured
         }
-        self._lull = Lull(settings)
-        self._woken: set[str] = set()
+        self._deciders = {**_DECIDERS, **(deciders or {})}
+        self._lull = Lull(settings, by_rules=self._deciders["agent"] is agent.decide)
+        self._listening_since: datetime | None = None
+        self._woken = {*self._deciders, *self._couriers, TIMERS}
         self._alarms: dict[str, datetime] = {}
         self.append([Draft(GATEWAY, new_flow_id(), Configured(str(settings.timezone)))])
+        self.append(checks.arm(self.views, settings, start))
         self.settle()
 
     def close(self) -> None:
@@ -87,13 +108,20 @@ class Simulation:
         self._woken |= appended.topics
 
     def feed(self, arrivals: Iterable[Arrival]) -> None:
-        """Takes each at its time. Most of a noisy stream can set nothing off, and is decided in batches."""
+        """Takes each at its time. Most of a noisy stream can set nothing off, and is decided in batches.
+
+        A `Configured` is a start of the gateway, which was down from its `queued_at`.
+        """
         waiting: list[Arrival] = []
         until = self.clock.now()
         for arrival in arrivals:
-            if waiting and arrival.at > waiting[-1].at and (arrival.at >= until or len(waiting) >= BATCH):
+            starts = type(arrival.draft.payload) is Configured
+            if waiting and (starts or (arrival.at > waiting[-1].at and (arrival.at >= until or len(waiting) >= BATCH))):
                 self._take(waiting)
                 waiting = []
+            if starts:
+                self._restart(arrival.queued_at or arrival.at, arrival.at)
+                continue
             if not waiting:
                 self.run_until(arrival.at)
                 until = min(filter(None, (self._lull.begin(arrival.at), self.next_alarm())))
@@ -102,6 +130,11 @@ class Simulation:
                 until = arrival.at
         if waiting:
             self._take(waiting)
+
+    def _restart(self, stopped_at: datetime, started_at: datetime) -> None:
+        self.run_until(stopped_at)
+        self._move_to(started_at)
+        self._listening_since = started_at
 
     def _take(self, arrivals: list[Arrival]) -> None:
         self._move_to(arrivals[-1].at)
@@ -151,7 +184,7 @@ class Simulation:
 
     def settle(self) -> None:
         """Works in the order in which a message travels, until nobody has anything to do."""
-        while topic := next((t for t in (*_DECIDERS, *self._couriers, TIMERS) if t in self._woken), None):
+        while topic := next((t for t in (*self._deciders, *self._couriers, TIMERS) if t in self._woken), None):
             self._woken.remove(topic)
             wait = self._work(topic)
             if wait is not None and wait <= 0:
@@ -161,15 +194,15 @@ class Simulation:
 
     def _work(self, topic: str) -> float | None:
         now = self.clock.now()
-        if topic in _DECIDERS:
-            inputs = self.views.undecided(cast(Lane, topic), BATCH)
-            self.append(_DECIDERS[topic](self.views, inputs, self._settings, now))
+        if topic in self._deciders:
+            if inputs := self.views.undecided(cast(Lane, topic), BATCH):
+                self.append(self._deciders[topic](self.views, inputs, self._settings, now))
             return 0 if self._store.backlog and inputs else None
         if topic != TIMERS:
             return self._couriers[topic].step()
         if (due := self.views.next_timer()) is None or due > now:
             return (due - now).total_seconds() if due else None
-        self.append(scheduler.due(self.views, now))
+        self.append(scheduler.due(self.views, now, self._listening_since))
         return 0
 
     def _move_to(self, at: datetime) -> None:

@@ -140,7 +140,7 @@ class Bridge(Linked):
             if isinstance(outcome, Refused):
                 raise outcome
 
-    def _bury(self, items: list[bytes], errors: dict[bytes, str], key: str, *, listed: bool) -> None:
+    def _bury(self, items: list[Any], errors: dict[bytes, str], key: str, *, listed: bool) -> None:
         if not items:
             return
         now, dead = self.clock.now(), self.config.dead_list

@@ -1,0 +1,63 @@
+"""The model judge for a simulation: the production briefing, budget and guard, with the clock still during a turn."""
+
+import asyncio
+from datetime import datetime
+from typing import Any
+
+from actors.agent import rules
+from actors.agent.actor import enact
+from actors.agent.briefing import brief
+from actors.agent.model import Model
+from actors.fallback import claim
+from actors.holding.choice import judge_for
+from actors.holding.desk import Desk
+from actors.models.budget import Budget
+from config.prompting import read_prompts
+from config.settings import Settings
+from protocols.events import Draft
+from stream.views import Views
+from supervisors.deciders import Inputs
+
+_UNANSWERED_IN_A_ROW = 3
+
+
+class ModelDown(Exception):
+    pass
+
+
+class ModelJudge:
+    def __init__(self, settings: Settings) -> None:
+        self.tokens = self.failed_turns = self._unanswered = 0
+        self._policy = read_prompts(settings.agent.prompts).text
+        self._runner = asyncio.Runner()
+        self._model = Model(settings.agent, settings.driver.poke_deadline_ms / 1000)
+
+    def close(self) -> None:
+        with self._runner:
+            self._runner.run(self._model.close())
+
+    def decide(self, views: Views, inputs: Inputs, settings: Settings, now: datetime) -> list[Draft[Any]]:
+        desk = Desk(views, settings, now)
+        for event in inputs:
+            if judge_for(desk, event, heartbeat=True, model=True) == "rules":
+                rules.judge(desk, event)
+        return desk.receipts.drafts() or self._turn(desk, inputs[: settings.driver.poke_max_inputs])
+
+    def _turn(self, desk: Desk, inputs: Inputs) -> list[Draft[Any]]:
+        budget = Budget(desk.views, desk.settings, desk.now)
+        outcome = self._runner.run(self._model.consult(brief(desk, inputs, self._policy), budget.left))
+        self.tokens += outcome.tokens
+        self._unanswered = self._unanswered + 1 if outcome.unanswered else 0
+        if outcome.unanswered and (not self.tokens or self._unanswered >= _UNANSWERED_IN_A_ROW):
+            raise ModelDown(outcome.failure)
+        if outcome.answer:
+            enact(desk, outcome.answer, inputs)
+        elif outcome.over_budget:
+            for event in inputs:
+                rules.judge(desk, event)
+        else:
+            self.failed_turns += 1
+            desk = Desk(desk.views, desk.settings, desk.now, "fallback")
+            for event in inputs:
+                claim(desk, event)
+        return [*desk.receipts.drafts(), budget.settle(budget.deposit(0)[0], outcome.tokens, outcome.failure)]
