@@ -180,7 +180,9 @@ class Timeline:
         return [decision for decision in decisions if decision.decided_by == decided_by]
 
     def problems(self):
-        return audit(self.views, self.now).problems
+        """The latch survives its own faults, so they are looked for too."""
+        failed = self.views.value("SELECT 1 FROM message_ids WHERE id LIKE 'latch-failed%'")
+        return audit(self.views, self.now).problems + ["the latch failed on an input"] * bool(failed)
 
 
 @pytest.fixture

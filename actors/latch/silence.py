@@ -33,12 +33,12 @@ def review(views: Views, event: Event[AlertsDeadline], settings: Settings, now: 
     if reporting.back:
         message = _about_silence(source, "resolved", f"{source} is reporting again.")
     elif lapsed and not silent:
-        # A sender that died was last heard before any of its alerts ran out.
-        silent = all(each.watch and reporting.heard_at <= each.watch.ends_at for each in lapsed)
+        silent = any(_quiet_since(each, reporting.heard_at) for each in lapsed)
         if silent:
             text = (
                 f"{source} stopped reporting: nothing has come from it for {span(now - reporting.heard_at)}. "
-                f"It left {plural(reporting.open, 'alert')} firing, whose state is now unknown:\n{_names(lapsed)}"
+                f"It left {plural(reporting.open, 'alert')} firing, whose state is now unknown. "
+                f"The first to run out:\n{_names(lapsed)}"
             )
             message = _about_silence(source, "open", text)
         else:
@@ -50,6 +50,12 @@ def review(views: Views, event: Event[AlertsDeadline], settings: Settings, now: 
     receipts.derive(Draft(source, event.flow_id, Reporter(silent, reporting.next_end)))
     if message:
         receipts.derive(Draft(GATEWAY, new_flow_id(), message))
+
+
+def _quiet_since(lapsed: Incident, heard_at: datetime) -> bool:
+    """Prometheus resends within half of an alert's lifetime, so one that is alive is heard in the second half."""
+    assert lapsed.watch
+    return heard_at <= lapsed.last_observed_at + (lapsed.watch.ends_at - lapsed.last_observed_at) / 2
 
 
 def _about_silence(source: str, state: State, text: str) -> Message:
