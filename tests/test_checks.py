@@ -14,6 +14,7 @@ from timeline import DAY, HOUR, MINUTE
 
 from config import loader
 from protocols.checks import MAX_UNKNOWN
+from protocols.reports import Problem
 
 TOKEN = "token-of-cron"
 BASE = {"platforms": {}, "sources": {"cron": {"token": TOKEN}}}
@@ -231,9 +232,10 @@ def test_the_watchdog_is_pinged_only_while_the_gateway_is_healthy_and_its_url_st
         return len(outside.paths)
 
     assert [pings_after(seconds) for seconds in (1, 4, 59, 1)] == [0, 1, 1, 2]
-    gateway.node("ingress").status = "wedged"
+    problems = [Problem("the disk is full", serious=True)]
+    gateway.node("disk").actor.problems = lambda: problems
     assert gateway.request("GET", "/healthz").status == 503 and pings_after(60) == 2
-    gateway.node("ingress").status, outside.status = "running", 500
+    problems, outside.status = [Problem("the disk is nearly full")], 500
     assert pings_after(60) == 3 and set(outside.paths) == {"/s3cret"}
     shown = [gateway.request("GET", path).body for path in ("/v1/status", "/v1/actors")]
     assert "it answered 500" in str(shown)

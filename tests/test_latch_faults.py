@@ -14,7 +14,10 @@ def poison(monkeypatch):
     """Makes the rules raise on every input about an anomaly whose name starts so."""
 
     def start(name, rule=batch.rule):
-        monkeypatch.setattr(batch, "rule", lambda s, e, *rest: 1 / 0 if e.payload.anomaly_id.startswith(name) else rule(s, e, *rest))
+        def failing(stored, event, *rest):
+            return 1 / 0 if event.payload.anomaly_id.startswith(name) else rule(stored, event, *rest)
+
+        monkeypatch.setattr(batch, "rule", failing)
 
     return start
 
