@@ -98,6 +98,7 @@ class Rendering(Record, frozen=True):
     footer: str = ""
     omitted: tuple[int, ...] = ()
     rest: tuple[Part, ...] = ()
+    silent: bool = False
 
 
 class PartConfirmed(Record, frozen=True):
@@ -132,6 +133,9 @@ class DeliveryEdited(Record, frozen=True):
     as_of: int
     posted: tuple[Posted, ...]
     error: str | None = None
+    retry_at: datetime | None = None
+    correction: str | None = None
+    """The platform cannot edit, so a correction was sent. This stands for what it said."""
 
 
 class Delivery(Record, frozen=True):
@@ -156,3 +160,5 @@ class Delivery(Record, frozen=True):
     rendering: Rendering | None = None
     sent_at: datetime | None = None
     gist: str = ""
+    correction: str = ""
+    corrected_at: datetime | None = None

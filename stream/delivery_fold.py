@@ -43,12 +43,16 @@ def advance(delivery: Delivery, event: Event[Any]) -> Delivery:
             rendering = part.rendering or delivery.rendering
             posted = (*delivery.posted, sent.Posted(part.message_id, part.fingerprint, part.file))
             delivery = replace(delivery, in_doubt=False, rejections=0, error=None, posted=posted)
-            delivery = replace(delivery, gist=delivery.gist or one_line(part.text, 200))
+            silent = part.rendering.silent if part.rendering else delivery.silent
+            delivery = replace(delivery, gist=delivery.gist or one_line(part.text, 200), silent=silent)
             if not isinstance(part, sent.DeliveryConfirmed):
                 return replace(delivery, rendering=rendering)
             delivery = replace(delivery, rendering=rendering and replace(rendering, rest=()))
             return replace(delivery, state="sent", sent_at=event.recorded_at, not_before=edit_from)
         case sent.DeliveryEdited() as edit:
             rendering = delivery.rendering and replace(delivery.rendering, as_of=edit.as_of)
-            return replace(delivery, posted=edit.posted, rendering=rendering, not_before=edit_from)
+            if edit.correction is not None:
+                delivery = replace(delivery, correction=edit.correction, corrected_at=event.recorded_at)
+            delivery = replace(delivery, posted=edit.posted, rendering=rendering, error=None)
+            return replace(delivery, not_before=edit.retry_at or edit_from)
     return replace(delivery, state="skipped")

@@ -1,4 +1,4 @@
-"""One way to test all three chat platforms. A test module takes the fixtures with `pytest_plugins = ["chats"]`.
+"""One way to test all three chat platforms.
 
     def test_a_tap_is_answered(chat, start_listening):
         gateway = start_listening(chat)

@@ -11,8 +11,6 @@ from standins.slack_workspace import BOT
 from protocols.inbound import Inbound
 from protocols.triage import ChannelMessage
 
-pytest_plugins = ["chats"]
-
 
 def heard(gateway, *fields):
     gateway.settle()

@@ -243,7 +243,7 @@ def test_a_bad_token_or_a_blocked_bot_fails_health_until_it_is_put_right(status,
 
     vars(telegram).pop("token", None)
     telegram.clear_faults()
-    gateway.advance(20)
+    gateway.advance(120 if status == 401 else 20)
     assert ([body[0] for body in bodies(telegram)], health(gateway)) == (["a"], 200)
     assert REPEAT_MARK not in telegram.messages[0].text
 

@@ -34,33 +34,63 @@ class Link:
 
     def __init__(self) -> None:
         self.connected = False
+        self.proven = False
+        """It has worked since it last failed."""
         self.paused_until = 0.0
         self.error: PlatformError | None = None
+        self.refuses_connection = False
+        self.shunned_until = 0.0
+        """No message should be moved here before then, or two failing platforms would toss it back and forth."""
         self._failures = 0
-        self._failing_since = 0.0
+        self._failing_since: float | None = None
 
-    def failed(self, error: PlatformError, now: float) -> None:
+    @property
+    def blocked(self) -> bool:
+        return self.error is not None and self.error.fault == "blocked"
+
+    def failed(self, error: PlatformError, now: float, *, connecting: bool = False) -> None:
+        self._failing_since = now if self._failing_since is None else self._failing_since
+        self.error, self.proven, self.refuses_connection = error, False, connecting
         if error.fault == "throttled":
             self.paused_until = now + error.retry_after
+        else:
+            self.connected, self._failures = False, self._failures + 1
+            # A token does not mend itself, but a chat is unblocked with one tap.
+            first, longest = (5, 300 if connecting else 20) if self.blocked else (0.5, 20)
+            self.paused_until = now + backoff(self._failures, first, longest)
+        if self.given_up(now):
+            self.shunned_until = max(self.paused_until, now + GAP_SECONDS)
+
+    def reached(self, *, idle: bool) -> None:
+        """With messages waiting, only a delivery shows that it works again."""
+        self.connected = True
+        if not idle:
             return
-        if self.error is None:
-            self._failing_since = now
-        self.error, self.connected = error, False
-        self._failures += 1
-        self.paused_until = now + backoff(self._failures, 5 if error.fault == "blocked" else 0.5, 20)
+        if self._failing_since is None or self.refuses_connection:
+            self.worked()
+        elif not self.blocked:
+            # Its time runs on: if the next message fails too, that one does not wait five minutes more.
+            self.error = None
 
     def worked(self) -> None:
-        self.error, self._failures = None, 0
+        self.error, self.proven, self.refuses_connection = None, True, False
+        self._failures, self._failing_since, self.shunned_until = 0, None, 0
 
     def given_up(self, now: float) -> bool:
         """Its messages should go elsewhere."""
-        return self.error is not None and (self.error.fault == "blocked" or now - self._failing_since >= GAP_SECONDS)
+        return self._lasts(now, GAP_SECONDS)
 
     def problem(self, platform: str, now: float) -> Problem | None:
-        if (error := self.error) is None:
+        lasting = self._lasts(now, _GRACE_SECONDS)
+        if self.error is None or (self.error.fault == "throttled" and not lasting):
             return None
-        lasting = error.fault == "blocked" or now - self._failing_since > _GRACE_SECONDS
-        return Problem(f"cannot deliver to {platform}: {error}", serious=lasting)
+        return Problem(f"cannot deliver to {platform}: {self.error}", serious=lasting)
+
+    def _lasts(self, now: float, seconds: float) -> bool:
+        if self.error is None or self._failing_since is None:
+            return False
+        until = max(now, self.paused_until) if self.error.fault == "throttled" else now
+        return self.blocked or until - self._failing_since >= seconds
 
 
 class Suspects:
@@ -68,11 +98,14 @@ class Suspects:
 
     After three failures the next in line goes first. If that arrives and the first fails again, it is the
     message. Until then the order holds, and few messages become possible repeats.
+
+    With no other to try, it is now and then tried as a file, straight after failing as text.
     """
 
     def __init__(self) -> None:
         self._failures: Counter[int] = Counter()
         self._overtaken: set[int] = set()
+        self._just_failed: int | None = None
 
     @property
     def lookahead(self) -> int:
@@ -86,6 +119,16 @@ class Suspects:
         if delivery not in self._overtaken:
             self._failures[delivery] += 1
         return delivery in self._overtaken
+
+    def start_trial(self, delivery: int) -> bool:
+        """Whether this failure is one after which the file is tried."""
+        failures = self._failures[delivery]
+        self._just_failed = delivery if failures > 6 and failures % 3 == 1 else None
+        return self._just_failed is not None
+
+    def take_trial(self, delivery: int) -> bool:
+        on_trial, self._just_failed = self._just_failed == delivery, None
+        return on_trial
 
     def delivered(self, delivery: int) -> None:
         self._overtaken = (self._overtaken | self._failures.keys()) - {delivery}

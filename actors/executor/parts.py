@@ -24,6 +24,10 @@ def lay_out(page: Page, footer: str, limit: int) -> list[Part]:
     return _with_heading(page, chunks) + ([_file(page)] if page.attachment else [])
 
 
+def lay_out_as_one(page: Page, footer: str) -> Part:
+    return Part("\n".join(filter(None, (whole_text(page), page.attachment, footer))), bold=len(page.heading))
+
+
 def lay_out_as_file(page: Page, why: str) -> list[Part]:
     """For a page that the platform refused as text. It does not look inside a file."""
     return [

@@ -10,6 +10,7 @@ from actors.kit.worker import Worker
 from actors.platforms.base import Platform
 from actors.platforms.registry import open_platform
 from config.platforms import CONSOLE
+from protocols.messages import Severity
 from protocols.reports import Problem
 
 
@@ -19,6 +20,7 @@ class Sender(Worker):
         self.topic = self._name = platform
         self._platform: Platform | None = None
         self._courier: Courier | None = None
+        self._reported: bool | None = None
 
     def work(self) -> float | None:
         # Not in `setup`: the gateway accepts messages while a slow SDK loads.
@@ -34,7 +36,26 @@ class Sender(Worker):
                 self.clock,
                 self.services.platforms_down,
             )
-        return self._courier.step()
+        wait = self._courier.step()
+        self._tell_owner(self._courier)
+        return wait
+
+    def _tell_owner(self, courier: Courier) -> None:
+        """Of a failure that no moved message explains: a dead reserve, say, or a source's only platform."""
+        link, name = courier.link, self._name
+        # Its listener reports a bad token.
+        told = courier.explained or (
+            link.refuses_connection and name in self.settings.platforms.listening and link.blocked
+        )
+        if name in self.services.platforms_down and link.error and self._others() and not (told or self._reported):
+            self.report(f"{name}-delivery", f"Cannot deliver to {name}: {link.error}", Severity.HIGH)
+            self._reported = True
+        elif link.proven and self._reported is not False:
+            self.report(f"{name}-delivery", f"Delivering to {name} works again.", None)
+            self._reported = False
+
+    def _others(self) -> set[str]:
+        return set(self.settings.deliver_to) - self.services.platforms_down - {self._name, CONSOLE}
 
     def interrupt(self) -> None:
         if self._platform:
@@ -45,5 +66,6 @@ class Sender(Worker):
 
     def problems(self) -> list[Problem]:
         problem = self._courier and self._courier.link.problem(self._name, self.clock.monotonic())
-        others = set(self.settings.deliver_to) - self.services.platforms_down - {self._name, CONSOLE}
-        return [Problem(problem.what, serious=problem.serious and not others)] if problem else []
+        if problem:
+            return [Problem(problem.what, serious=problem.serious and not self._others())]
+        return [Problem(trouble)] if (trouble := self._platform and self._platform.trouble) else []

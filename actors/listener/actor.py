@@ -49,7 +49,7 @@ class Listener(Worker):
         self._failure: FeedError | None = None
         self._failing_since = 0.0
         self._rivals: deque[tuple[float, str]] = deque(maxlen=_RIVAL_SIGNS)
-        self._reported: tuple[str | None] | None = None
+        self._reported: dict[str, bool] = {}
         self._gap: tuple[float, timedelta] | None = None
         # In a file and not in the stream, which an idle gateway should not grow.
         self._heard_file = services.folder.path / f"heard-{platform}"
@@ -102,11 +102,11 @@ class Listener(Worker):
 
     def _heard(self) -> None:
         now, before = self.clock.now(), self._heard_at
-        self._sign_of_life, self._heard_at, self._listening = self.clock.monotonic(), now, True
+        self._sign_of_life, self._heard_at = self.clock.monotonic(), now
         if before and (now - before).total_seconds() > GAP_SECONDS:
             self._gap = (self._sign_of_life + _CATCH_UP_SECONDS, now - before)
-        if self._failure or self._gap or before is None:
-            self._failure = None
+        if self._gap or not self._listening:
+            self._failure, self._listening = None, True
             self.wake()
 
     def _rival(self, what: str) -> None:
@@ -114,23 +114,27 @@ class Listener(Worker):
         self._rivals.append((self._sign_of_life, what))
         self.wake()
 
-    def _trouble(self) -> str | None:
-        """What only the owner can mend."""
+    def _refusal(self) -> str | None:
         if isinstance(failure := self._failure, BadCredentials):
             return f"Cannot listen to {self._platform}: {failure}"
+        return self._feed.trouble if self._feed else None
+
+    def _contest(self) -> str | None:
         signs = list(self._rivals)
         if len(signs) == _RIVAL_SIGNS and self.clock.monotonic() - signs[0][0] < _RIVAL_SECONDS:
             return f"Another program listens with the same {self._platform} token, and takes answers: {signs[-1][1]}"
-        return self._feed.trouble if self._feed else None
+        return None
 
     def _tell_owner(self) -> None:
-        trouble = self._trouble()
-        # A new listener has not yet had the chance to see whether earlier trouble is over.
-        settled = self._failure is None and self._feed and self._sign_of_life - self._connected_at >= _GRACE_SECONDS
-        if (trouble or settled) and self._reported != (trouble,):
-            text = trouble or f"Listening to {self._platform} works again."
-            self.report(f"{self._platform}-listener", text, Severity.HIGH if trouble else None)
-            self._reported = (trouble,)
+        """Of what only they can mend."""
+        working = self._listening and self._failure is None
+        # A new connection has not yet had the chance to see whether a rival is still there.
+        alone = working and self._sign_of_life - self._connected_at >= _GRACE_SECONDS
+        for subject, trouble, over in (("listener", self._refusal(), working), ("rival", self._contest(), alone)):
+            if (trouble or over) and self._reported.get(subject) != bool(trouble):
+                text = trouble or f"Listening to {self._platform} works again."
+                self.report(f"{self._platform}-{subject}", text, Severity.HIGH if trouble else None)
+                self._reported[subject] = bool(trouble)
 
     def _reoffer_asks(self, gap: timedelta) -> None:
         drafts = []
@@ -161,7 +165,7 @@ class Listener(Worker):
         return {"state": state, "lastHeard": self._heard_at, "backlog": feed.backlog if feed else 0}
 
     def problems(self) -> list[Problem]:
-        if trouble := self._trouble():
+        if trouble := self._refusal() or self._contest():
             return [Problem(trouble, serious=True)]
         failure = self._failure
         lasting = failure and self.clock.monotonic() - self._failing_since > _GRACE_SECONDS

@@ -25,6 +25,7 @@ class Limits(NamedTuple):
     burst: int = 1
     edits: bool = True
     files: bool = True
+    """False: it is given each page as one part, however long, and fits that to its services itself."""
 
 
 class Doubt(NamedTuple):
@@ -50,6 +51,9 @@ class Platform(ABC):
     """Calls block, are made from one thread, and raise only PlatformError."""
 
     limits = Limits(text=1 << 30)
+
+    trouble: str | None = None
+    """What is wrong although messages arrive."""
 
     @abstractmethod
     def send(self, part: Part, envelope: Envelope) -> str:

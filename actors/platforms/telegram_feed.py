@@ -24,7 +24,7 @@ _TOAST_CHARACTERS = 190
 class _GetRawUpdates(GetUpdates):
     """With aiogram's own types, one update that they do not know fails the whole batch, until it expires."""
 
-    __returning__ = list[dict[str, Any]]  # type: ignore[assignment]
+    __returning__ = list[dict[str, Any]]
 
 
 class TelegramFeed(Feed):

@@ -1,0 +1,81 @@
+"""SMS, email, push and whatever else Apprise can reach. It cannot listen, edit, or send without notifying."""
+
+import re
+
+import apprise
+from apprise.attachment.memory import AttachMemory
+from apprise.logger import quiet_logs
+
+from actors.platforms.base import REPEAT_MARK, Envelope, Limits, Platform, PlatformError, marked_as_repeat
+from config import platforms
+from protocols.deliveries import Part
+from protocols.text import one_line
+
+_LEAST_ROOM = 600
+"""Four SMS. One is too short to say what broke, and each costs money."""
+_KEPT_END = 150
+"""The notes that say a message is late, moved or repeated are at its end."""
+_TITLE = 200
+_CUT = "\n… (cut short: `hushgate trace` has all of it) …\n"
+# A URL may lead to a chat, where Apprise lets these ping.
+_MASS_MENTION = re.compile(r"@(?=everyone|here|channel)|<(?=[!@])")
+
+
+class Apprise(Platform):
+    limits = Limits(text=4000, per_second=1, burst=4, edits=False, files=False)
+
+    def __init__(self, config: platforms.Apprise) -> None:
+        # Its log lines may quote a URL, which is a password.
+        with quiet_logs():
+            self._services = [apprise.Apprise.instantiate(url.reveal()) for url in config.urls]
+
+    def connect(self) -> None:
+        faults = [_unusable(index) for index, service in enumerate(self._services) if service is None]
+        if len(faults) == len(self._services):
+            raise PlatformError("blocked", "; ".join(faults))
+        self.trouble = self.trouble or "; ".join(faults) or None
+
+    def send(self, part: Part, envelope: Envelope) -> str:
+        """It has arrived if any URL took it. Trying again for the sake of one would repeat it on the others."""
+        if envelope.doubt and not part.text.endswith(REPEAT_MARK):
+            part = marked_as_repeat(part)
+        faults = []
+        for index, service in enumerate(self._services):
+            if service is None:
+                faults.append(_unusable(index))
+            elif not _notify(service, part):
+                faults.append(f"`platforms.apprise.urls[{index}]` ({service.service_name}) did not take the message")
+        if len(faults) == len(self._services):
+            raise PlatformError("unknown", "; ".join(faults))
+        self.trouble = "; ".join(faults) or None
+        return envelope.key
+
+    def edit(self, message_id: str, part: Part) -> None:
+        raise PlatformError("rejected", "what Apprise has sent cannot be changed")
+
+
+def _unusable(index: int) -> str:
+    return f"`platforms.apprise.urls[{index}]` is not a URL that Apprise can use"
+
+
+def _notify(service: apprise.NotifyBase, part: Part) -> bool:
+    title, body = part.text[: part.bold], part.text[part.bold :].lstrip("\n")
+    if not body or title != one_line(title, min(_TITLE, service.title_maxlen)):
+        title, body = "", part.text
+    body, whole = _inert(body), None
+    if len(body) > (room := max(_LEAST_ROOM, service.body_maxlen)):
+        body = body[: room - len(_CUT) - _KEPT_END] + _CUT + body[-_KEPT_END:]
+        whole = AttachMemory(part.text, "hushgate.txt", "text/plain") if service.attachment_support else None
+    # Left to themselves, services refuse or silently cut what is too long.
+    overflow = "split" if service.overflow_mode == apprise.OverflowMode.UPSTREAM else service.overflow_mode
+    try:
+        with quiet_logs():
+            return bool(
+                service.notify(body=body, title=_inert(title), body_format="text", attach=whole, overflow=overflow)
+            )
+    except Exception:  # Each of a hundred plug-ins fails in its own way, and its words may hold the URL.
+        return False
+
+
+def _inert(text: str) -> str:
+    return _MASS_MENTION.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)
