@@ -61,7 +61,8 @@ def _unusable(index: int) -> str:
 def _notify(service: apprise.NotifyBase, part: Part) -> bool:
     title, body = part.text[: part.bold], part.text[part.bold :].lstrip("\n")
     if not body or title != one_line(title, min(_TITLE, service.title_maxlen)):
-        title, body = "", part.text
+        # On one line, or Apprise would spend a whole SMS on the heading.
+        title, body = "", ": ".join(filter(None, (title, body)))
     body, whole = _inert(body), None
     if len(body) > (room := max(_LEAST_ROOM, service.body_maxlen)):
         body = body[: room - len(_CUT) - _KEPT_END] + _CUT + body[-_KEPT_END:]
