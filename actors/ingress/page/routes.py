@@ -9,7 +9,7 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TypeVar
 from urllib.parse import unquote
 
 import msgspec
@@ -45,7 +45,8 @@ _HEADERS = {
 
 
 class _Tap(msgspec.Struct, forbid_unknown_fields=True):
-    subject: Annotated[int, msgspec.Meta(gt=0, lt=screens.NEWEST)] | tuple[str, str]
+    # With no Meta: bounds on a number in a union with a fixed tuple crash msgspec 0.23 at the next collection.
+    subject: page.Subject
     said: str
 
 
@@ -92,6 +93,8 @@ class _Site:
             raise TooLarge(f"An answer may be {MAX_TEXT_BYTES // 1024} KiB at most.")
         if not tapped.said.strip():
             raise BadInput("Write an answer first.")
+        if isinstance(tapped.subject, int) and not 0 < tapped.subject < screens.NEWEST:
+            raise BadInput("`subject` is not the id of a question")
         if not isinstance(tapped.subject, int) and tapped.said not in INCIDENT_BUTTONS:
             raise BadInput(f"`said` must be one of {', '.join(INCIDENT_BUTTONS)}")
         draft = Draft(GATEWAY, new_flow_id(), page.tap(tapped.subject, tapped.said))
