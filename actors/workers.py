@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from actors.kit import program
 from actors.kit.jobs import JobRunner
 from config import settings
+from config.source_tokens import SourceTokens
 from protocols.events import KINDS, Draft
 from protocols.inbound import JobFinished, JobTried, Reply, WorkRequested
 from protocols.text import span
@@ -47,7 +48,8 @@ class Workers(JobRunner[_Result]):
             self.wake()
             return
         self.append([Draft(event.source, event.flow_id, JobTried(event.sequence))])
-        secrets = [*self.settings.secrets(), self.services.folder.token()]
+        folder = self.services.folder
+        secrets = [*self.settings.secrets(), folder.token(), *SourceTokens(folder.path).current().values()]
         self.begin(job, self._run(worker, event.payload.task, secrets))
 
     async def _run(self, worker: settings.Worker, task: str, secrets: list[str]) -> _Result:

@@ -57,6 +57,8 @@ def ask(
     fields = {"source": source, "id": id_ or new_id(), "title": title, "url": link, "severity": severity}
     asked = partial(question, text=read_text(text), choices=choices, **fields)
     flow, outcome = _wait(Line(Target(config, url, token)), asked, life)
+    if choices and outcome.answer not in (None, *choices):
+        raise Failure("that --id names another question, whose answer is none of these choices")
 
     if as_json:
         print_json({"flowId": flow, **outcome._asdict()})
@@ -65,9 +67,6 @@ def ask(
     if outcome.answer is None:
         warn(f"hushgate: no answer: the question is {outcome.status}")
         raise Exit(NO_ANSWER)
-    # An id that was used before may name a message that took any reply.
-    if choices and outcome.answer not in choices:
-        raise Failure("that --id names another question, whose answer is none of these choices")
     if confirm and outcome.answer != "yes":
         raise Exit(SAID_NO)
 

@@ -1,14 +1,16 @@
 """The tools that `hushgate mcp` serves. An AI agent reads their docstrings, and acts on them."""
 
+import asyncio
 import inspect
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from datetime import timedelta
 from functools import partial
 from importlib.metadata import version
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
-from anyio import to_thread
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
@@ -174,8 +176,19 @@ class _Tools:
 
 async def _in_thread(call: Callable[[], T]) -> T:
     """A cancelled call leaves its question open, since a client cancels when it merely tires of waiting."""
+    result: Future[T] = Future()
+    result.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            result.set_result(call())
+        except Exception as error:
+            result.set_exception(error)
+
+    # Not a pool's thread: abandoned waits would fill the pool, and hold up the exit.
+    threading.Thread(target=run, daemon=True).start()
     try:
-        return await to_thread.run_sync(call, abandon_on_cancel=True)
+        return await asyncio.wrap_future(result)
     except (Failure, ConfigError, BadInput, OSError) as error:
         raise ToolError(str(error)) from None
 

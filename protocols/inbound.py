@@ -109,7 +109,8 @@ To answer a message, reply to it. You can also write:
 /digest  the digest, now
 /mute [source] [2h]  hold all but criticals, for an hour unless you say
 /unmute [source]
-/why  as a reply: why you were sent that"""
+/why  as a reply: why you were sent that
+On Slack, write ! for /."""
 
 INCIDENT_BUTTONS = {"ack": "Ack", "snooze": "Snooze 1 h", "close": "Close"}
 

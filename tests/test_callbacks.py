@@ -3,14 +3,17 @@
 import hashlib
 import hmac
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
 from harness import eventually, observation
+from process import CHECKOUT
 
-pytest_plugins = ["chatting"]
+pytest_plugins = ["phones"]
 SECRET = "the-callback-secret"
 
 
@@ -51,21 +54,21 @@ def receiver():
 
 
 @pytest.fixture
-def calling(start_chat, receiver):
+def calling(start_phone, receiver):
     url = f"http://127.0.0.1:{receiver.server_port}"
     sources = {name: {"callback_url": f"{url}/{name}", "callback_secret": SECRET} for name in ("deploy", "monitor")}
-    return start_chat(sources=sources)
+    return start_phone(sources=sources)
 
 
-def answered(chat, text="Ship it?", **fields):
-    flow, question = chat.ask(text, "yes", "no", **fields)
-    chat.taps(question, "yes")
+def answered(phone, text="Ship it?", **fields):
+    flow, question = phone.ask(text, "yes", "no", **fields)
+    phone.taps(question, "yes")
     return flow
 
 
-def finished(chat, count=1):
-    eventually(lambda: len(chat.events("job.finished")) >= count)
-    return [event.payload.error for event in chat.events("job.finished")]
+def finished(phone, count=1):
+    eventually(lambda: len(phone.events("job.finished")) >= count)
+    return [event.payload.error for event in phone.events("job.finished")]
 
 
 def test_an_answer_is_posted_with_a_signature_of_its_time_and_body(calling, receiver):
@@ -90,6 +93,20 @@ def test_an_answer_is_posted_with_a_signature_of_its_time_and_body(calling, rece
         "platform": "telegram",
     }
     assert SECRET not in str(calling.gateway.trace(flow))
+
+
+def test_the_manual_s_check_takes_a_callback_and_refuses_a_changed_or_old_one(calling, receiver):
+    answered(calling)
+    finished(calling)
+    (call,), names = receiver.received, {}
+    exec(re.search(r"(?s)```python\n(.*?)```", (CHECKOUT / "docs/asking.md").read_text())[1], names)
+    names["time"] = SimpleNamespace(time=lambda: calling.clock.now().timestamp())
+
+    assert names["is_genuine"](SECRET, call.headers, call.body)
+    assert not names["is_genuine"](SECRET, call.headers, call.body.replace(b"yes", b"no"))
+    assert not names["is_genuine"](SECRET, {}, call.body)
+    calling.wait(300)
+    assert not names["is_genuine"](SECRET, call.headers, call.body)
 
 
 def test_an_acknowledgement_names_its_incident(calling, receiver):
@@ -134,6 +151,6 @@ def test_in_the_end_the_owner_is_told_and_no_redirect_was_followed(calling, rece
 
     assert finished(calling) == [f"it answered {status}"]
     calling.wait()
-    assert any("Your answer did not reach deploy" in ping.text for ping in calling.telegram.pings)
+    assert any("Your answer did not reach deploy" in ping.text for ping in calling.chat.pings)
     assert {call.path for call in receiver.received} == {"/deploy"}
     assert calling.answer(flow)["answer"] == "yes"

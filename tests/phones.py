@@ -1,11 +1,9 @@
-"""The production wiring with an owner at the other end, on Telegram. Take its fixtures with `pytest_plugins`.
-
-By then it has been imported, which is too late for pytest to rewrite: PYTEST_DONT_REWRITE.
-"""
+"""The production wiring as its owner sees it, on their phone. Take its fixtures with `pytest_plugins`."""
 
 from contextlib import ExitStack
 
 import pytest
+from chats import Listening, platforms
 from harness import InProcess, eventually, load_settings
 from judging import LONG_LEASE, Judged
 
@@ -13,18 +11,29 @@ _PACE_SECONDS = 8
 """Long enough for the sender to send a few messages, and then to edit."""
 
 
-class Chat:
+class _JudgedLater(Judged):
+    """`Listening` has no model to pass on."""
+
+    __init__ = InProcess.__init__
+
+
+class _JudgedAndListening(Listening, _JudgedLater):
+    def __init__(self, settings, clock, chats, model):
+        super().__init__(settings, clock, chats)
+        self.model = model
+
+
+class Phone:
     """Each of the owner's acts returns when the gateway has done all that follows from it."""
 
-    def __init__(self, folder, clock, telegram, model, config):
-        self.telegram, self.clock, self.model = telegram, clock, model
-        config = {"platforms": {"telegram": telegram.settings}, "heartbeat": LONG_LEASE, **config}
+    def __init__(self, folder, clock, chat, model, config):
+        self.chat, self.clock, self.model = chat, clock, model
+        config = {**platforms(chat), "heartbeat": LONG_LEASE, **config}
         self._settings = load_settings(folder, **config, **({"agent": model.settings} if model else {}))
 
     def __enter__(self):
-        plain = InProcess(self._settings, self.clock)
-        self.gateway = (Judged(self._settings, self.clock, self.model) if self.model else plain).__enter__()
-        self.telegram.wait_for(lambda: self.telegram.listeners)
+        wiring = self._settings, self.clock, [self.chat]
+        self.gateway = (_JudgedAndListening(*wiring, self.model) if self.model else Listening(*wiring)).__enter__()
         return self
 
     def __exit__(self, *exception):
@@ -32,23 +41,12 @@ class Chat:
 
     def restart(self, down_for=0):
         self.gateway.stop()
-        eventually(lambda: not self.telegram.listeners)
+        eventually(lambda: not self.chat.listeners)
         self.clock.advance(down_for)
         self.__enter__()
 
     def wait(self, seconds=_PACE_SECONDS):
-        """In steps, with a poll ending between them, or the listener would take itself for deaf."""
-        while seconds > 0:
-            self.gateway.advance(step := min(seconds, 40))
-            seconds -= step
-            polls = self.telegram.calls.count("getUpdates")
-            self._end_a_poll_after(polls)
-
-    def _end_a_poll_after(self, polls):
-        def polled_again():
-            return self.telegram.calls.count("getUpdates") > polls or self.telegram.pulse()
-
-        eventually(polled_again)
+        self.gateway.advance(seconds)
 
     def send(self, text, source="cron", **fields):
         return self.post({"source": source, "text": text, **fields})
@@ -65,28 +63,28 @@ class Chat:
 
     @property
     def last(self):
-        return self.telegram.messages[-1]
+        return self.chat.messages[-1]
 
     def does(self, act, *arguments, **options):
         """Returns the texts of the new messages."""
-        before = len(self.telegram.messages)
+        self.gateway.settle()  # A message that has just arrived may have no receipt yet.
+        before = len(self.chat.messages)
         act(*arguments, **options)
-        eventually(lambda: not self.telegram.unacknowledged)
         self.wait()
-        return [message.text for message in self.telegram.messages[before:]]
+        return [message.text for message in self.chat.messages[before:]]
 
     def says(self, text, reply_to=None):
-        return self.does(self.telegram.owner_says, text, reply_to)
+        return self.does(self.chat.owner_says, text, reply_to)
 
     def reacts(self, message, emoji="👍", **options):
-        return self.does(self.telegram.reacts, message, emoji, **options)
+        return self.does(self.chat.reacts, message, emoji, **options)
 
     def taps(self, message, label, **options):
         """Returns what whoever tapped is told. A tap never earns a message."""
-        told = len(self.telegram.toasts)
-        self.telegram.taps(message, label, **options)
-        assert self.does(eventually, lambda: len(self.telegram.toasts) > told) == []
-        (toast,) = self.telegram.toasts[told:]
+        told = len(self.chat.toasts)
+        self.chat.taps(message, label, **options)
+        assert self.does(eventually, lambda: len(self.chat.toasts) > told) == []
+        (toast,) = self.chat.toasts[told:]
         return toast
 
     def answer(self, flow, token=None):
@@ -99,20 +97,25 @@ class Chat:
 
 
 @pytest.fixture
-def start_chat(tmp_path, clock, telegram):
+def start_phone(tmp_path, clock, open_chat):
     """Takes config keys, and a stand-in `model` if one is to judge. The log must pass its audit at the end."""
-    chats = []
+    phones = []
     with ExitStack() as running:
 
-        def start(model=None, **config):
-            chats.append(running.enter_context(Chat(tmp_path, clock, telegram, model, config)))
-            return chats[-1]
+        def start(model=None, platform="telegram", **config):
+            phones.append(running.enter_context(Phone(tmp_path, clock, open_chat(platform), model, config)))
+            return phones[-1]
 
         yield start
-        assert chats[-1].gateway.audit().problems == []
-        assert not [node.name for node in chats[-1].gateway.gateway.actors().walk() if node.restarts]
+        assert phones[-1].gateway.audit().problems == []
+        assert not [node.name for node in phones[-1].gateway.gateway.actors().walk() if node.restarts]
 
 
 @pytest.fixture
-def chat(start_chat):
-    return start_chat()
+def phone(start_phone):
+    return start_phone()
+
+
+@pytest.fixture(params=["telegram", "slack", "discord"])
+def any_phone(request, start_phone):
+    return start_phone(platform=request.param)
