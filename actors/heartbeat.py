@@ -31,7 +31,8 @@ class HeartbeatMirror(Worker):
         @self.resources.callback
         def remove_key() -> None:
             with suppress(RedisError):
-                client.delete(self.settings.heartbeat.key)
+                if not self.services.deposed:  # Or the key is the new owner's.
+                    client.delete(self.settings.heartbeat.key)
 
         return client
 
