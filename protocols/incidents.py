@@ -3,7 +3,9 @@
 from datetime import date, datetime
 from typing import Literal
 
-from protocols.messages import Severity
+from msgspec.structs import replace
+
+from protocols.messages import Message, Severity
 from protocols.record import Record
 
 Status = Literal["open", "resolved", "stale", "all-good"]
@@ -53,6 +55,8 @@ class Incident(Record, frozen=True, kw_only=True):
     # Sequences of the observations whose words a message shows.
     firing: int
     closing: int | None = None
+    reading: str | None = None
+    """The text of a resend since, in place of that of `firing`."""
 
     # What the owner has heard.
     told: Face | None = None
@@ -86,9 +90,13 @@ class Incident(Record, frozen=True, kw_only=True):
     def face(self) -> Face:
         return Face(self.status, self.severity, self.evidence_hash, self.aggregate_id)
 
+    def worded(self, firing: Message) -> Message:
+        """Its newest words, given the message that `firing` names."""
+        return replace(firing, text=self.reading) if self.reading else firing
+
     @property
     def at_rest(self) -> bool:
-        """Its newest observation, said again, would move nothing but its count, its last-seen time and its end."""
+        """Its newest observation, said again, would move only its count, last-seen time, end and reading."""
         lapsed = self.watch and self.watch.lapsed_at
         # A repeat looks for a slot again, so it can change a ping that was refused or that follows an earlier one.
         seeks_slot = self.overdue_at or (self.notice and self.told)

@@ -16,9 +16,11 @@ Resends = dict[str, tuple[int, int]]
 
 
 class Resent(Record, frozen=True):
-    """Messages that are already stored came again, with nothing new but their ends."""
+    """Messages that are already stored came again, with nothing new but their ends and, for some, their text."""
 
     alerts: Resends
+    readings: dict[str, list[str]] = {}
+    """By flow, the texts of its last resends, if those were not all the message's own."""
 
 
 class Counted(Record, frozen=True):
@@ -26,6 +28,8 @@ class Counted(Record, frozen=True):
 
     alerts: Resends
     at: datetime
+    readings: dict[str, str] = {}
+    """By flow, the newest text, where the resends had readings."""
 
 
 class AlertsDeadline(Record, frozen=True):
@@ -43,14 +47,18 @@ class Reporter(Record, frozen=True):
 
 
 def expand(resent: Resent, originals: Mapping[str, Message]) -> Iterator[tuple[str, Message, int]]:
-    """What it stands for: each flow's message as it came again, and how many times.
+    """What it stands for: each flow's message as it came again, and how many times, in order within a flow.
 
     `originals` holds the first message of each flow (`Views.originals`), which is at most an hour older than the
     resend. A flow that has been pruned is left out.
     """
     for flow, (times, ends_at) in resent.alerts.items():
         if (message := originals.get(flow)) and message.evidence:
-            yield flow, replace(message, evidence=replace(message.evidence, ends_at=moment(ends_at))), times
+            again = replace(message, evidence=replace(message.evidence, ends_at=moment(ends_at)))
+            readings = resent.readings.get(flow, [])
+            if unchanged := times - len(readings):
+                yield flow, again, unchanged
+            yield from ((flow, replace(again, text=text), 1) for text in readings)
 
 
 KINDS: dict[type, str] = {

@@ -38,7 +38,8 @@ def watch(db: sqlite3.Connection, incidents: Iterable[Incident]) -> None:
         end = None if watch.lapsed_at else int(watch.ends_at.timestamp())
         if end is not None:
             first_end[source] = min(first_end.get(source, end), end)
-        watched.append((watch.flow_id, *incident.key, incident.at_rest, 0, _text(incident.last_observed_at), end))
+        seen_at = _text(incident.last_observed_at)
+        watched.append((watch.flow_id, *incident.key, incident.at_rest, 0, seen_at, end, None))
     sql = "DELETE FROM alerts WHERE (source, anomaly) IN (SELECT column1, column2 FROM (VALUES {rows}))"
     execute_rows(db, sql, closed)
     execute_rows(db, "REPLACE INTO alerts VALUES {rows}", watched)
@@ -48,11 +49,13 @@ def watch(db: sqlite3.Connection, incidents: Iterable[Incident]) -> None:
 def count(db: sqlite3.Connection, source: str, counted: Counted) -> Iterable[str]:
     """Returns the topics to wake."""
     db.execute(
-        """UPDATE alerts SET resends = resends + json_extract(value, '$[0]'), seen_at = ?,
+        """UPDATE alerts SET resends = resends + json_extract(value, '$[0]'), seen_at = ?, reading = NULL,
                ends_at = max(ends_at, json_extract(value, '$[1]'))
            FROM json_each(?) WHERE flow = key""",
         (_text(counted.at), msgspec.json.encode(counted.alerts).decode()),
     )
+    sql = "UPDATE alerts SET reading = column2 FROM (VALUES {rows}) WHERE flow = column1"
+    execute_rows(db, sql, list(counted.readings.items()))
     ((back,),) = execute_rows(db, f"{_HEARD} RETURNING back", [(source, counted.at.timestamp(), None)])
     return [TIMERS] if back else []
 

@@ -36,7 +36,8 @@ CREATE INDEX incidents_due ON incidents (check_at) WHERE check_at IS NOT NULL;
 -- since its state was written. `flow` is its newest observation's; `ends_at` is null once it has run out.
 CREATE TABLE alerts (
     flow TEXT PRIMARY KEY, source TEXT NOT NULL, anomaly TEXT NOT NULL, at_rest INTEGER NOT NULL,
-    resends INTEGER NOT NULL, seen_at TEXT NOT NULL, ends_at INTEGER, UNIQUE (source, anomaly)) WITHOUT ROWID;
+    resends INTEGER NOT NULL, seen_at TEXT NOT NULL, ends_at INTEGER, reading TEXT,
+    UNIQUE (source, anomaly)) WITHOUT ROWID;
 CREATE TABLE reporters (
     source TEXT PRIMARY KEY, heard_at REAL NOT NULL, check_at REAL,
     silent INTEGER NOT NULL DEFAULT 0, back INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID;
@@ -46,7 +47,7 @@ CREATE VIEW live_incidents AS
 SELECT incidents.source, incidents.anomaly, status, check_at, moved_at, spent_ticket, spent_by,
     iif(resends, json_set(state,
         '$.repeatCount', coalesce(json_extract(state, '$.repeatCount'), 0) + resends,
-        '$.lastObservedAt', seen_at, '$.seenAt', seen_at,
+        '$.lastObservedAt', seen_at, '$.seenAt', seen_at, '$.reading', reading,
         '$.watch.endsAt', strftime('%Y-%m-%dT%H:%M:%SZ', ends_at, 'unixepoch')), state) AS state
 FROM incidents LEFT JOIN alerts USING (source, anomaly);
 

@@ -35,11 +35,12 @@ def test_resends_are_counted_and_show_in_the_list_and_in_the_resolution(watched)
 def test_a_stored_resend_expands_into_the_messages_that_it_stands_for(watched):
     watched.fire("Disk", "Load")
     again = alert("Disk", watched.now, ends_in=HOUR)
-    watched.post(again, again, alert("Load", watched.now))
+    watched.post(again, again, alert("Load", watched.now, summary="Load is 9"), alert("Load", watched.now))
     (resent,) = (event.payload for event in watched.events() if isinstance(event.payload, Resent))
     originals = {flow: event.payload for flow, event in watched.views.originals(resent.alerts).items()}
     meant = [(message.text, message.evidence.ends_at.isoformat(), n) for _, message, n in expand(resent, originals)]
-    assert meant == [("Disk is bad", watched.stamp(HOUR), 2), ("Load is bad", watched.stamp(4 * MINUTE), 1)]
+    soon = watched.stamp(4 * MINUTE)
+    assert meant == [("Disk is bad", watched.stamp(HOUR), 2), ("Load is 9", soon, 1), ("Load is bad", soon, 1)]
 
 
 def test_a_resend_of_a_message_that_has_been_pruned_gets_a_receipt_and_changes_nothing(watched):
@@ -56,7 +57,8 @@ def test_live_readings_are_no_change_and_the_next_message_shows_the_newest(watch
     assert watched.expect("90% full")[0].edits == 0
     watched.do("ack", "Disk")
     watched.wait(MINUTE)
-    assert "98% full" in watched.messages[0].text
+    assert "98% full" in watched.messages[0].text and reports.open_incidents(watched.views)[0].text == "98% full"
+    assert watched.count("message.requested") == 1
 
 
 def test_a_resend_reopens_what_the_owner_closed(watched):
@@ -134,7 +136,8 @@ NAMES = st.sampled_from(["Disk"] * 3 + ["Load"])
 alerts = st.tuples(
     NAMES,
     st.sampled_from([4 * MINUTE] * 4 + [30 * DAY, 0]),
-    st.sampled_from([("warning", "a")] * 6 + [("warning", "b"), ("critical", "a"), ("critical", "a"), ("info", "a")]),
+    st.sampled_from(["warning"] * 4 + ["critical", "critical", "info"]),
+    st.sampled_from(["a", "a", "a", "[1]", 'c\0"c']),
 )
 steps = st.one_of(
     *[st.tuples(st.sampled_from(["post", "post", "post undecided"]), st.lists(alerts, min_size=1, max_size=3))] * 2,
@@ -157,8 +160,8 @@ def play(world, history):
         last = last if what == "resend" else detail
         for round_ in range(detail if what == "resend" else 1):
             world.wait(MINUTE * bool(round_))
-            batch = [alert(name, world.now, ends_in) for name, ends_in, _ in last]
-            for each, (*_, (severity, summary)) in zip(batch, last, strict=True):
+            batch = [alert(name, world.now, ends_in) for name, ends_in, *_ in last]
+            for each, (*_, severity, summary) in zip(batch, last, strict=True):
                 # In an annotation, so that one incident's severity can move.
                 each["annotations"] = {"summary": summary, "severity": severity}
                 del each["labels"]["severity"]
@@ -168,13 +171,13 @@ def play(world, history):
 
 def outcome(world):
     """All but what depends on the numbering of events."""
-    numbered = ("flow_id", "aggregate_id", "follows", "firing", "closing", "anchor", "newest", "told", "watch")
+    numbered = ("flow_id", "aggregate_id", "follows", "firing", "closing", "anchor", "newest", "told", "reading")
     states = {}
     for status in ("open", "resolved", "stale", "all-good"):
         for each in world.views.incidents_by_status(status, None, -1):
             states[each.key] = {name: value for name, value in asdict(each).items() if name not in numbered}
             states[each.key]["watch"] = each.watch and (each.watch.ends_at, each.watch.lapsed_at)
-            states[each.key]["words"] = world.views.events([each.firing])[0].payload.text
+            states[each.key]["words"] = each.worded(world.views.events([each.firing])[0].payload).text
     return states, [(message.at, message.silent, message.first_text) for message in world.messages]
 
 

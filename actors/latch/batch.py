@@ -11,12 +11,11 @@ from actors.latch.transitions import Ruling, rule
 from config.settings import Settings
 from protocols.events import Decision, Draft, Event
 from protocols.incidents import Key
-from protocols.messages import Message
 from protocols.prometheus import Counted, Resent, expand
 from protocols.text import plural
 from stream.views import Views
 
-_UNCHANGED = "open and unchanged, so count and last-seen move"
+_AT_REST = "still open, so count and last-seen move"
 _PRUNED = "the messages that it repeats have been pruned"
 
 
@@ -50,36 +49,42 @@ class Batch:
             receipts.derive(Draft(event.source, event.flow_id, notice))
 
     def _decide_resent(self, event: Event[Resent], receipts: Receipts) -> None:
-        counted, judged = event.payload.alerts, {}
+        resent = event.payload
+        counted, rulings, moved = resent.alerts, [], {}
         if not self._judged.isdisjoint(counted):
-            judged = {flow: resends for flow, resends in counted.items() if flow in self._judged}
-            counted = {flow: resends for flow, resends in counted.items() if flow not in judged}
-        messages = {flow: self._originals[flow].payload for flow in judged if flow in self._originals}
-        rulings = {again[0]: self._judge_again(event, *again) for again in expand(Resent(judged), messages)}
-        reasons = Counter(ruling.reason for ruling in rulings.values()) + Counter({_UNCHANGED: len(counted)})
+            counted = {flow: resends for flow, resends in counted.items() if flow not in self._judged}
+            messages = {flow: self._originals[flow].payload for flow in resent.alerts.keys() & self._originals.keys()}
+            for flow, message, times in expand(resent, messages):
+                key, ruling = self._judge_again(replace(event, flow_id=flow, payload=message), times)
+                rulings.append((flow, ruling))
+                moved[key] = self._incidents[key]
+        readings = {flow: texts[-1] for flow, texts in resent.readings.items() if flow in counted}
+        reasons = Counter(ruling.reason for _, ruling in rulings) + Counter({_AT_REST: len(counted)})
         decision = Decision(
             [event.sequence],
             "latch",
             "aggregate",
             "; ".join(f"{plural(count, 'alert')}: {reason}" for reason, count in reasons.items()) or _PRUNED,
             "join",
-            edits=tuple(sorted({id_ for ruling in rulings.values() for id_ in ruling.edits})),
-            incidents=tuple(ruling.incident for ruling in rulings.values() if ruling.incident),
-            counted=Counted(counted, event.recorded_at) if counted else None,
+            edits=tuple(sorted({id_ for _, ruling in rulings for id_ in ruling.edits})),
+            incidents=tuple(moved.values()),
+            counted=Counted(counted, event.recorded_at, readings) if counted else None,
         )
         receipts.record(event, decision)
-        for flow, ruling in rulings.items():
+        for flow, ruling in rulings:
             if ruling.notice:
                 receipts.derive(Draft(event.source, flow, ruling.notice))
 
-    def _judge_again(self, resent: Event[Any], flow: str, message: Message, times: int) -> Ruling:
-        event = replace(resent, flow_id=flow, payload=message)
-        ruling = self._rule(key := _key(event), event)
-        assert ruling.incident, "every observation leaves an incident"
-        # Its words are in the original.
-        firing, repeats = self._originals[flow].sequence, ruling.incident.repeat_count + times - 1
-        self._incidents[key] = replace(ruling.incident, firing=firing, repeat_count=repeats)
-        return ruling._replace(incident=self._incidents[key])
+    def _judge_again(self, event: Event[Any], times: int) -> tuple[Key, Ruling]:
+        key, original, text = _key(event), self._originals[event.flow_id], event.payload.text
+        ruling, incident = self._rule(key, event), self._incidents[key]
+        self._incidents[key] = replace(
+            incident,
+            firing=original.sequence,
+            reading=None if text == original.payload.text else text,
+            repeat_count=incident.repeat_count + times - 1,
+        )
+        return key, ruling
 
     def _rule(self, key: Key, event: Event[Any]) -> Ruling:
         ruling = rule(self._incidents.get(key), event, self._settings, self._now)

@@ -96,6 +96,7 @@ def _observed(
             severity=severity,
             evidence_hash=evidence_hash,
             firing=event.sequence,
+            reading=None,
             repeat_count=stored.repeat_count + 1,
         )
         # A change that is no news is forgotten, or the next repeat's readings would pass for one.
@@ -120,6 +121,7 @@ def _observed(
         opened_at=now,
         closed_at=None,
         firing=event.sequence,
+        reading=None,
         closing=None,
         reopening=stored.status == "resolved",
         # What the owner heard a week ago no longer counts, so a recurrence pings at once.
