@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from protocols import upkeep
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery
 from protocols.events import KINDS, Event
-from protocols.triage import Category, Triaged
+from protocols.triage import Category, Preference, Triaged
+from stream import retention
+from stream.fold import Fold
 from stream.store import Store
 from stream.views import Views
 
@@ -42,17 +45,39 @@ def _time_after(views: Views, sequence: int) -> datetime:
 
 
 def _pruned_through(views: Views) -> int:
-    return 0
+    snapshot = retention.last_snapshot(views)
+    return min(snapshot.payload.pruned_through, views.head() - 1) if snapshot else 0
 
 
 def restore(live: Views, through: int, into: Store, advance: Callable[[int], None]) -> None:
-    """Gives an empty store the state that the live one had after this sequence."""
+    """Gives an empty store the state that the live one had after this sequence.
+
+    Pruned history cannot be folded, but a receipt carries whole states: only what none has touched since is missing.
+    """
+    pruned = _pruned_through(live)
     into.db.execute("BEGIN")
-    for events in pages(live, 0, through):
-        into.backlog += into.apply(events).backlog_change
+    fragments = live.db.execute("SELECT * FROM events WHERE sequence <= ?", [pruned])
+    into.db.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", fragments)
+    taught = Fold(into.db)
+    for event in between(live, 0, pruned, [Preference]):
+        taught.add(event, 0)
+    advance(pruned)
+    for events in pages(live, pruned, through):
+        _fold_what_can_be([event for event in events if event.flow_id != upkeep.FLOW], into)
         advance(PAGE)
     into.db.commit()
-    into.head = through
+    into.head, into.backlog = through, Views(into.db).value("SELECT count(*) FROM undecided")
+
+
+def _fold_what_can_be(events: list[Event[Any]], into: Store) -> None:
+    into.db.execute("SAVEPOINT page")
+    try:
+        into.apply(events)
+    except TypeError:  # One is about a delivery that was pruned.
+        into.db.execute("ROLLBACK TO page")
+        for half in (events[: len(events) // 2], events[len(events) // 2 :]) if len(events) > 1 else ():
+            _fold_what_can_be(half, into)
+    into.db.execute("RELEASE page")
 
 
 def category_of(views: Views, flow_id: str) -> Category | None:

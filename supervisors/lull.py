@@ -27,16 +27,18 @@ class Lull:
     def __init__(self, settings: Settings, *, by_rules: bool) -> None:
         """Only the rules treat alike all that is of one source and sort."""
         self._settings, self._by_rules = settings, by_rules
+        odd_hours = settings.quiet_hours and settings.quiet_hours.start.minute * 60 % GAP_SECONDS
+        self._slot = 60 if odd_hours else GAP_SECONDS
         self._day: date | None = None
         self._observed: dict[Key, tuple[object, datetime]] = {}
         self._held_until: dict[object, datetime] = {}
 
     def begin(self, at: datetime) -> datetime:
-        """Starts a batch, and says when it must end: no wait may count as a gap, or cross midnight."""
+        """Starts a batch, and says when it must end: no wait may count as a gap, or cross midnight or quiet hours."""
         if (day := local_day(self._settings, at)) != self._day:
             self._day = day
             self._forget()  # A new day has new slots, which a repeat may take.
-        return at + timedelta(seconds=GAP_SECONDS - at.timestamp() % GAP_SECONDS)
+        return at + timedelta(seconds=self._slot - at.timestamp() % self._slot)
 
     def covers(self, arrival: Arrival) -> bool:
         message = arrival.draft.payload

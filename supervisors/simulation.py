@@ -115,11 +115,10 @@ class Simulation:
         waiting: list[Arrival] = []
         until = self.clock.now()
         for arrival in arrivals:
-            starts = type(arrival.draft.payload) is Configured
-            if waiting and (starts or (arrival.at > waiting[-1].at and (arrival.at >= until or len(waiting) >= BATCH))):
+            if waiting and _ends_batch(arrival, waiting, until):
                 self._take(waiting)
                 waiting = []
-            if starts:
+            if type(arrival.draft.payload) is Configured:
                 self._restart(arrival.queued_at or arrival.at, arrival.at)
                 continue
             if not waiting:
@@ -197,7 +196,7 @@ class Simulation:
         if topic in self._deciders:
             if inputs := self.views.undecided(cast(Lane, topic), BATCH):
                 self.append(self._deciders[topic](self.views, inputs, self._settings, now))
-            return 0 if self._store.backlog and inputs else None
+            return 0 if inputs and self._store.backlog else None
         if topic != TIMERS:
             return self._couriers[topic].step()
         if (due := self.views.next_timer()) is None or due > now:
@@ -207,3 +206,11 @@ class Simulation:
 
     def _move_to(self, at: datetime) -> None:
         self.clock.advance(max(0, (at - self.clock.now()).total_seconds()))
+
+
+def _ends_batch(arrival: Arrival, waiting: list[Arrival], until: datetime) -> bool:
+    """Messages of one instant stay together, as they would in one request. An answer must come after its question."""
+    last = waiting[-1]
+    if type(arrival.draft.payload) is not type(last.draft.payload):
+        return True
+    return arrival.at > last.at and (arrival.at >= until or len(waiting) >= BATCH)

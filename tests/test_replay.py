@@ -1,15 +1,20 @@
 """Replaying a file of messages."""
 
 import json
+from contextlib import closing
 from datetime import timedelta
+from itertools import accumulate
 
 import msgspec
 import pytest
 from harness import START, observation
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from timeline import DAY, HOUR, settings_for
 
 from hushgate.replay import read_lines, replay
 from protocols.intake import BadInput
+from supervisors.simulation import Simulation
 
 
 def stamp(seconds):
@@ -119,3 +124,24 @@ def test_it_ends_although_reminders_never_do():
 @pytest.mark.timeout(10)
 def test_it_does_not_wait_centuries_for_a_scheduled_message():
     assert run(line(0, note("hello", notBefore="2999-01-01T00:00:00Z"))).messages == []
+
+
+_BODIES = st.one_of(
+    st.builds(observation, st.sampled_from("ab"), st.sampled_from(["open"] * 5 + ["changed", "resolved"])),
+    st.builds(observation, st.just("a"), severity=st.sampled_from(["low", "high", "critical"])),
+    st.builds(note, st.uuids().map(str), severity=st.sampled_from(["low", "normal", "normal", "critical"])),
+)
+
+
+@given(st.lists(st.tuples(st.sampled_from([1, 1, 7, 40, 200, 900, 6 * HOUR]), _BODIES), min_size=20, max_size=60))
+@settings(max_examples=20)
+def test_deciding_in_batches_sends_what_deciding_one_at_a_time_does(steps):
+    times = accumulate(pause for pause, _ in steps)
+    arrivals = read_lines(line(at, body) for at, (_, body) in zip(times, steps, strict=True))
+    config = settings_for(quiet_hours="15:02-21:00")
+    with closing(Simulation(config, arrivals[0].at)) as singly:
+        for arrival in arrivals:
+            singly.feed([arrival])
+        singly.run_out()
+    pings = [[each for each in ran.messages if each.ping] for ran in (replay(arrivals, config), singly.recorder)]
+    assert pings[0] == pings[1]
