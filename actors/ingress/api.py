@@ -19,6 +19,7 @@ from protocols.intake import BadInput, Submission
 from protocols.judgment import DrillRequested
 from protocols.record import GATEWAY
 from stream import reports
+from stream.store import Unavailable
 
 MAX_WAIT_SECONDS = 300
 
@@ -83,6 +84,9 @@ class Api:
 
     async def _outcome(self, request: web.Request, caller: Caller) -> tuple[str, Answer | AskClosed | None]:
         source, outcome = await self._read(lambda views: reports.outcome_of_flow(views, request.match_info["flow"]))
+        # A standby may lag or be cut off, so only the owner can say that there is no flow, or no answer yet.
+        if outcome is None and (not_the_owner := self._services.journal.refusal):
+            raise Unavailable(not_the_owner())
         if source is None or caller.source not in (None, source):
             raise NotFound("there is no such flow")
         return source, outcome
