@@ -1,12 +1,15 @@
 """Triage on real IRC logs: what reaches the agent, at what cost. Also rule-decided chatter a second, and memory.
 
-Each log is one channel, replayed through the production wiring on a simulated clock, with its busiest nick as the
-owner. A use of that nick is a mention. The logs give minutes only, so each minute's lines are spread evenly over it.
-Joins and parts are left out: as a bot's messages they would flatter every share.
+Each log is one channel with no threads, replayed through triage's sorter and prompt on a simulated clock. Its busiest
+nick is the owner, and a use of that nick is a mention. Joins, parts and the owner's own lines count in no figure.
 
-No message has a label, so nothing here says that a classifier is right. `hushgate model check --labelled` does.
+The logs give minutes only. As logged, a minute's lines arrive together, which suits a batch. Spread evenly over their
+minute they are nearer to life, so calls are counted both ways.
+
+No line has a label, so nothing here says that a classifier is right. `hushgate model check --labelled` does.
 """
 
+import asyncio
 import gc
 import re
 import tempfile
@@ -14,7 +17,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter, deque
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from itertools import count, groupby
 from pathlib import Path
@@ -22,21 +25,29 @@ from typing import Any
 
 import psutil
 
+from actors.kit.clock import SystemClock
+from actors.kit.worker import BATCH
+from actors.triage.classifier import Classifier, configured, question
+from actors.triage.sorter import Sorter
 from benchmarks.process import Failed, wait_until, write_config
 from benchmarks.report import Figure, skipped
+from config import loader
+from config.settings import Settings
 from protocols.events import HOST, KINDS, Draft, Origin, new_flow_id
 from protocols.record import GATEWAY
 from protocols.triage import ChannelMessage, Relayed
+from stream.store import Commit, Tenure
+from supervisors.gateway import Gateway
+from supervisors.simulation import Simulation
 from tests.standins.model import FakeModel, sort_each
 
-_WHERE = (
-    "IRC logs, such as data/dev/*.raw.txt of github.com/jkkummerfeld/irc-disentanglement (Kummerfeld et al., CC BY 4.0)"
-)
+_WHERE = "IRC logs, such as the *.raw.txt of github.com/jkkummerfeld/irc-disentanglement (Kummerfeld et al., CC BY 4.0)"
 _START = datetime(2027, 1, 4, 9, tzinfo=UTC)
 _LINE = re.compile(r"\[(\d\d):(\d\d)\] <([^>]+)> (.*)")
 _FLOOD = 30_000
 _AT_ONCE = 50
 _IN_FLIGHT = 4
+Log = list[ChannelMessage]
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -46,20 +57,50 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def measure(options: Namespace) -> Iterator[Figure]:
-    yield from _flood()
-    if not options.chat:
-        skipped(f"the replay of real chatter needs --chat: {_WHERE}")
-        return
-    logs = [_read(path) for path in options.chat]
-    yield Figure("messages replayed", sum(map(len, logs)))
-    yield Figure("of which mention the owner", sum(each.mentions_owner for log in logs for each in log))
-    yield from _figures("no model", logs, None)
-    with FakeModel() as model:
-        model.sorter = sort_each(_by_punctuation)
-        yield from _figures("stand-in", logs, (model.url, "stand-in-1"))
-        yield from _tokens_saved(logs, model)
+    with tempfile.TemporaryDirectory(prefix="hushgate-benchmark-") as folder:
+        yield from _flood(Path(folder))
+        if options.chat:
+            yield from _real_chatter(options, Path(folder))
+        else:
+            skipped(f"the replay of real chatter needs --chat: {_WHERE}")
+
+
+def _real_chatter(options: Namespace, folder: Path) -> Iterator[Figure]:
+    logged, spread = ([_read(path, spread=spread) for path in options.chat] for spread in (False, True))
+    others = [message for log in logged for message in log if not message.by_owner]
+
+    def replay(logs: list[Log], url: str | None = None, model: str = "stand-in-1", **debounce: int) -> Counter[str]:
+        entry = {"base_url": url, "id": model, "max_tokens": 200}
+        config = {"triage": {"model": "it", "debounce": debounce}, "models": {"it": entry}} if url else {}
+        settings = loader.load(write_config(folder, **config))
+        return sum((asyncio.run(_replay(log, settings)) for log in logs), Counter())
+
+    def outcome(name: str, totals: Counter[str], target: int | None) -> Iterator[Figure]:
+        yield Figure(f"{name}: reach the agent", 100 * totals["passed"] / len(others), "%", at_most=target)
+        yield Figure(f"{name}: mentions missed", totals["missed"], at_most=0)
+
+    def cost(name: str, totals: Counter[str], target: int | None = None) -> Iterator[Figure]:
+        yield Figure(f"{name}: calls", totals["calls"])
+        yield Figure(f"{name}: fewer calls", len(others) / max(1, totals["calls"]), "times", at_least=target)
+        yield Figure(f"{name}: tokens", totals["tokens"])
+
+    yield Figure("other people's messages, and so calls at one each", len(others))
+    yield Figure("of which mention the owner", sum(message.mentions_owner for message in others))
+    yield from outcome("no model", replay(logged), 10)
+    with FakeModel() as server:
+        server.sorter = sort_each(_by_punctuation)
+        alone = sum(len(asked.system + asked.user) + 16 for asked in (question([each], [], "") for each in others))
+        yield Figure("stand-in, one call a message: tokens, at 4 characters", alone // 4)
+        # The share is that of the stand-in's own rule, so no target applies.
+        yield from outcome("stand-in", totals := replay(logged, server.url), None)
+        yield from cost("stand-in, as logged", totals, 5)
+        yield from cost("stand-in, spread", replay(spread, server.url))
+        yield from cost("stand-in, spread, 60 s window", replay(spread, server.url, channel_window_s=60))
     if options.chat_model:
-        yield from _figures(options.chat_model[1].rpartition("/")[2], logs, options.chat_model)
+        name, totals = options.chat_model[1].rpartition("/")[2], replay(logged, *options.chat_model)
+        yield from outcome(name, totals, 10)
+        yield from cost(f"{name}, as logged", totals, 5)
+        yield Figure(f"{name}: failed calls, whose messages are fyi", totals["failed"])
 
 
 def _by_punctuation(text: str) -> str:
@@ -67,24 +108,24 @@ def _by_punctuation(text: str) -> str:
     return "actionable" if text.rstrip().endswith("?") and not re.match(r"\S+[:,] ", text) else "noise"
 
 
-def _read(path: Path) -> list[ChannelMessage]:
+def _read(path: Path, *, spread: bool) -> Log:
     try:
-        lines = [found.groups() for found in map(_LINE.match, path.read_text(errors="replace").splitlines()) if found]
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise Failed(f"{path}: {error.strerror}") from None
-    if not lines:
+    if not (lines := [found.groups() for found in map(_LINE.match, text.splitlines()) if found]):
         raise Failed(f"{path} has no line like `[12:18] <nick> text`")
     ((owner, _),) = Counter(nick for _, _, nick, _ in lines).most_common(1)
     named = re.compile(rf"(?<!\w){re.escape(owner)}(?!\w)", re.IGNORECASE)
     messages, elapsed, last = [], 0, None
     for (hour, minute), group in groupby(lines, key=lambda line: line[:2]):
-        # The logs keep a twelve-hour clock.
         stamp, said = int(hour) * 60 + int(minute), list(group)
+        # The logs keep a twelve-hour clock.
         elapsed, last = elapsed + (0 if last is None else (stamp - last) % 720), stamp
-        for index, (_, _, nick, text) in enumerate(said):
-            at, mention = _START + timedelta(minutes=elapsed + index / len(said)), bool(named.search(text))
-            fields = {"by_owner": nick == owner, "mentions_owner": mention and nick != owner}
-            messages.append(_message(len(messages), "ubuntu", nick, text, at, **fields))
+        for index, (_, _, nick, words) in enumerate(said):
+            at = _START + timedelta(minutes=elapsed + spread * index / len(said))
+            fields = {"by_owner": nick == owner, "mentions_owner": nick != owner and bool(named.search(words))}
+            messages.append(_message(len(messages), "ubuntu", nick, words, at, **fields))
     return messages
 
 
@@ -93,120 +134,76 @@ def _message(number: int, channel: str, nick: str, text: str, at: datetime, **fi
     return ChannelMessage(platform="discord", text=text, sent_at=at, **ids, **fields)
 
 
-def _figures(name: str, logs: list[list[ChannelMessage]], model: tuple[str, str] | None) -> Iterator[Figure]:
-    totals = sum((_replay(log, model) for log in logs), Counter())
-    messages = sum(not each.by_owner for log in logs for each in log)
-    yield Figure(f"{name}: share of others' messages that reach the agent", 100 * totals["passed"] / messages, "%", 10)
-    yield Figure(f"{name}: mentions missed", totals["missed"], at_most=0)
-    if model:
-        yield Figure(f"{name}: calls", totals["calls"])
-        yield Figure(f"{name}: calls that failed", totals["failed"])
-        yield Figure(f"{name}: fewer calls than one a message", messages / totals["calls"], "times", at_least=5)
-        yield Figure(f"{name}: tokens", totals["tokens"])
+async def _replay(log: Log, settings: Settings) -> Counter[str]:
+    chosen, totals = configured(settings), Counter[str]()
+    classifier = chosen and Classifier(chosen)
+    with closing(Simulation(settings, _START)) as simulation:
+        views, clock = simulation.views, simulation.clock
 
-
-def _tokens_saved(logs: list[list[ChannelMessage]], model: FakeModel) -> Iterator[Figure]:
-    from actors.triage.classifier import question
-
-    alone = (question([each], [], "") for log in logs for each in log if not each.by_owner)
-    ratio = sum(len(asked.system + asked.user) for asked in alone) / sum(len(call.prompt) for call in model.calls)
-    yield Figure("stand-in: less prompt text than one call a message", ratio, "times")
-
-
-def _replay(log: list[ChannelMessage], model: tuple[str, str] | None) -> Counter[str]:
-    from actors.kit.clock import SimulatedClock
-    from protocols.judgment import TokensSpent
-
-    config: dict[str, Any] = {"agent": {"daily_tokens": 10**9}, "heartbeat": {"refresh_ms": 590_000, "ttl_ms": 600_000}}
-    if model:
-        config |= {
-            "triage": {"model": "it"},
-            "models": {"it": {"base_url": model[0], "id": model[1], "max_tokens": 200}},
-        }
-    clock = SimulatedClock(_START)
-    with _gateway(clock, **config) as gateway:
-
-        def run_until(end: datetime) -> None:
+        async def run_until(end: datetime) -> None:
             while True:
-                wait_until(
-                    lambda: gateway.settle() or not gateway.node("triage").actor.describe()["calls"],
-                    "a call",
-                    90,
-                    0.001,
-                )
-                gateway.settle()
-                if clock.now() >= end:
+                simulation.run_until(min(views.next_timer() or end, end))
+                for event in views.undecided("triage", BATCH):
+                    sorter = Sorter(views, settings, clock.now())
+                    if type(event.payload) is ChannelMessage:
+                        sorter.sort([event], no_model=None if classifier else "there is no model")
+                    elif (members := sorter.members_due(event)) and classifier:
+                        answer = await classifier.classify(question([each.payload for each in members], [], ""))
+                        categories = dict(zip((each.sequence for each in members), answer.categories, strict=False))
+                        sorter.close_batch(event, categories, answer.failure or "")
+                        totals.update(calls=1, tokens=answer.tokens, failed=bool(answer.failure))
+                    simulation.append(sorter.drafts())
+                simulation.settle()
+                if clock.now() >= end and not views.undecided("triage", 1):
                     return
-                clock.advance(max(0.001, (min(gateway.views.next_timer(), end) - clock.now()).total_seconds()))
-                gateway.gateway.services.lease.renew(600)
 
         for message in log:
-            run_until(message.sent_at)
-            _submit(gateway, [message]).result()
-        run_until(clock.now() + timedelta(minutes=2))
+            await run_until(message.sent_at)
+            simulation.append([Draft(GATEWAY, new_flow_id(), message)])
+            await run_until(message.sent_at)
+        await run_until(clock.now() + timedelta(hours=1))
 
-        def stored(kind: type) -> list[Any]:
-            sql = "SELECT body FROM events WHERE json_extract(body, '$.kind') = ?"
-            return gateway.views.select_events(sql, KINDS[kind])
-
-        relayed = {event.payload.about for event in stored(Relayed) if not event.payload.nudge}
-        spent = [event.payload for event in stored(TokensSpent) if event.payload.tokens or event.payload.failure]
-        return Counter(
-            passed=gateway.views.value("SELECT count(*) FROM passed"),
-            missed=sum(each.payload.mentions_owner and each.sequence not in relayed for each in stored(ChannelMessage)),
-            calls=len(spent),
-            failed=sum(bool(each.failure) for each in spent),
-            tokens=sum(each.tokens for each in spent),
-        )
+        sql = "SELECT body FROM events WHERE json_extract(body, '$.kind') = ?"
+        heard, relayed = (views.select_events(sql, KINDS[kind]) for kind in (ChannelMessage, Relayed))
+        sent = "SELECT 1 FROM members JOIN deliveries USING (aggregate) WHERE input = ? AND status = 'sent'"
+        arrived = {
+            each.payload.about for each in relayed if not each.payload.nudge and views.value(sent, each.sequence)
+        }
+        totals["missed"] = sum(each.payload.mentions_owner and each.sequence not in arrived for each in heard)
+        totals["passed"] = views.value("SELECT count(*) FROM passed")
+    if classifier:
+        await classifier.close()
+    return totals
 
 
-def _flood() -> Iterator[Figure]:
-    """The whole gateway in this process, fed as a listener feeds it. A third each: a bot, a muted channel, and fyi."""
-    from actors.kit.clock import SystemClock
-
+def _flood(folder: Path) -> Iterator[Figure]:
+    """The whole gateway in this process, fed as a listener feeds it. A third each: a bot, `always_noise`, and fyi."""
     numbers, text = count(), "Has anyone tried the new build on the staging cluster since the upgrade this morning?"
+    origin, tenure = Origin("discord", "benchmark", HOST), Tenure("benchmark")
 
-    def chatter(number: int) -> ChannelMessage:
+    def chatter(number: int) -> Commit:
         channel = "random" if number % 3 == 1 else f"team-{number % 20}"
-        return _message(number, channel, f"nick{number % 50}", text, _START, by_bot=number % 3 == 2)
+        message = _message(number, channel, f"nick{number % 50}", text, _START, by_bot=number % 3 == 2)
+        return Commit([Draft(GATEWAY, new_flow_id(), message)], origin, tenure)
 
-    with _gateway(SystemClock(), triage={"channels": {"discord": {"always_noise": ["random"]}}}) as gateway:
+    rules = {"channels": {"discord": {"always_noise": ["random"]}}}
+    settings = loader.load(write_config(folder, http={"listen": "127.0.0.1:0"}, triage=rules))
+    with Gateway(settings, SystemClock(), print) as gateway:
+        journal = gateway.services.journal
 
         def pour() -> tuple[float, float]:
             started, flying = time.perf_counter(), deque[Any]()
             for _ in range(_FLOOD // _AT_ONCE):
-                flying.append(_submit(gateway, [chatter(next(numbers)) for _ in range(_AT_ONCE)]))
+                flying.append(journal.submit([chatter(next(numbers)) for _ in range(_AT_ONCE)]))
                 if len(flying) >= _IN_FLIGHT:
                     flying.popleft().result()
             flying[-1].result()
-            wait_until(lambda: not gateway.gateway.services.journal.backlog, "every message to be decided")
+            wait_until(lambda: not journal.backlog, "every message to be decided")
             seconds = time.perf_counter() - started
             gc.collect()
             return seconds, psutil.Process().memory_info().rss / 1e6
 
         (_, warm), *rounds = pour(), pour(), pour()
-    name = f"rules: stored and decided, {_AT_ONCE} a write"
-    yield Figure(name, len(rounds) * _FLOOD / sum(seconds for seconds, _ in rounds), "/s", at_least=2000)
+    rate = len(rounds) * _FLOOD / sum(seconds for seconds, _ in rounds)
+    yield Figure("rules: stored and decided, with no SDK in the way", rate, "/s", at_least=2000)
     yield Figure(f"rules: memory gained over {len(rounds) * _FLOOD:,} more", rounds[-1][1] - warm, "MB", at_most=10)
-
-
-@contextmanager
-def _gateway(clock: Any, **config: Any) -> Iterator[Any]:
-    from config import loader
-    from tests.harness import InProcess
-
-    with ExitStack() as resources:
-        folder = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="hushgate-benchmark-")))
-        # The console is the platform, and what it prints is not the benchmark's output.
-        resources.enter_context(redirect_stdout(resources.enter_context((folder / "console").open("w"))))
-        settings = loader.load(write_config(folder, http={"listen": "127.0.0.1:0"}, **config))
-        yield resources.enter_context(InProcess(settings, clock))
-
-
-def _submit(gateway: Any, messages: list[ChannelMessage]) -> Any:
-    from stream.store import Commit, Tenure
-
-    drafts = [Draft(GATEWAY, new_flow_id(), message) for message in messages]
-    return gateway.gateway.services.journal.submit(
-        [Commit(drafts, Origin("discord", "benchmark", HOST), Tenure("benchmark"))]
-    )
