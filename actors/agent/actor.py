@@ -38,6 +38,14 @@ def decide(views: Views, inputs: list[Event[Any]], settings: Settings, now: date
     return desk.receipts.drafts()
 
 
+def enact(desk: Desk, answer: Answer, inputs: list[Event[Any]]) -> None:
+    guard.enact(desk, answer, inputs)
+    last = desk.views.latest(Handoff)
+    # No note clears the last, so that a stale or planted one cannot live for ever.
+    if (note := one_line(answer.handoff or "", MAX_NOTE)) != (last.payload.note if last else ""):
+        desk.receipts.derive(Draft(GATEWAY, new_flow_id(), Handoff(note)))
+
+
 class _Call(NamedTuple):
     errand: mail.ToAgent
     inputs: list[int]
@@ -149,19 +157,12 @@ class Agent(Worker):
             # If fallback has claimed any of them, the answer came too late, and its words cover too much.
             elif outcome.answer and inputs and len(inputs) == len(call.inputs):
                 desk.turn = Turn(self._launch.model or "", self._launch.prompt_revision, outcome.tokens, len(inputs))
-                self._enact(desk, outcome.answer, inputs)
+                enact(desk, outcome.answer, inputs)
             budget = Budget(self.views, self.settings, desk.now)
             desk.receipts.derive(budget.settle(call.deposit, outcome.tokens, outcome.failure))
         self._commit(desk, read_at)
         # A turn that the budget or the server cut short shows nothing of the model.
         self._done(call.errand, outcome.failure, 0 if outcome.over_budget or outcome.unanswered else outcome.tokens)
-
-    def _enact(self, desk: Desk, answer: Answer, inputs: list[Event[Any]]) -> None:
-        guard.enact(desk, answer, inputs)
-        last = self.views.latest(Handoff)
-        # No note clears the last, so that a stale or planted one cannot live for ever.
-        if (note := one_line(answer.handoff or "", MAX_NOTE)) != (last.payload.note if last else ""):
-            desk.receipts.derive(Draft(GATEWAY, new_flow_id(), Handoff(note)))
 
     def _done(self, errand: mail.ToAgent, failure: str | None = None, tokens: int = 0) -> None:
         more = any(input_ <= self._sorted_through for input_ in Backlog(self.views.db).oldest(1))

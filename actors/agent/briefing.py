@@ -112,7 +112,7 @@ def message_of(desk: Desk, event: Event[Any]) -> Message:
     if incident.severity is Severity.CRITICAL:
         return Message("It has since become critical, and the owner is being told.")
     observed: Message = desk.views.events([incident.closing or incident.firing])[0].payload
-    return observed
+    return observed if incident.closing else incident.worded(observed)
 
 
 def _input(desk: Desk, event: Event[Any]) -> dict[str, Any]:

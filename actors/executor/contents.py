@@ -69,7 +69,7 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
             message = replace(payload, text=rewrite, evidence=None) if rewrite else payload
             items[event.sequence] = Item(event.source, message, event.written_at, times)
         elif (incident := found.incident).key not in items:
-            firing, closing = words[incident.firing], words.get(incident.closing or 0)
+            firing, closing = incident.worded(words[incident.firing]), words.get(incident.closing or 0)
             if (payload.status, payload.severity) != (incident.status, incident.severity):
                 # The model wrote about a state that has passed.
                 rewrite, aggregate = None, replace(aggregate, words=None)
