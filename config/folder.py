@@ -16,10 +16,21 @@ class AlreadyRunning(Exception):
     pass
 
 
+def _pid_space() -> str:
+    link = Path("/proc/self/ns/pid")
+    return os.readlink(link) if link.is_symlink() else ""
+
+
 class Owner(Record, frozen=True):
     pid: int
     url: str
     control_url: str
+    pid_space: str = msgspec.field(default_factory=_pid_space)
+
+    @property
+    def can_be_signalled(self) -> bool:
+        """From outside its container, its number is some other process's."""
+        return self.pid_space == _pid_space()
 
 
 class Launched(Record, frozen=True):

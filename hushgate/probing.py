@@ -34,7 +34,7 @@ def probe(folder: DataFolder) -> str:
 def _look(client: Client, body: bytes) -> str:
     """Raises Down until the message has arrived. Its id makes it one message however often this is called."""
     status = client.call("GET", "/v1/status", Status)
-    if status.standby and status.healthy:
+    if status.standby and not any(problem.serious for problem in status.problems):
         return f"the probe passed: {status.standby}"
     flow = client.call("POST", "/v1/messages", dict[str, str], body)["flowId"]
     for event in client.call("GET", f"/v1/flows/{flow}", dict[str, Any])["events"]:

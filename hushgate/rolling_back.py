@@ -19,6 +19,8 @@ _PATIENCE_SECONDS = 240
 def roll_back(folder: DataFolder, given: Path | None) -> Path:
     """Returns the config's file. A gateway that is running runs it by then."""
     owner, launch, history = folder.owner(), folder.last_launch(), kept.Kept(folder)
+    if owner:
+        require_reach(owner)
     current = Path(launch.config) if owner and launch and launch.config else given
     text = kept.contents(current)
     # An edit that was never taken up is a step too: undoing it returns to what is running.
@@ -34,6 +36,11 @@ def roll_back(folder: DataFolder, given: Path | None) -> Path:
             loader.load(path)
     history.forget_after(target)
     return path
+
+
+def require_reach(owner: Owner) -> None:
+    if not owner.can_be_signalled:
+        raise Failure("nothing was stopped: the gateway runs in another container; run this command there")
 
 
 @contextmanager

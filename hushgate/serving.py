@@ -24,14 +24,14 @@ from config.settings import Settings
 from hushgate import probing
 from hushgate.client import Failure
 from hushgate.output import warn
-from hushgate.rolling_back import SWITCH
+from hushgate.rolling_back import SWITCH, require_reach
 from stream.schema import StoreError, open_for_reading
 from stream.store import Unavailable
 from supervisors.gateway import CannotStart, Gateway, NeedsRestart, check_address
 
 _STOP_SECONDS = 180
 """Longer than a tree can take to stop."""
-_HEALTH_SECONDS = 0.25
+_LOOK_SECONDS = 0.25
 
 
 class _Redacting(logging.Formatter):
@@ -86,7 +86,8 @@ class _Process:
         while True:
             self._keep_if_healthy()
             try:
-                happening = happenings.get(timeout=None if self._kept else _HEALTH_SECONDS)
+                # Never for ever: a signal that lands on another thread is handled only when this one wakes.
+                happening = happenings.get(timeout=_LOOK_SECONDS)
             except queue.Empty:
                 continue
             self._keep_if_healthy()
@@ -147,6 +148,7 @@ def _ready_to_take_over(settings: Settings) -> Owner | None:
     folder = DataFolder(Path(settings.data_dir))
     if (owner := folder.owner()) is None:
         return None
+    require_reach(owner)
     if (launch := folder.last_launch()) and launch.service:
         raise Failure(
             f"process {owner.pid} is a service, and its manager would start it again. "

@@ -15,7 +15,8 @@ from redis.retry import Retry
 
 from protocols.events import Event, decode_events
 
-TIMEOUT_SECONDS = 3
+_TIMEOUT_SECONDS, _LARGE_TIMEOUT_SECONDS = 3, 25
+_LARGE_BYTES = 512 * 1024
 _KEYS = ("lease", "state", "log", "image", "image:draft")
 _NAMES = "local lease, state, log, image, draft = unpack(KEYS)\n"
 _FENCE = "if redis.call('GET', lease) ~= ARGV[1] then return 0 end\n"
@@ -108,23 +109,31 @@ class Fenced(Exception):
     """The lease, or the log, is not as this writer left it. Nothing was written."""
 
 
+def _client(url: str, seconds: float) -> Redis:
+    # Only the caller knows whether a call may be repeated, and how long a sender can wait.
+    return Redis.from_url(
+        url, socket_timeout=seconds, socket_connect_timeout=_TIMEOUT_SECONDS, retry=Retry(NoBackoff(), 0)
+    )
+
+
 class RedisLog:
     """Any call may raise RedisError."""
 
     def __init__(self, url: str, prefix: str) -> None:
-        # Only the caller knows whether a call may be repeated, and how long a sender can wait.
-        self._redis = Redis.from_url(
-            url, socket_timeout=TIMEOUT_SECONDS, socket_connect_timeout=TIMEOUT_SECONDS, retry=Retry(NoBackoff(), 0)
-        )
+        self._redis, self._for_large = _client(url, _TIMEOUT_SECONDS), _client(url, _LARGE_TIMEOUT_SECONDS)
         self._keys = [f"{prefix}:{name}" for name in _KEYS]
         self._log, self._image = f"{prefix}:log", f"{prefix}:image"
         self._spool, self._tokens = f"{prefix}:spool", f"{prefix}:tokens"
 
     def close(self) -> None:
         self._redis.close()
+        self._for_large.close()
 
     def _run(self, script: str, *arguments: Any) -> Any:
-        return self._redis.eval(_NAMES + script, len(self._keys), *self._keys, *arguments)
+        large = any(isinstance(argument, bytes) and len(argument) > _LARGE_BYTES for argument in arguments)
+        return (self._for_large if large else self._redis).eval(
+            _NAMES + script, len(self._keys), *self._keys, *arguments
+        )
 
     def _fenced(self, script: str, holder: Holder, *arguments: Any) -> None:
         if not self._run(script, msgspec.json.encode(holder), *arguments):

@@ -30,10 +30,10 @@ class ForeignStore(Exception):
 
 
 class Replica:
-    """For a host that is not the owner. `wake` is told the topics of what it takes in."""
+    """For a host that is not the owner."""
 
-    def __init__(self, folder: DataFolder, log: RedisLog, wake: Callable[[set[str]], None]) -> None:
-        self._folder, self._log, self._wake = folder, log, wake
+    def __init__(self, folder: DataFolder, log: RedisLog) -> None:
+        self._folder, self._log = folder, log
         self._store = Store(folder.store)
         self._views = Views(self._store.db)
 
@@ -65,8 +65,7 @@ class Replica:
     def _take(self, events: list[Event[Any]]) -> None:
         with self._store.db as db:
             db.execute("BEGIN IMMEDIATE")
-            topics = self._store.apply(events).topics
-        self._wake(topics)
+            self._store.apply(events)
 
     def _start_from_image(self, state: State, going_on: Callable[[], bool]) -> None:
         ours = self.position

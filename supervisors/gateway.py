@@ -140,9 +140,6 @@ class Gateway:
         leaves = [Leaf(name, Ingress, (services, self, listener)) for name, listener in doors.items()]
         return self._tree(services, Branch("root", leaves))
 
-    def wake(self, topics: set[str]) -> None:
-        self.services.journal.notify(topics)
-
     def _new_services(self, term: "Term | None") -> Services:
         journal, seconds = JournalQueue(), self._settings.current.heartbeat.ttl_ms / 1000
         lease = Lease(self._clock, seconds, changed=lambda: journal.notify([HEARTBEAT]))

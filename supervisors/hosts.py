@@ -39,7 +39,6 @@ _LOCAL_TROUBLE = (OSError, sqlite3.Error, zlib.error)
 class Roles(Protocol):
     def owning(self, term: Term) -> AbstractContextManager[None]: ...
     def standing_by(self) -> AbstractContextManager[None]: ...
-    def wake(self, topics: set[str]) -> None: ...
 
 
 def _open_log(settings: Settings) -> RedisLog:
@@ -104,13 +103,14 @@ class Host:
 
     def _run(self) -> None:
         try:
-            while not self._stopping.is_set():
-                with ExitStack() as lease:
+            with ExitStack() as lease:
+                while not self._stopping.is_set():
                     with self._roles.standing_by():
-                        self._stand_by(lease)
-                    if self._term and not self._stopping.is_set():
-                        self._own(self._term)
-                self._term = None
+                        # Only now: a Redis that hangs makes this slow, and senders must be refused meanwhile.
+                        lease.close()
+                        term = self._stand_by(lease)
+                    if term and not self._stopping.is_set():
+                        self._own(term)
         except ForeignStore as error:
             self._give_up(str(error))
         except Exception as error:
@@ -121,8 +121,9 @@ class Host:
 
     # The standby
 
-    def _stand_by(self, lease: ExitStack) -> None:
-        with closing(Replica(self._folder, self._log, self._roles.wake)) as replica:
+    def _stand_by(self, lease: ExitStack) -> Term | None:
+        self._term = None
+        with closing(Replica(self._folder, self._log)) as replica:
             while self._term is None and not self._stopping.is_set():
                 try:
                     self._look(replica, lease)
@@ -133,6 +134,7 @@ class Host:
                 if self._term is None:
                     self._settled.set()
                     self._stopping.wait(1 if self._trouble else _FOLLOW_SECONDS * (self._standing != "behind"))
+        return self._term
 
     def _look(self, replica: Replica, lease: ExitStack) -> None:
         state = self._log.state()
@@ -159,9 +161,9 @@ class Host:
             for file in self._folder.path.glob("heard-*"):
                 file.unlink()
         self._owner = owner
-        self._redis_works()
         sharing.share_tokens(self._folder, self._log)
         sharing.pass_spool_on(self._folder, self._log)
+        self._redis_works()
 
     def _claim(self, replica: Replica, state: State, lease: ExitStack) -> None:
         self._terms += 1

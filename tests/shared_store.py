@@ -20,11 +20,11 @@ def contents(db):
 class SharedStore:
     """One host. On entry it owns the log."""
 
-    def __init__(self, redis, path, url=None):
+    def __init__(self, redis, path):
         self.redis, self.folder = redis, DataFolder(path)
         self.folder.create()
         self._resources = ExitStack()
-        self.log = self._resources.enter_context(closing(RedisLog(url or redis.url, PREFIX)))
+        self.log = self._resources.enter_context(closing(RedisLog(redis.url, PREFIX)))
         self._terms = 0
 
     def __enter__(self):
@@ -42,7 +42,7 @@ class SharedStore:
 
     def catch_up(self):
         """Returns how its store then stands, and its position."""
-        with closing(Replica(self.folder, self.log, lambda topics: None)) as replica:
+        with closing(Replica(self.folder, self.log)) as replica:
             while (standing := replica.follow(self.log.state(), lambda: True)) == "behind":
                 pass
             self.rescued = list(replica.rescue()) if standing == "level" else []
@@ -55,7 +55,7 @@ class SharedStore:
         term = Term(self.log, holder, 300, state.position, position, lambda: None)
         self.term = self._resources.enter_context(closing(term))
         if standing == "ahead":
-            with closing(Replica(self.folder, self.log, lambda topics: None)) as replica:
+            with closing(Replica(self.folder, self.log)) as replica:
                 upload(self.folder, self.log, holder, lambda: True, replica.id_for_restart(state))
         self.store = self._resources.enter_context(closing(Store(self.folder.store, term)))
 

@@ -1,0 +1,87 @@
+"""Redis failing under a gateway in this process."""
+
+import signal
+
+import pytest
+from harness import InProcess, eventually, load_settings
+from shared_store import PREFIX
+
+from actors.platforms.console import Console
+from config.folder import DataFolder
+from config.settings import LiveSettings
+from supervisors import hosts, outage
+from supervisors.outage import OutageNotice
+
+
+@pytest.fixture
+def redis(start_redis):
+    return start_redis()
+
+
+@pytest.fixture
+def gateway(redis, tmp_path, clock):
+    stream = {"backend": "redis", "prefix": PREFIX, "lease_s": 30, "check_durability": False}
+    with InProcess(load_settings(tmp_path, redis={"url": redis.url}, stream=stream), clock) as gateway:
+        yield gateway
+
+
+def offer(gateway, text):
+    try:
+        return gateway.request("POST", "/v1/messages", {"source": "test", "text": text, "id": text}).status
+    except ConnectionError:  # As its role changes, a connection may be dropped.
+        return None
+
+
+def times_stored(gateway, text):
+    sql = "SELECT count(*) FROM events WHERE json_extract(body, '$.payload.id') = ?"
+    return gateway.views.value(sql, text)
+
+
+def test_a_redis_that_hangs_gets_senders_refused_and_a_retry_is_stored_once(gateway, redis):
+    redis.process.send_signal(signal.SIGSTOP)
+    try:
+        assert offer(gateway, "in doubt") == 503
+    finally:
+        redis.process.send_signal(signal.SIGCONT)
+    eventually(lambda: offer(gateway, "in doubt") == 202, 60)
+    assert times_stored(gateway, "in doubt") == 1 and gateway.audit().ok
+
+
+def test_a_dropped_connection_costs_no_message_and_no_term(gateway, redis):
+    term = gateway.gateway.services.term
+    redis.client.client_kill_filter(_type="normal", skipme=True)
+    assert offer(gateway, "after") == 202 and term.held
+
+
+def test_a_redis_that_is_out_of_memory_is_named_until_it_has_room(gateway, redis):
+    redis.client.config_set("maxmemory", 1)
+    assert offer(gateway, "no room") == 503
+    eventually(lambda: any("maxmemory" in problem.what for problem in gateway.gateway.problems()))
+    redis.client.config_set("maxmemory", 0)
+    eventually(lambda: offer(gateway, "no room") == 202 and not gateway.gateway.problems(), 60)
+
+
+def test_the_owner_trims_the_log_as_it_grows(gateway, redis, monkeypatch):
+    monkeypatch.setattr(hosts, "_IMAGE_SECONDS", -1)
+
+    def grow_until_trimmed():
+        gateway.send({"source": "test", "text": "more", "severity": "low"})
+        [(oldest, _)] = redis.client.xrange(f"{PREFIX}:log", count=1)
+        return oldest != b"1-0"
+
+    eventually(grow_until_trimmed, 60)
+
+
+def test_a_redis_that_flaps_pings_three_times_a_day_across_restarts_and_the_last_word_is_true(tmp_path, monkeypatch):
+    said = []
+    monkeypatch.setattr(outage, "_LOOK_SECONDS", 0.001)
+    monkeypatch.setattr(OutageNotice, "_is_lasting", lambda *_: True)
+    monkeypatch.setattr(Console, "_print", lambda _, part, label: said.append(label + part.text.partition("\n")[0]))
+    for state in ["down", "down", "up"] * 4:
+        notice = OutageNotice(LiveSettings(load_settings(tmp_path)), DataFolder(tmp_path), "process")
+        notice.redis_fails(None) if state == "down" else notice.redis_works()
+        notice.start()
+        eventually(lambda: notice._told.down == (state == "down"))  # noqa: B023
+        notice.stop()
+    down, up = "hushgate cannot use Redis", "(edit) hushgate works again"
+    assert said == [down, up] * 3 + [f"(edit) {down}", up]
