@@ -10,22 +10,23 @@ from stream import search
 
 _LOOK_SECONDS = 10
 _SWEEP_SECONDS = 3600
-_FLOOD = 5000
-"""Events between two looks. With more, the processor is better spent on them."""
+_FLOOD = 500
+"""Events a second. With more, the processor is better spent on them."""
 
 
 class Indexer(Worker):
-    _head: int | None = None
+    _last_look: tuple[int, float] | None = None
     _unread = 0
     _sweep_at = 0.0
     _swept_to = 0
 
     def work(self) -> float:
-        head, before = self.views.head(), self._head
-        self._head = head
+        head, now, last = self.views.head(), self.clock.monotonic(), self._last_look
+        self._last_look = head, now
+        calm = last is not None and head - last[0] <= _FLOOD * max(now - last[1], 0.1)
         # A search reads the last step itself, so a small store needs no index until then.
         needed = head > search.STEP or self.services.folder.store.with_name(search.FILE).exists()
-        if not needed or before is None or head - before > _FLOOD or self.services.journal.disk_full:
+        if not needed or not calm or self.services.journal.disk_full:
             return _LOOK_SECONDS
         try:
             with closing(search.Index(self.services.folder.store)) as index:

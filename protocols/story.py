@@ -76,6 +76,9 @@ TITLES = {
     "check.armed": "The check is armed",
     "check.removed": "The check was removed",
     "check.unknown": "No such check",
+    "stream.snapshot.part": "Part of a snapshot",
+    "stream.snapshot": "A snapshot was taken",
+    "stream.pruned": "Old history was removed",
     "bridge.observed": "Seen on Redis",
     "bridge.would.send": "Would have been sent",
     "bridge.exported": "Outcomes were published",
@@ -148,5 +151,5 @@ def _detail(source: str, payload: Json, clock: Callable[[str], str]) -> str:
             return f"{plural(tokens, 'token')} {payload.get('failure', '')}"
         case {"until": dict(mutes)}:
             return ", ".join(f"{name or 'everything'} until {clock(end)}" for name, end in mutes.items()) or "none"
-    plain = ("anomalyId", "action", "slug", "worker", "task", "platform", "category", "reason", "why", "note")
+    plain = ("anomalyId", "action", "slug", "worker", "task", "platform", "category", "reason", "why", "note", "table")
     return ", ".join(payload[key] for key in plain if key in payload)

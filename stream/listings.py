@@ -56,17 +56,21 @@ def messages_before(views: Views, before: int, limit: int) -> tuple[list[int], i
     return found, end if views.value("SELECT 1 FROM events WHERE sequence < ?", end) else None
 
 
-# An observation is in no message itself: the notice that follows it on its flow is.
+# What is sent may not be the message itself but what follows it on its flow: a notice, or its release from a wait.
 _ENTRIES = """
 WITH chosen AS (
     SELECT sequence, flow, body, coalesce(
-        (SELECT min(input) FROM events AS later CROSS JOIN members ON input = later.sequence
-         WHERE later.flow = events.flow AND later.sequence >= events.sequence), sequence) AS carried
+        (SELECT input FROM events AS later CROSS JOIN members ON input = later.sequence
+             CROSS JOIN aggregates ON aggregates.id = members.aggregate
+         WHERE later.flow = events.flow AND later.sequence >= events.sequence
+             AND (open OR json_extract(state, '$.reason') NOT IN ('not-before', 'batch', 'nudge'))
+         ORDER BY later.sequence), sequence) AS carried
     FROM json_each(?) CROSS JOIN events ON sequence = value)
 SELECT json_object(
     'sequence', chosen.sequence, 'flowId', chosen.flow, 'at', json_extract(chosen.body, '$.recordedAt'),
     'source', json_extract(chosen.body, '$.source'), 'title', json_extract(chosen.body, '$.payload.title'),
-    'text', substr(coalesce(json_extract(chosen.body, '$.payload.text'), ''), 1, 300),
+    'text', substr(coalesce(
+        json_extract(chosen.body, '$.payload.text'), json_extract(chosen.body, '$.payload.message.text'), ''), 1, 300),
     'severity', json_extract(chosen.body, '$.payload.severity'),
     'anomalyId', json_extract(chosen.body, '$.payload.evidence.anomalyId'),
     'state', json_extract(chosen.body, '$.payload.evidence.state'),

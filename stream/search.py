@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from protocols import upkeep
 from protocols.text import printable
 
 FILE = "search.sqlite"
@@ -17,12 +18,22 @@ STEP = 2000
 INDEXED_CHARACTERS = 4000
 _MAX_WORDS = 12
 
-IS_MESSAGE = """json_extract(body, '$.kind') IN ('message.requested', 'channel.message.received', 'owner.message')"""
+# By flow first, so that the large bodies of a snapshot are not even read.
+IS_MESSAGE = f"""flow != '{upkeep.FLOW}' AND json_extract(body, '$.kind') IN (
+    'message.requested', 'channel.message.received', 'owner.message', 'bridge.observed')"""
 """Of the events, those that history lists."""
 
 _TEXT = " || ' ' || ".join(
     f"coalesce(json_extract(body, '$.{field}'), '')"
-    for field in ("source", "payload.title", "payload.evidence.anomalyId", "payload.text")
+    for field in (
+        "source",
+        "payload.title",
+        "payload.evidence.anomalyId",
+        "payload.text",
+        "payload.message.text",
+        "payload.channel",
+        "payload.authorNames[0]",
+    )
 )
 
 _TABLES = """
@@ -109,8 +120,9 @@ class Index:
 
     def _read_to(self) -> int | None:
         """None if nothing is read yet, or if the store is not the one that was read: a restored backup, say."""
-        row = self._db.execute("""SELECT sequence FROM progress CROSS JOIN events USING (sequence)
-                                  WHERE progress.flow = events.flow""").fetchone()
+        sql = """SELECT sequence FROM progress LEFT JOIN events USING (sequence)
+                 WHERE coalesce(progress.flow = events.flow, sequence < ?)"""
+        row = self._db.execute(sql, [self._head()]).fetchone()
         return row[0] if row else None
 
 

@@ -46,11 +46,24 @@ _REMEDIES = [
     ),
     ("cannot listen|heard nothing", "deaf-listener", _MEND_LISTENER),
     ("cannot deliver", "failing-deliveries", _MEND_PLATFORM),
+    (
+        "is wedged|is down: ",
+        "actor-down",
+        "The gateway's log has the cause. Its supervisor keeps trying to replace it.",
+    ),
+    ("triage", "triage-model", "Check `triage.model` and its server with `hushgate model check`."),
     ("no heartbeat|model is not working", "model-down", _MEND_MODEL),
     ("tokens are spent", "token-spend", "Raise `agent.daily_tokens`, or wait for midnight."),
-    ("disk", "disk", "Free some space, lower `retention_days`, or move `data_dir`."),
+    ("callbacks to", "failing-callbacks", "Check that the source's `callback_url` is up and answers with a 2xx."),
+    (
+        "watchdog_url",
+        "watchdog",
+        "Check the address: until a ping gets through, the watchdog takes the gateway for dead.",
+    ),
     (r"\.rejected", "spool", "Read each of those files, send what it says again, and delete it."),
-    ("redis", "redis", "Check that the server at `redis.url` is up and takes its password."),
+    ("is the standby", "standby", "None, if that is as it should be. Run `hushgate diagnose` on the owner too."),
+    ("redis|the bridge", "redis", "Check the server at `redis.url`, its password and its settings."),
+    ("disk", "disk", "Free some space, lower `retention_days`, or move `data_dir`."),
 ]
 
 
@@ -65,7 +78,10 @@ def diagnose(views: Views, settings: Settings | None, live: Live | None, now: da
     """`settings` is None where the config cannot be loaded."""
     since, period = now - timedelta(hours=hours), f"in the past {span(timedelta(hours=hours))}"
     tallies = reports.tallies(views, since)
-    told = list(_as_actors_tell_it(live.problems) if live else _as_last_reported(views))
+    if live:
+        told = [_remedied(problem.what) for problem in live.problems]
+    else:
+        told = [_remedied(f"when it last ran: {text}") for text in reports.open_incident_texts(views, GATEWAY)]
     covered = {finding.code for finding in told}
     findings = [
         *told,
@@ -87,14 +103,6 @@ def _remedied(what: str) -> Finding:
         if re.search(pattern, what, re.IGNORECASE):
             return Finding(code, what, fix)
     return Finding("trouble", what, "See `hushgate dump` and the gateway's log; `hushgate restart` loses nothing.")
-
-
-def _as_actors_tell_it(problems: list[Problem]) -> Iterator[Finding]:
-    return (_remedied(problem.what) for problem in problems)
-
-
-def _as_last_reported(views: Views) -> Iterator[Finding]:
-    return (_remedied(f"when it last ran: {text}") for text in reports.open_incident_texts(views, GATEWAY))
 
 
 def _restart_loops(root: ActorReport, since: datetime, period: str) -> Iterator[Finding]:
