@@ -98,7 +98,7 @@ def open_incidents(views: Views, limit: int, offset: int = 0, *, waiting_only: b
              ) CROSS JOIN live_incidents USING (source, anomaly)"""
     incidents = views.states(Incident, sql, HUSHED if waiting_only else 2 * HUSHED, limit, offset)
     words = {event.sequence: event.payload for event in views.events(each.firing for each in incidents)}
-    return [Described(each, words[each.firing]) for each in incidents]
+    return [Described(each, each.worded(words[each.firing])) for each in incidents]
 
 
 def count_waiting(views: Views, at_most: int) -> int:
@@ -127,7 +127,7 @@ def _contents(views: Views, aggregate: Aggregate, delivery: Delivery) -> tuple[M
         if isinstance(event.payload, Notice):
             for known in views.incidents([(event.source, event.payload.anomaly_id)]).values():
                 for words in views.events([known.incident.firing]):
-                    return words.payload, known.incident
+                    return known.incident.worded(words.payload), known.incident
     sql = """SELECT body FROM events WHERE aggregate = ?1 AND sequence > ?2
              AND json_extract(body, '$.payload.delivery') = ?2 AND json_extract(body, '$.payload.messageId') NOT NULL
              AND json_extract(body, '$.kind') != 'fallback.delivered' LIMIT ?3"""

@@ -82,7 +82,7 @@ def open_incidents(views: Views) -> list[OpenIncident]:
             anomaly_id=incident.anomaly_id,
             state=incident.status,
             severity=incident.severity,
-            text=texts[incident.firing],
+            text=(incident.reading or texts[incident.firing])[:200],
             first_observed_at=incident.first_observed_at,
             last_observed_at=incident.last_observed_at,
             repeat_count=incident.repeat_count,
