@@ -9,13 +9,15 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from protocols import intake
-from protocols.intake import BadInput
+from protocols.intake import BadInput, TooLarge
 from protocols.messages import Message
 from protocols.prometheus import NEVER
 from protocols.record import moment
 from protocols.senders.alerts import alert_message
 
 T = TypeVar("T")
+_MAX_ALERTS = 50_000
+_MAX_COMMAS = 1_000_000
 _NULL = Raw(b"null")
 _NEVER = int(NEVER.timestamp())
 
@@ -36,7 +38,12 @@ _TEXT: msgspec.json.Decoder[str | None] = msgspec.json.Decoder(str | None)
 
 
 def read_batch(body: bytes) -> list[Any]:
-    return intake.decode(body, _BATCH)
+    # Commas first: millions of tiny items would take far more memory decoded than they do as text.
+    if body.count(b",") > _MAX_COMMAS:
+        raise TooLarge(f"the request is over the limit of {_MAX_COMMAS:,} comma-separated values")
+    if len(alerts := intake.decode(body, _BATCH)) > _MAX_ALERTS:
+        raise TooLarge(f"the request is over the limit of {_MAX_ALERTS:,} alerts")
+    return alerts
 
 
 def read_end(ends_at: Raw, now: datetime) -> tuple[int, bool]:

@@ -20,8 +20,7 @@ from protocols.prometheus import Resent
 from protocols.triage import ChannelMessage, Triaged
 from stream import alerts, bridge, checks, triage
 from stream.delivery_fold import PROGRESS, advance
-from stream.schema import TIMERS as TIMERS
-from stream.schema import execute_rows
+from stream.schema import TIMERS, execute_rows
 from stream.tallies import Tally
 
 ROUTED = "routed"

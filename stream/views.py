@@ -164,15 +164,18 @@ class Views:
 
     def reporting(self, source: str, now: datetime, listening_since: datetime | None, limit: int) -> Reporting:
         """After a time when the gateway could not hear, each alert gets the whole of its lifetime again."""
-        arguments = source, listening_since.timestamp() if listening_since else 0, now.timestamp(), limit
+        arguments = source, listening_since.timestamp() if listening_since else 0, now.timestamp()
         ends = """SELECT source, anomaly, max(ends_at, ?2 + ends_at - strftime('%s', seen_at)) AS runs_out
                   FROM alerts WHERE source = ?1 AND ends_at IS NOT NULL"""
         sql = f"SELECT state FROM ({ends}) CROSS JOIN live_incidents USING (source, anomaly) WHERE runs_out <= ?3"
-        run_out = self.states(Incident, f"{sql} LIMIT ?4", *arguments)
-        sql = f"""SELECT heard_at, silent, back, (SELECT count(*) FROM alerts WHERE source = ?1),
-                      (SELECT min(runs_out) FROM ({ends}) WHERE runs_out > ?3) FROM reporters WHERE source = ?1"""
-        heard_at, silent, back, open_, end = self.db.execute(sql, arguments[:3]).fetchone()
-        next_end = now if len(run_out) == limit else end and moment(end)
+        run_out = self.states(Incident, f"{sql} LIMIT ?4", *arguments, limit)
+        next_end: datetime | None = now
+        if len(run_out) < limit:
+            end = self.value(f"SELECT min(runs_out) FROM ({ends}) WHERE runs_out > ?3", *arguments)
+            next_end = end and moment(end)
+        sql = """SELECT heard_at, silent, back, (SELECT count(*) FROM alerts WHERE source = ?1)
+                 FROM reporters WHERE source = ?1"""
+        heard_at, silent, back, open_ = self.db.execute(sql, [source]).fetchone()
         return Reporting(moment(heard_at), bool(silent), bool(back), open_, run_out, next_end)
 
     # Checks

@@ -63,6 +63,12 @@ def test_one_bad_alert_does_not_cost_the_good_ones(start, clock, bad, complaint)
     assert open_incidents(gateway) == {"Disk": 0, "Load": 0}
 
 
+@pytest.mark.parametrize(("items", "limit"), [(50_001, "50,000 alerts"), (5_000_000, "1,000,000")])
+def test_a_request_of_too_many_items_is_refused_whole(start, items, limit):
+    status, answer = start().request("POST", PATH, b"[%b]" % b",".join([b"{}"] * items), TOKEN)
+    assert status == 413 and limit in answer["error"]
+
+
 def test_every_resend_from_many_connections_is_counted(start, clock):
     gateway, names = start(), [f"A{n}" for n in range(20)]
     batch = [alert(name, clock.now(), severity="info") for name in names]

@@ -70,6 +70,23 @@ def test_a_resend_reopens_what_the_owner_closed(watched):
     assert watched.views.count_open_incidents() == 1
 
 
+def test_a_resend_takes_a_new_days_slot_for_a_rise_that_the_cap_refused(watched):
+    def resend(minutes, severity, ends_in=4 * MINUTE):
+        for _ in range(minutes):
+            ends_at = watched.stamp(ends_in)
+            watched.post({"labels": {"alertname": "Disk"}, "annotations": {"severity": severity}, "endsAt": ends_at})
+            watched.wait(MINUTE)
+
+    watched.wait_until("2027-01-04 23:00")
+    resend(1, "warning")
+    resend(1, "warning", ends_in=0)
+    resend(15, "warning")
+    resend(40, "error")
+    watched.expect("open, normal", "resolved", "open again, normal")
+    resend(15, "error")
+    watched.expect("open again, high")
+
+
 def test_resends_keep_an_incident_from_going_stale(watched):
     for _ in range(9):
         watched.fire("Disk", minutes=1, ends_in=2 * DAY)
