@@ -14,11 +14,11 @@ _MAX_CHANNELS = 8
 _MAX_THREADS = 3
 _MAX_NOISY = 5
 
-# An answer to the message itself needs no clock. A millisecond allows for a time that went through JSON.
+# A reaction may be timed by our clock and its message by the platform's, so that one is allowed a minute.
 _UNANSWERED = f"""NOT EXISTS (
     SELECT 1 FROM owner_acts WHERE owner_acts.place = passed.place
     AND answers IN (message_id, conversation, iif(threaded, NULL, '{TOP_LEVEL}'))
-    AND (answers = message_id OR at >= sent_at - 0.001))"""
+    AND at >= sent_at - iif(answers = message_id, 60, 0.001))"""
 
 
 class Preferences(NamedTuple):

@@ -143,13 +143,21 @@ def test_a_classifier_that_finds_everything_actionable_is_a_few_pings_and_delays
     assert len(telegram.pings) == 5 and everything_sent(telegram).count("actionable") == 40
 
 
-def test_triage_spends_the_agents_tokens_and_stops_when_they_are_spent(start_triage, classifier):
+def test_triage_spends_the_agents_tokens_and_says_once_when_they_are_spent(start_triage, classifier, telegram):
     gateway = start_triage(**cheap(classifier), agent={"daily_tokens": 1000})
     classifier.tokens_per_call = 900
-    for _ in range(2):
+    for _ in range(3):
         gateway.say("noise")
         gateway.advance(30)
-    assert gateway.categories == ["noise", "fyi"] and gateway.status["agent"]["tokensToday"] == 900
+    assert gateway.categories == ["noise", "fyi", "fyi"] and gateway.status["agent"]["tokensToday"] == 900
+    assert everything_sent(telegram).count("tokens are spent") == 1
+
+
+def test_an_address_that_the_sdk_cannot_use_costs_no_message_and_no_restart(start_triage):
+    gateway = start_triage(triage={"model": "it"}, models={"it": {"id": "it-1", "base_url": "http://127.0.0.1:port"}})
+    gateway.say("noise")
+    gateway.advance(30)
+    assert gateway.categories == ["fyi"]
 
 
 def test_a_turn_of_the_agents_that_hangs_is_charged(start_triage, classifier):

@@ -83,6 +83,20 @@ def test_a_mention_after_the_owners_answer_gets_its_own_half_hour(by_rules, tele
     assert "second" in nudge and "first" not in nudge
 
 
+def test_a_mention_added_by_an_edit_is_not_answered_by_what_the_owner_wrote_before(by_rules, telegram):
+    root = by_rules.say("a subject")
+    by_rules.say("interesting", "owner", thread=root.message_id)
+    by_rules.advance(5 * MINUTE)
+    by_rules.mention(kind="edit", message_id=root.message_id)
+    by_rules.advance(31 * MINUTE)
+    assert len(nudges(telegram)) == 1
+
+
+def test_a_mention_that_a_catch_up_brings_says_how_old_it_is(by_rules, telegram, clock):
+    by_rules.mention(sent_at=clock.now() - timedelta(hours=2))
+    assert "mentioned you in #dev, 2 h ago" in telegram.pings[0].text
+
+
 def test_a_reply_that_is_delivered_before_its_mention_still_settles_it(by_rules, telegram, clock):
     by_rules.say("done", "owner", thread="root")
     by_rules.mention(thread="root", sent_at=clock.now() - timedelta(minutes=5))

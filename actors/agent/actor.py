@@ -23,7 +23,6 @@ from config.settings import Settings
 from protocols import judgment as mail
 from protocols.events import Draft, Event, new_flow_id
 from protocols.judgment import Handoff, Turn
-from protocols.messages import Message
 from protocols.record import GATEWAY
 from protocols.reports import Problem
 from protocols.text import one_line
@@ -148,17 +147,16 @@ class Agent(Worker):
         outcome, today = call.outcome.result(), self._today()
         with self.views.snapshot():
             read_at, desk = self.views.head(), Desk(self.views, self.settings, self.clock.now())
-            inputs = self.views.still_undecided(call.inputs)
+            inputs, budget = self.views.still_undecided(call.inputs), Budget(self.views, self.settings, desk.now)
             if outcome.over_budget:
                 self._budget_spent_on = today
-                desk.receipts.derive(Draft(GATEWAY, new_flow_id(), _budget_notice(self.settings, today)))
+                desk.receipts.derive(budget.notice())
                 for event in inputs:
                     rules.judge(desk, event)
             # If fallback has claimed any of them, the answer came too late, and its words cover too much.
             elif outcome.answer and inputs and len(inputs) == len(call.inputs):
                 desk.turn = Turn(self._launch.model or "", self._launch.prompt_revision, outcome.tokens, len(inputs))
                 enact(desk, outcome.answer, inputs)
-            budget = Budget(self.views, self.settings, desk.now)
             desk.receipts.derive(budget.settle(call.deposit, outcome.tokens, outcome.failure))
         self._commit(desk, read_at)
         # A turn that the budget or the server cut short shows nothing of the model.
@@ -189,9 +187,3 @@ class Agent(Worker):
 
     def problems(self) -> list[Problem]:
         return [] if self._within_budget() else [Problem("today's model tokens are spent, so the rules judge decides")]
-
-
-def _budget_notice(settings: Settings, day: date) -> Message:
-    text = f"Today's {settings.agent.daily_tokens:,} model tokens are spent. The rules judge decides until midnight."
-    # The id makes it once a day, across restarts too.
-    return Message(text, id=f"budget-{day}")

@@ -10,6 +10,7 @@ from config.calendar import local_day
 from config.settings import Settings
 from protocols.events import Draft, new_flow_id
 from protocols.judgment import TokensSpent
+from protocols.messages import Message
 from protocols.record import GATEWAY
 from stream.views import Views
 
@@ -23,7 +24,8 @@ class Budget:
     def __init__(self, views: Views, settings: Settings, now: datetime) -> None:
         self._day = local_day(settings, now)
         self._spent = views.tokens_spent(self._day)
-        self.left = settings.agent.daily_tokens - self._spent
+        self._limit = settings.agent.daily_tokens
+        self.left = self._limit - self._spent
 
     def deposit(self, estimate: int) -> tuple[Deposit, Draft[TokensSpent]]:
         return Deposit(self._day, estimate), self._draft(0, self._spent + estimate)
@@ -31,6 +33,11 @@ class Budget:
     def settle(self, deposit: Deposit, tokens: int, failure: str | None) -> Draft[TokensSpent]:
         returned = deposit.tokens if deposit.day == self._day else 0
         return self._draft(tokens, max(0, self._spent - returned) + tokens, failure)
+
+    def notice(self) -> Draft[Message]:
+        text = f"Today's {self._limit:,} model tokens are spent. The rules decide until midnight."
+        # The id makes it once a day, across restarts too.
+        return Draft(GATEWAY, new_flow_id(), Message(text, id=f"budget-{self._day}"))
 
     def _draft(self, tokens: int, day_total: int, failure: str | None = None) -> Draft[TokensSpent]:
         return Draft(GATEWAY, new_flow_id(), TokensSpent(tokens, self._day, day_total, failure))

@@ -115,8 +115,11 @@ class Triage(Worker):
         return True
 
     def _ask(self, deadline: Event[AggregateDeadline], members: list[int], asked: Question) -> bool:
+        """False: the day's tokens do not allow it."""
         read_at, budget = self.views.head(), Budget(self.views, self.settings, self.clock.now())
-        if asked.tokens > budget.left or self._chosen is None or self._consultant is None:
+        assert self._chosen and self._consultant, "only a model that is configured is asked"
+        if asked.tokens > budget.left:
+            self.append([budget.notice()])
             return False
         deposit, charge = budget.deposit(asked.tokens)
         self.append([charge], read_at)
@@ -129,6 +132,9 @@ class Triage(Worker):
     def _finish(self, call: _Call) -> None:
         if call.outcome.cancel():
             outcome = Outcome([], call.deposit.tokens, "the model gave no answer in time")
+        elif error := call.outcome.exception():
+            # A crash here would hold up mentions. The error's own words could quote a message or the key.
+            outcome = Outcome([], call.deposit.tokens, f"the call to the model failed with {type(error).__name__}")
         else:
             outcome = call.outcome.result()
         categories = dict(zip(call.members, outcome.categories, strict=False))
@@ -136,10 +142,8 @@ class Triage(Worker):
         with self.views.snapshot():
             read_at, sorter = self.views.head(), self._sorter()
             sorter.close_batch(call.deadline, categories, outcome.failure or "it joined its batch too late", turn)
-            spent = Budget(self.views, self.settings, self.clock.now()).settle(
-                call.deposit, outcome.tokens, outcome.failure
-            )
-        self._commit(sorter, [spent], read_at, turn)
+            budget = Budget(self.views, self.settings, self.clock.now())
+        self._commit(sorter, [budget.settle(call.deposit, outcome.tokens, outcome.failure)], read_at, turn)
         self._failure, self._failures = outcome.failure, self._failures + 1 if outcome.failure else 0
 
     def _tell_owner(self) -> None:
