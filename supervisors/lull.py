@@ -1,7 +1,9 @@
 """Which inputs of a simulation can set nothing off, and so may wait a few minutes to be decided with the next."""
 
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from config.calendar import local_day
 from config.settings import Settings
@@ -11,10 +13,14 @@ from protocols.events import Draft
 from protocols.incidents import Key
 from protocols.messages import Evidence, Message
 from protocols.prometheus import Resent
+from protocols.record import moment
 from protocols.triage import ChannelMessage
 from stream.views import Views
 
 _HOLDS = ("burst", "quiet-hours", "muted", "digest")
+_EDITS_IN_A_SLOT = 10
+_QUARTER_HOUR = 900
+"""In every time zone, midnight begins one."""
 
 
 class Arrival(NamedTuple):
@@ -29,27 +35,33 @@ class Lull:
         self._settings, self._by_rules = settings, by_rules
         odd_hours = settings.quiet_hours and settings.quiet_hours.start.minute * 60 % GAP_SECONDS
         self._slot = 60 if odd_hours else GAP_SECONDS
+        self._slot_ends_at = self._quarter_ends_at = moment(0)
         self._day: date | None = None
         self._observed: dict[Key, tuple[object, datetime]] = {}
+        self._last_of: dict[str, tuple[object, int]] = {}
         self._held_until: dict[object, datetime] = {}
 
-    def begin(self, at: datetime) -> datetime:
-        """Starts a batch, and says when it must end: no wait may count as a gap, or cross midnight or quiet hours."""
-        if (day := local_day(self._settings, at)) != self._day:
-            self._day = day
-            self._forget()  # A new day has new slots, which a repeat may take.
-        return at + timedelta(seconds=self._slot - at.timestamp() % self._slot)
-
-    def covers(self, arrival: Arrival) -> bool:
-        message = arrival.draft.payload
+    def may_wait_until(self, arrival: Arrival) -> datetime:
+        at, message = arrival.at, arrival.draft.payload
         if type(message) is not Message:
             if type(message) not in (Resent, CheckPinged, ChannelMessage):
                 self._forget()  # The owner's doing changes what any repeat sets off.
-            return False
+            return at
+        if at >= self._slot_ends_at:
+            self._begin_slot(at)
         timeless = not (message.not_before or message.expires_at or arrival.queued_at)
-        if message.evidence and message.anomaly_id:
-            return self._repeats(arrival, message, message.evidence) and timeless
-        return timeless and arrival.at < self._held_until.get(_sort(arrival), arrival.at)
+        if message.evidence and message.evidence.anomaly_id:
+            return self._quarter_ends_at if self._repeats(arrival, message, message.evidence) and timeless else at
+        if self._drones_on(arrival, message) and timeless:
+            return self._slot_ends_at
+        return min(self._slot_ends_at, self._held_until.get(_sort(arrival), at)) if timeless else at
+
+    def _begin_slot(self, at: datetime) -> None:
+        """A held message may not wait so long that it counts as a gap, or into quiet hours."""
+        self._slot_ends_at, self._quarter_ends_at = _next_multiple(at, self._slot), _next_multiple(at, _QUARTER_HOUR)
+        if (day := local_day(self._settings, at)) != self._day:
+            self._day = day
+            self._forget()  # A new day allows new pings, which a repeat may set off.
 
     def learn(self, decided: Arrival, views: Views) -> None:
         """Where one message is held, the next of its source and sort is held too."""
@@ -66,6 +78,14 @@ class Lull:
         self._observed[key] = (says, observed_at) if observed_at >= last_at else (None, last_at)
         return said == says and evidence.state != "changed"
 
+    def _drones_on(self, arrival: Arrival, message: Message) -> bool:
+        """Each copy of one message only edits its count. Past a few in one slot, those edits are made as one."""
+        says = replace(message, id=None), self._slot_ends_at
+        said, times = self._last_of.get(arrival.draft.source, (None, 0))
+        times = times + 1 if said == says else 0
+        self._last_of[arrival.draft.source] = says, times
+        return times >= _EDITS_IN_A_SLOT and message.kind != "ask"
+
     def _forget(self) -> None:
         self._observed.clear()
         self._held_until.clear()
@@ -73,3 +93,7 @@ class Lull:
 
 def _sort(arrival: Arrival) -> object:
     return arrival.draft.source, arrival.draft.payload.severity, arrival.draft.payload.kind
+
+
+def _next_multiple(at: datetime, seconds: int) -> datetime:
+    return moment((at.timestamp() // seconds + 1) * seconds)

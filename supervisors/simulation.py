@@ -123,10 +123,9 @@ class Simulation:
                 continue
             if not waiting:
                 self.run_until(arrival.at)
-                until = min(filter(None, (self._lull.begin(arrival.at), self.next_alarm())))
+                until = self.next_alarm() or arrival.at
             waiting.append(arrival)
-            if not self._lull.covers(arrival):
-                until = arrival.at
+            until = min(until, self._lull.may_wait_until(arrival))
         if waiting:
             self._take(waiting)
 
