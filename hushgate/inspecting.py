@@ -105,11 +105,12 @@ def incidents(
     target = Target(config, url, token)
     if url:
         found = target.client().call("GET", "/v1/incidents", list[OpenIncident], timeout=60)
+        total = len(found)
     else:
         from stream import reports
 
         with open_store(target) as views, views.snapshot():
-            found = reports.open_incidents(views)
+            found, total = reports.open_incidents(views, -1 if as_json else _MAX_ROWS), views.count_open_incidents()
     if as_json:
         print_json(found)
     elif not found:
@@ -119,8 +120,8 @@ def incidents(
             ("SEVERITY", "SOURCE", "CONDITION", "SINCE", "REPORTS", "FLOW", "TEXT"),
             map(_incident_row, found[:_MAX_ROWS]),
         )
-        if len(found) > _MAX_ROWS:
-            say(f"… and {len(found) - _MAX_ROWS:,} more; --json lists them all")
+        if total > _MAX_ROWS:
+            say(f"… and {total - _MAX_ROWS:,} more; --json lists them all")
 
 
 def _incident_row(i: OpenIncident) -> tuple[object, ...]:

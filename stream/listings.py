@@ -9,6 +9,7 @@ from protocols.events import Event
 from protocols.incidents import Incident, Notice
 from protocols.messages import Message
 from protocols.record import Report
+from stream.reports import open_in_order
 from stream.search import IS_MESSAGE
 from stream.tallies import HUSHED
 from stream.views import Views, as_list
@@ -91,12 +92,7 @@ def entries(views: Views, sequences: list[int]) -> list[Entry]:
 
 
 def open_incidents(views: Views, limit: int, offset: int = 0, *, waiting_only: bool = False) -> list[Described]:
-    """Those that wait on the owner first, then the worst, then the newest."""
-    sql = """SELECT state FROM (
-                 SELECT source, anomaly FROM open_incidents WHERE place < ?
-                 ORDER BY place, opened_by DESC LIMIT ? OFFSET ?
-             ) CROSS JOIN live_incidents USING (source, anomaly)"""
-    incidents = views.states(Incident, sql, HUSHED if waiting_only else 2 * HUSHED, limit, offset)
+    incidents = open_in_order(views, limit, offset, waiting_only=waiting_only)
     words = {event.sequence: event.payload for event in views.events(each.firing for each in incidents)}
     return [Described(each, each.worded(words[each.firing])) for each in incidents]
 
@@ -109,14 +105,15 @@ def count_waiting(views: Views, at_most: int) -> int:
 
 
 def last_sent(views: Views, limit: int) -> list[Sent]:
-    """Without the questions that are still open."""
+    """An incident is listed once, and a question only when it has ended."""
     sql = "SELECT state FROM deliveries WHERE +status = 'sent' ORDER BY id DESC LIMIT ?"
-    found = []
-    for delivery in {each.aggregate: each for each in views.states(Delivery, sql, limit)}.values():
+    found: dict[object, Sent] = {}
+    for delivery in views.states(Delivery, sql, limit):
         aggregate = views.aggregate(delivery.aggregate)
         if aggregate and (aggregate.reason != "ask" or aggregate.closed_at):
-            found.append(Sent(delivery, aggregate, *_contents(views, aggregate, delivery)))
-    return found
+            sent = Sent(delivery, aggregate, *_contents(views, aggregate, delivery))
+            found.setdefault(sent.incident.key if sent.incident else aggregate.id, sent)
+    return list(found.values())
 
 
 def _contents(views: Views, aggregate: Aggregate, delivery: Delivery) -> tuple[Message, Incident | None]:

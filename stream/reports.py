@@ -12,7 +12,7 @@ from protocols.inbound import Answer, AskClosed
 from protocols.incidents import Incident
 from protocols.reports import Counts, OpenIncident, RehearsedPing, Scheduled
 from stream import bridge
-from stream.tallies import EVER, hour_of
+from stream.tallies import EVER, HUSHED, hour_of
 from stream.views import Views, as_list
 
 Tallies = defaultdict[str, Counter[str]]
@@ -67,8 +67,17 @@ def counts(views: Views, now: datetime) -> Counts:
     )
 
 
-def open_incidents(views: Views) -> list[OpenIncident]:
-    incidents = views.incidents_by_status("open", None, -1)
+def open_in_order(views: Views, limit: int, offset: int = 0, *, waiting_only: bool = False) -> list[Incident]:
+    """Those that wait on the owner first, then the worst, then the newest."""
+    sql = """SELECT state FROM (
+                 SELECT source, anomaly FROM open_incidents WHERE place < ?
+                 ORDER BY place, opened_by DESC LIMIT ? OFFSET ?
+             ) CROSS JOIN live_incidents USING (source, anomaly)"""
+    return views.states(Incident, sql, HUSHED if waiting_only else 2 * HUSHED, limit, offset)
+
+
+def open_incidents(views: Views, limit: int = -1) -> list[OpenIncident]:
+    incidents = open_in_order(views, limit)
     texts = dict(
         views.db.execute(
             """SELECT sequence, substr(json_extract(body, '$.payload.text'), 1, 200) FROM events

@@ -120,6 +120,23 @@ def test_an_incident_is_snoozed_acknowledged_and_closed_by_keyboard(gateway, pag
     assert gateway.request("GET", "/v1/incidents").body == [] and gateway.audit().ok
 
 
+def test_a_second_click_does_not_answer_the_question_that_moves_up(gateway, page):
+    flows = [ask(gateway, text, choices=["yes", "no"]) for text in ("Ship it?", "Drop it?")]
+    page.clock.install()
+    enter(page, gateway)
+    button = page.get_by_role("button", name="yes").first.bounding_box()
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)
+
+    for _ in range(2):
+        page.mouse.click(button["x"] + 10, button["y"] + 10)
+        expect(page.get_by_role("article")).to_have_count(1)
+
+    page.clock.resume()
+    page.get_by_role("button", name="no").click()
+    expect(page.get_by_text("All quiet")).to_be_visible()
+    assert [gateway.request("GET", f"/v1/flows/{flow}/answer").body["answer"] for flow in flows] == ["yes", "no"]
+
+
 def test_it_stays_live_without_losing_what_is_being_typed(gateway, page):
     flow = ask(gateway, "Which region?")
     enter(page, gateway)

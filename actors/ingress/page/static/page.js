@@ -1,12 +1,12 @@
 // The server renders every screen. This signs in, fetches them, and keeps them fresh without disturbing the reader.
 "use strict";
 
-const SEEN_MS = 3000, UNSEEN_MS = 30000, TOLD_MS = 6000, PATIENCE_MS = 20000;
+const SEEN_MS = 3000, UNSEEN_MS = 30000, TOLD_MS = 6000, SHIFT_MS = 700, PATIENCE_MS = 20000;
 // Two gateways may share an origin behind a proxy.
 const SESSION = `session ${new URL(".", location)}`;
 const byId = (id) => document.getElementById(id);
 const drafts = new Map(); // Unsent answers by their field's id, so that they survive a look at another screen.
-let latest = 0, shown = null, nextRefresh, toldUntil;
+let latest = 0, shown = null, nextRefresh, toldUntil, tapsHeldUntil;
 
 function call(method, url, { headers, body } = {}) {
   headers = { "X-Hushgate-Session": localStorage.getItem(SESSION) ?? "", ...headers };
@@ -74,10 +74,21 @@ async function refresh() {
   if (!screen || signedIn) nextRefresh = setTimeout(refresh, document.hidden ? UNSEEN_MS : SEEN_MS);
 }
 
+const cards = () => [...document.querySelectorAll("article")].map((card) => card.id).join();
+
+// When cards move, a finger that is on its way, or the second half of a double click, would land on the wrong one.
+function holdTaps() {
+  document.body.classList.add("shifted");
+  clearTimeout(tapsHeldUntil);
+  tapsHeldUntil = setTimeout(() => document.body.classList.remove("shifted"), SHIFT_MS);
+}
+
 function show(screen, address) {
   screen.querySelector("#sign-in")?.removeAttribute("hidden");
   if (address === shown) {
+    const before = cards();
     patch(byId("screen"), screen);
+    if (cards() !== before) holdTaps();
   } else {
     const searching = document.activeElement.id === "q";
     byId("screen").replaceWith(screen);
@@ -97,7 +108,7 @@ async function signIn(code) {
   const response = await call("POST", "session", { headers: { "X-Hushgate-Code": encodeURIComponent(code) } });
   const { session, error } = await response.json();
   if (session) localStorage.setItem(SESSION, session);
-  else if (!localStorage.getItem(SESSION) || shown === "sign-in") tell(error, true);
+  else tell(error, true);
 }
 
 async function tap(form, button) {
