@@ -21,6 +21,10 @@ class Telegram(Section, frozen=True):
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\d+:\S+", self.token.reveal()):
             raise ValueError("`token` is not a bot token, which looks like 123456:ABC-DEF")
+        if self.owner_id < 0 and self.listen:
+            raise ValueError(
+                "`owner_id` is a group's, so nobody would be obeyed: give your own, or set `listen: false`"
+            )
 
 
 class Discord(Section, frozen=True):
@@ -29,6 +33,10 @@ class Discord(Section, frozen=True):
     api_url: Url = Url("https://discord.com/api/v10")
     gateway_url: str = "wss://gateway.discord.gg/"
     listen: bool = True
+
+    def __post_init__(self) -> None:
+        if not re.match(r"wss?://[^/\s]", self.gateway_url):
+            raise ValueError("`gateway_url` starts with wss:// or ws://")
 
 
 class Slack(Section, frozen=True):

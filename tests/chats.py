@@ -77,6 +77,13 @@ class Listening(InProcess):
 
         eventually(steady, 60)
 
+    def stride(self, seconds):
+        """Like `advance`, but in long steps even while something is amiss: cheaper, and timers fire up to 20 s late."""
+        for passed in range(0, seconds, 20):
+            self.settle()
+            self.clock.advance(min(20, seconds - passed))
+        self.settle()
+
     def _has_heard_all(self, chat):
         if (listener := self.listener(chat)) is None or (state := listener.describe()["state"]) == "waiting":
             return True

@@ -27,14 +27,6 @@ def problems(gateway):
     return [problem.what for problem in gateway.gateway.problems()]
 
 
-def wait(gateway, seconds):
-    """In long strides, which `advance` does not take while an edit is owed."""
-    for _ in range(seconds // 40):
-        gateway.clock.advance(40)
-        gateway.settle()
-    gateway.advance(seconds % 40)
-
-
 def states(sms):
     return [("resolved" in each["title"], "a correction" in each["message"]) for each in sms.messages]
 
@@ -97,7 +89,7 @@ def test_counts_progress_and_a_state_that_gets_its_own_ping_make_no_further_mess
         gateway.advance(5)
     for state, seconds in (("open", 60), ("resolved", 60), ("open", 60), ("resolved", 1800)):
         gateway.send(observation("disk", state))
-        wait(gateway, seconds)
+        gateway.stride(seconds)
     assert states(sms) == [(False, False), (False, False), (True, False)]
     assert gateway.audit().problems == []
 
@@ -105,13 +97,13 @@ def test_counts_progress_and_a_state_that_gets_its_own_ping_make_no_further_mess
 def flap_until_the_pings_are_spent(gateway):
     for state, seconds in (("open", 5), ("resolved", 5), ("open", 620), ("resolved", 5)):
         gateway.send(observation("disk", state))
-        wait(gateway, seconds)
+        gateway.stride(seconds)
 
 
 def test_a_last_word_that_has_turned_false_is_corrected_once_a_day_at_most(sms, gateway, start_listening, clock):
     flap_until_the_pings_are_spent(gateway)
     assert states(sms) == [(False, False), (True, False), (False, False)]
-    wait(gateway, 900)
+    gateway.stride(900)
     assert states(sms)[3:] == [(True, True)]
     gateway.send(observation("disk"))
     gateway.stop()
@@ -128,9 +120,9 @@ def test_a_last_word_that_has_turned_false_is_corrected_once_a_day_at_most(sms, 
 def test_a_correction_waits_for_the_end_of_quiet_hours(sms, start_listening):
     gateway = start_listening(sms, quiet_hours="09:15-09:40")
     flap_until_the_pings_are_spent(gateway)
-    wait(gateway, 1700)
+    gateway.stride(1700)
     assert len(sms.messages) == 3
-    wait(gateway, 120)
+    gateway.stride(120)
     assert states(sms)[3:] == [(True, True)]
 
 

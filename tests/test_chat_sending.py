@@ -45,7 +45,7 @@ def test_any_text_arrives_whole_and_inert_and_none_is_refused(chat, gateway):
         assert unspaced(source, text) == unspaced(parts[-1].document or "".join(part.text for part in parts))
         assert all(part.inert for part in parts) and len(parts) <= 4
         assert chat.name == "slack" or [part.silent for part in parts] == [False] + [True] * (len(parts) - 1)
-    assert chat.refusals == [] or all(method == "history" for method, *_ in chat.refusals)
+    assert chat.refusals == []
     assert_all_is_delivered(gateway)
 
 
@@ -89,6 +89,14 @@ def test_a_rate_limit_is_never_tripped_and_a_retry_hint_is_obeyed(chat, gateway)
     assert chat.messages == []
     gateway.advance(15)
     assert (words(chat), chat.refusals) == ([str(n) for n in range(12)], [])
+
+
+def test_a_retry_hint_of_a_fraction_of_a_second_is_not_final(open_chat, start_listening):
+    gateway = start_listening(discord := open_chat("discord"))
+    discord.inject("429-brief")
+    gateway.send(say("a"))
+    gateway.advance(0.4)
+    assert words(discord) == ["a"]
 
 
 def test_ten_seconds_offline_lose_nothing_and_mark_nothing(chat, gateway):

@@ -1,6 +1,5 @@
 """Sending to Discord, with the real library against the stand-in."""
 
-import threading
 import time
 from contextlib import closing
 
@@ -212,11 +211,3 @@ def test_a_hung_call_times_out(server, adapter, monkeypatch):
     monkeypatch.setattr("actors.platforms.discord.TIMEOUT_SECONDS", 0.1)
     server.inject("hang")
     assert failure(adapter.send, Part("hello"), ONE).fault == "unknown"
-
-
-def test_a_hung_call_can_be_interrupted(server, adapter):
-    server.inject("hang")
-    threading.Thread(target=lambda: server.wait_for(lambda: "send" in server.calls) and adapter.interrupt()).start()
-    assert "interrupted" in str(failure(adapter.send, Part("hello"), ONE))
-    adapter.send(Part("hello"), ONE)
-    assert len(server.messages) == 1

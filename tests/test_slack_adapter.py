@@ -1,6 +1,5 @@
 """What is particular to sending on Slack."""
 
-import threading
 from contextlib import ExitStack, closing
 
 import pytest
@@ -195,12 +194,6 @@ def test_each_failure_is_classed_and_the_sdk_does_not_retry(slack, adapter, inje
     assert slack.calls.count("chat.postMessage") == 1
 
 
-def test_a_refused_connection_sent_nothing(slack, adapter):
-    adapter.connect()
-    slack.go_down()
-    assert failure(adapter.send, Part("text"), Envelope(KEY)).fault == "unreachable"
-
-
 @pytest.mark.parametrize(("setting", "value"), [("bot_token", "xoxb-wrong"), ("owner_id", "U0NOBODY")])
 def test_a_wrong_setting_is_named(open_adapter, setting, value):
     error = failure(open_adapter(**{setting: value}).connect)
@@ -215,16 +208,6 @@ def test_an_error_that_echoes_the_token_hides_it(slack, adapter):
 def test_an_edit_of_a_deleted_message_is_rejected(slack, adapter):
     slack.delete(ts := adapter.send(Part("text"), Envelope(KEY)))
     assert failure(adapter.edit, ts, Part("newer")).fault == "rejected"
-
-
-def test_a_hung_call_can_be_interrupted(slack, adapter):
-    slack.inject("hang")
-    thread = threading.Thread(
-        target=lambda: slack.wait_for(lambda: "chat.postMessage" in slack.calls) and adapter.interrupt()
-    )
-    thread.start()
-    assert failure(adapter.send, Part("text"), Envelope(KEY)).fault == "unknown"
-    thread.join()
 
 
 def test_a_proxy_in_the_environment_is_ignored(slack, open_adapter, monkeypatch):

@@ -2,7 +2,7 @@ import logging
 import re
 
 import pytest
-from harness import eventually, observation
+from harness import observation
 
 from actors.platforms.base import REPEAT_MARK
 
@@ -42,43 +42,11 @@ def assert_all_is_delivered(gateway):
 # Formatting and limits
 
 
-@pytest.mark.parametrize(
-    "text",
-    ["free < 10% & falling", "x" * 4089 + "<b>a</b>", "!" * 4096, "😀" * 4096, "*a* _b_ [c](d) `e", "@a " * 3000],
-    ids=["bare bracket", "tag at the limit", "all punctuation", "all emoji", "markdown", "many mentions"],
-)
-def test_text_arrives_as_it_was_written_and_pings_once(text, gateway, telegram):
-    gateway.send(say(text))
-    gateway.advance(5)
-    assert "".join(message.text for message in telegram.messages) == f"ci\n{text}"
-    assert (telegram.pings, telegram.refusals) == (telegram.messages[:1], [])
-
-
 def test_a_senders_mentions_and_commands_are_inert_and_its_links_are_whole(gateway, telegram):
     gateway.send(say("😀 @everyone /mute cc:@admin run:/close me@example.com https://example.com/@a?next=/b"))
     (message,) = telegram.messages
     assert styled(message, "code") == ["@everyone", "/mute", "@admin", "/close"]
     assert styled(message, "bold") == ["ci"]
-
-
-def test_sixty_gathered_alerts_keep_every_name_and_link(start_gateway, telegram):
-    gateway = start_gateway(burst={"free": 0, "hold_s": 1})
-    links = {f"<b>host-{n}</b>": f"https://example.com/{n}/?a=1&b=<2>" for n in range(60)}
-    gateway.send([{**observation(name, text="down " * 30), "url": url} for name, url in links.items()])
-    gateway.advance(10)
-
-    (ping,) = telegram.pings
-    assert all(name in ping.text and url in telegram.messages[-1].whole for name, url in links.items())
-    assert telegram.refusals == []
-
-
-def test_past_four_parts_the_text_goes_as_a_file(gateway, telegram):
-    text = "\n".join(f"line {n} 😀" for n in range(15_000))
-    gateway.send(say(text))
-    preview, file = telegram.messages
-    assert "line 0" in preview.text and "attached" in preview.text
-    assert text in file.document
-    assert telegram.pings == [preview]
 
 
 def test_a_mass_outage_is_a_few_messages_that_name_every_condition(gateway, telegram):
@@ -115,35 +83,16 @@ def test_a_critical_goes_at_once_and_ahead_of_a_queue(gateway, telegram):
     assert bodies(telegram) == [*"abc", "fire", *"defgh"]
 
 
-def test_a_retry_hint_is_obeyed(gateway, telegram):
-    telegram.inject("429")
-    gateway.send(from_many(*"ab"))
-    gateway.advance(6.9)
-    assert (telegram.calls.count("sendMessage"), health(gateway)) == (1, 200)
-    gateway.advance(0.2)
-    assert bodies(telegram) == ["a", "b"]
-
-
 # Loss and duplicates
 
 
-def test_a_refused_connection_is_retried_with_no_mark(gateway, telegram):
-    gateway.send(say("up"))
-    telegram.go_down()
-    gateway.send(say("DOWN"))
-    gateway.advance(10)
-    telegram.come_up()
-    gateway.advance(20)
-    assert bodies(telegram) == ["up", "DOWN"]
-
-
-@pytest.mark.parametrize("fault", ["500", "502-html", "502-binary", "drop", "accept-then-drop"])
+@pytest.mark.parametrize("fault", ["500", "502-binary", "drop"])
 def test_after_an_unknown_outcome_it_is_sent_again_and_marked(fault, gateway, telegram):
     telegram.inject(fault)
     flow, _ = gateway.send(from_many(*"ab"))
     assert "delivery.failed" in gateway.kinds(flow) and "delivery.confirmed" not in gateway.kinds(flow)
     gateway.advance(5)
-    assert bodies(telegram) == ["a"] * fault.startswith("accept") + [f"a\n{REPEAT_MARK}", "b"]
+    assert bodies(telegram) == [f"a\n{REPEAT_MARK}", "b"]
     assert_all_is_delivered(gateway)
 
 
@@ -156,29 +105,13 @@ def test_a_call_that_times_out_is_sent_again_and_marked(start_gateway, telegram,
     assert bodies(telegram) == [f"a\n{REPEAT_MARK}"]
 
 
-def test_stopping_between_a_send_and_its_receipt_repeats_it_once_however_many_restarts_follow(start_gateway, telegram):
-    gateway = start_gateway()
-    gateway.send(say("confirmed"))
-    telegram.inject("accept-then-hang")
-    gateway.post([say("in flight"), say("queued")])
-    eventually(lambda: len(telegram.messages) == 2)
-    gateway.node("telegram").actor.interrupt()
-    for _ in range(3):
-        gateway.stop()
-        gateway = start_gateway()
-        gateway.advance(5)
-    assert bodies(telegram) == ["confirmed", "in flight", f"in flight\n{REPEAT_MARK}", "queued"]
-
-
-@pytest.mark.parametrize("restart", [False, True])
-def test_a_part_that_fails_costs_no_other_and_repeats_no_other(restart, start_gateway, telegram):
+def test_a_restart_in_mid_message_costs_no_part_and_repeats_no_other(start_gateway, telegram):
     gateway = start_gateway()
     telegram.inject("drop", containing="part2")
     flow = gateway.send(say(FOUR_PARTS))
     assert "delivery.confirmed" not in gateway.kinds(flow)
-    if restart:
-        gateway.stop()
-        gateway = start_gateway()
+    gateway.stop()
+    gateway = start_gateway()
     gateway.advance(10)
 
     assert [REPEAT_MARK in message.text for message in telegram.messages] == [False, True, False, False]

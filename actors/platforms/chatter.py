@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NoReturn, TypeVar
 
@@ -114,14 +113,16 @@ class Directory:
         now = self._clock.monotonic()
         fresh_until, found = self._known.get(key, (0, None))
         if now >= max(fresh_until, self._paused_until):
-            paused_until = now + _NAME_PAUSE_SECONDS
-            with suppress(TimeoutError):
-                try:
-                    found, paused_until = await asyncio.wait_for(look_up(), _NAME_SECONDS), 0
-                except PlatformError as error:
-                    paused_until = 0 if error.fault in ("blocked", "rejected") else paused_until + error.retry_after
-            self._remember(key, found, paused_until or now + _NAME_LIFE_SECONDS)
-            self._paused_until = paused_until
+            pause = 0.0
+            try:
+                async with asyncio.timeout(_NAME_SECONDS):
+                    found = await look_up()
+            except TimeoutError:
+                pause = _NAME_PAUSE_SECONDS
+            except PlatformError as error:
+                pause = 0 if error.fault in ("blocked", "rejected") else max(_NAME_PAUSE_SECONDS, error.retry_after)
+            self._remember(key, found, now + (pause or _NAME_LIFE_SECONDS))
+            self._paused_until = now + pause
         return found  # type: ignore[return-value]
 
     def _remember(self, key: str, found: object, until: float) -> None:

@@ -83,7 +83,8 @@ class Updates:
                 poll.stirred.clear()
                 # It also looks unasked, because the clock may be a simulated one.
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(poll.stirred.wait(), 0.2)
+                    async with asyncio.timeout(0.2):
+                        await poll.stirred.wait()
             return updates
         finally:
             self.polls.remove(poll)

@@ -1,0 +1,35 @@
+"""Memory with Telegram, Slack and Discord all sending and listening, against the tests' stand-ins."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from importlib import import_module
+
+from benchmarks.process import ROOT, Gateway, wait_until
+from benchmarks.report import Figure
+
+_CHANNEL_MESSAGES = 500
+
+
+def measure(options: Namespace) -> Iterator[Figure]:
+    sys.path.append(str(ROOT / "tests"))
+    kinds = (
+        getattr(import_module(f"standins.{name.lower()}"), f"Fake{name}") for name in ("Telegram", "Slack", "Discord")
+    )
+    with next(kinds)() as telegram, next(kinds)() as slack, next(kinds)() as discord:
+        chats = (telegram, slack, discord)
+        sources = {chat.name: {"platforms": [chat.name]} for chat in chats}
+        with Gateway(platforms={chat.name: chat.settings for chat in chats}, sources=sources) as gateway:
+            # So that whatever loads on first use is counted.
+            for chat in chats:
+                gateway.post({"source": chat.name, "text": "Deploy?", "kind": "ask", "choices": ["yes", "no"]})
+            wait_until(lambda: all(chat.messages and chat.listeners for chat in chats), "every platform to connect")
+            for chat in chats:
+                chat.taps(chat.messages[0], "yes")
+            wait_until(lambda: all(chat.toasts for chat in chats), "every tap to be answered")
+            for number in range(_CHANNEL_MESSAGES):
+                for chat in (slack, discord):
+                    chat.posts(f"message {number}", by=f"person{number % 20}")
+            wait_until(lambda: not slack.unacknowledged and discord.drained(), "the channels to be heard")
+            gateway.wait_until_decided()
+            yield Figure("resident memory, three platforms", gateway.memory_mb(), "MB", at_most=300)
