@@ -1,22 +1,19 @@
 """Memory with Telegram, Slack and Discord all sending and listening, against the tests' stand-ins."""
 
-import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from importlib import import_module
 
-from benchmarks.process import ROOT, Gateway, wait_until
+from benchmarks.process import Gateway, wait_until
 from benchmarks.report import Figure
+from tests.standins.discord import FakeDiscord
+from tests.standins.slack import FakeSlack
+from tests.standins.telegram import FakeTelegram
 
 _CHANNEL_MESSAGES = 500
 
 
 def measure(options: Namespace) -> Iterator[Figure]:
-    sys.path.append(str(ROOT / "tests"))
-    kinds = (
-        getattr(import_module(f"standins.{name.lower()}"), f"Fake{name}") for name in ("Telegram", "Slack", "Discord")
-    )
-    with next(kinds)() as telegram, next(kinds)() as slack, next(kinds)() as discord:
+    with FakeTelegram() as telegram, FakeSlack() as slack, FakeDiscord() as discord:
         chats = (telegram, slack, discord)
         sources = {chat.name: {"platforms": [chat.name]} for chat in chats}
         with Gateway(platforms={chat.name: chat.settings for chat in chats}, sources=sources) as gateway:

@@ -75,7 +75,7 @@ def test_a_verdict_is_shown_only_to_whoever_tapped(slack, gateway):
 
 
 def test_an_event_is_acknowledged_while_the_model_hangs(slack, start_listening, model):
-    model.inject("hang", times=None)
+    model.hang()
     gateway = start_listening(slack, agent=model.settings)
     slack.owner_says_elsewhere("what is open?", mention_bot=True)
     slack.wait_for(lambda: model.hanging and not slack.unacknowledged)
