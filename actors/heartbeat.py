@@ -37,7 +37,8 @@ class HeartbeatMirror(Worker):
         return client
 
     def work(self) -> float | None:
-        if self.settings.redis.url is None:
+        # Observing writes nothing: the key may be that of the gateway which is being watched.
+        if self.settings.redis.url is None or self.settings.bridge.mode == "observe":
             return None
         from redis import RedisError
 
