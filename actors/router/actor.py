@@ -53,8 +53,10 @@ def _reoffer(desk: Desk, event: Event[AskReoffer]) -> None:
     if ask is None or ask.closed_at:
         desk.record(event, "observe", "the question is no longer open")
         return
-    desk.record(event, "deliver", "a tap may have been lost in a gap, so it is offered again", aggregate=ask)
-    note = f"(offered again: a tap in the past {span(timedelta(seconds=event.payload.gap_seconds))} may have been lost)"
+    gap = timedelta(seconds=event.payload.gap_seconds)
+    why = f"a tap in the past {span(gap)} may have been lost" if gap else "it went where it cannot be answered"
+    desk.record(event, "deliver", f"offered again: {why}", aggregate=ask)
+    note = f"(offered again: {why})"
     # A laptop that sleeps often has many gaps a day.
     earlier = (e for e in trace(desk.views, ask.flow_id) if e.kind == event.kind and e.sequence < event.sequence)
     lately = any(desk.now - offer.recorded_at < timedelta(days=1) for offer in earlier)
