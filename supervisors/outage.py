@@ -3,15 +3,15 @@
 import http.client
 import threading
 import time
-from contextlib import closing, suppress
-from datetime import UTC, datetime
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import datetime
 from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import replace
 
-from actors.kit.actor import log
-from actors.platforms.base import Envelope, PlatformError
+from actors.platforms.base import Envelope, Platform, PlatformError
 from actors.platforms.registry import open_platform
 from config.folder import DataFolder, write_durably
 from config.settings import LiveSettings
@@ -32,6 +32,8 @@ class _Told(Record, frozen=True):
     platform: str = ""
     message_id: str = ""
     pinged_at: tuple[float, ...] = ()
+    fresh: bool = False
+    """This outage had a ping of its own."""
 
 
 class OutageNotice:
@@ -97,29 +99,42 @@ class OutageNotice:
         return True
 
     def _tell(self, text: str) -> bool:
-        """Only the start of an outage pings, and only so often. The rest are edits of that message."""
-        told, settings, now = self._told, self._settings.current, datetime.now(UTC).timestamp()
+        """Returns whether that is done. Only an outage's start pings, and only so often: the rest are edits."""
+        told, settings, now = self._told, self._settings.current, time.time()
         recent = tuple(at for at in told.pinged_at if now - at < 86400)
-        ping = not told.down and len(recent) < _PINGS_A_DAY
-        part = Part(text, bold=text.index("\n"))
-        for name in settings.deliver_to if ping else [n for n in settings.platforms.configured if n == told.platform]:
-            try:
-                with closing(open_platform(name, settings.platforms)) as platform:
-                    platform.connect()
-                    if ping:
-                        message_id = platform.send(part, Envelope(fingerprint((self._process, now))))
-                        told = _Told(False, name, message_id, (*recent, now))
-                    elif platform.limits.edits:
-                        platform.edit(told.message_id, part)
-                break
-            except PlatformError as error:
-                log.debug("cannot tell of Redis on %s: %s", name, error)
-                if not ping and error.fault != "rejected":
-                    return False
-        else:
-            if ping:
+        part, key = Part(text, bold=text.index("\n")), fingerprint((self._process, now))
+        if not told.down and len(recent) < _PINGS_A_DAY:
+            if not (sent := self._ping(part, key)):
                 return False
-        self._told = replace(told, down=not told.down)
+            self._told = _Told(True, sent[0], sent[1], (*recent, now), fresh=True)
+        elif told.platform not in settings.platforms.configured or self._correct(part, key):
+            self._told = replace(told, down=not told.down, fresh=False)
+        else:
+            return False
         with suppress(OSError):
             write_durably(self._file, msgspec.json.encode(self._told))
         return True
+
+    def _ping(self, part: Part, key: str) -> tuple[str, str] | None:
+        """Returns the platform that took it, and its id there."""
+        for name in self._settings.current.deliver_to:
+            with suppress(PlatformError), self._connected(name) as platform:
+                return name, platform.send(part, Envelope(key))
+        return None
+
+    def _correct(self, part: Part, key: str) -> bool:
+        try:
+            with self._connected(self._told.platform) as platform:
+                if platform.limits.edits:
+                    platform.edit(self._told.message_id, part)
+                elif self._told.fresh:
+                    platform.send(part, Envelope(key, silent=True))
+        except PlatformError as error:
+            return error.fault == "rejected"  # The owner deleted it, say.
+        return True
+
+    @contextmanager
+    def _connected(self, name: str) -> Iterator[Platform]:
+        with closing(open_platform(name, self._settings.current.platforms)) as platform:
+            platform.connect()
+            yield platform
