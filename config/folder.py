@@ -39,7 +39,7 @@ class Launched(Record, frozen=True):
     config: str | None
     digest: str
     service: bool
-    """systemd or launchd runs it, and would start it again if it were stopped."""
+    """systemd or launchd runs it."""
 
 
 class DataFolder:

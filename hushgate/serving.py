@@ -151,7 +151,7 @@ def _ready_to_take_over(settings: Settings) -> Owner | None:
     require_reach(owner)
     if (launch := folder.last_launch()) and launch.service:
         raise Failure(
-            f"process {owner.pid} is a service, and its manager would start it again. "
+            f"process {owner.pid} is a service, and a takeover would leave the gateway with no manager. "
             "Run `hushgate config check` and restart the service; `hushgate rollback` undoes that"
         )
     try:

@@ -3,6 +3,7 @@
 All of it runs in real time, as Redis's expiry does.
 """
 
+import math
 import os
 import sqlite3
 import threading
@@ -30,6 +31,7 @@ from supervisors.outage import OutageNotice
 
 _FOLLOW_SECONDS = 0.2
 _UPKEEP_SECONDS = 1
+_CHECK_SECONDS = 60
 _IMAGE_RETRY_SECONDS = 600
 _IMAGE_SECONDS = 86400
 _IMAGE_BYTES = 32 * 1024 * 1024
@@ -68,11 +70,10 @@ class Host:
         self._stopping, self._settled, self._look_now = threading.Event(), threading.Event(), threading.Event()
         self._term: Term | None = None
         self._terms = self._idle_terms = 0
-        self._claim_at = self._image_at = 0.0
+        self._claim_at = self._image_at = self._check_at = 0.0
         self._standing: Standing | None = None
         self._trouble: str | None = None
         self._weak_settings: str | None = None
-        self._checked = False
         self._owner: Holder | None = None
         """The last host that was seen to hold the lease."""
         self._owned_elsewhere = False
@@ -183,11 +184,12 @@ class Host:
             self._claim_at = time.monotonic() + self._config.lease_s
 
     def _check_settings(self) -> None:
-        if self._checked or not self._config.check_durability:
+        if time.monotonic() < self._check_at or not self._config.check_durability:
             return
-        weak, self._checked = self._log.weak_settings(), True
+        weak = self._log.weak_settings()
+        self._check_at = math.inf if weak is None else time.monotonic() + _CHECK_SECONDS
         found = f"Redis can lose accepted messages until it is set to {', '.join(weak)}" if weak else None
-        if weak is None and self._owner is None:
+        if weak is None:
             log.warning("Redis does not allow CONFIG GET: see for yourself that it has `appendfsync always`")
         elif found and found != self._weak_settings:
             log.warning("%s", found)
@@ -202,7 +204,6 @@ class Host:
             log.error("%s", trouble)
         self._trouble = trouble
         if in_redis:
-            self._checked = False
             self._notice.redis_fails(self._owner)
             self._yield_to_last_owner()
 
@@ -235,6 +236,7 @@ class Host:
             self._claim_at = time.monotonic() + backoff(self._idle_terms, 1, 300)
 
     def _upkeep(self, term: Term) -> None:
+        self._check_settings()
         sharing.share_tokens(self._folder, self._log)
         sharing.take_spool_in(self._folder, self._log)
         state = self._log.state()

@@ -3,13 +3,15 @@
 import signal
 
 import pytest
-from harness import InProcess, eventually, load_settings
+from harness import InProcess, eventually, load_settings, request
 from shared_store import PREFIX
 
+from actors.kit.services import Services
 from actors.platforms.console import Console
 from config.folder import DataFolder
 from config.settings import LiveSettings
 from supervisors import hosts, outage
+from supervisors.gateway import Gateway
 from supervisors.outage import OutageNotice
 
 
@@ -85,3 +87,32 @@ def test_a_redis_that_flaps_pings_three_times_a_day_across_restarts_and_the_last
         notice.stop()
     down, up = "hushgate cannot use Redis", "(edit) hushgate works again"
     assert said == [down, up] * 3 + [f"(edit) {down}", up]
+
+
+def test_a_host_that_may_have_lost_its_lease_makes_no_edit(tmp_path, clock, capsys, monkeypatch):
+    with InProcess(load_settings(tmp_path), clock) as gateway:
+        for text in ("10%", "20%"):
+            gateway.send({"source": "job", "kind": "progress", "text": text})
+        with monkeypatch.context() as frozen:
+            frozen.setattr(Services, "deposed", True)
+            gateway.advance(10)
+            assert "20%" not in capsys.readouterr().out
+        gateway.gateway.services.journal.notify_all()
+        gateway.advance(10)
+        assert "20%" in capsys.readouterr().out
+
+
+def test_a_standby_answers_every_route_that_reads(gateway, redis, tmp_path, clock):
+    (other := tmp_path / "standby").mkdir()
+    stream = {"backend": "redis", "prefix": PREFIX, "check_durability": False}
+    flow = gateway.send({"source": "bot", "text": "Deploy?", "kind": "ask"})
+    with Gateway(load_settings(other, redis={"url": redis.url}, stream=stream), clock, pytest.fail) as standby:
+
+        def get(path):
+            return request(standby.url, "GET", path, token=standby.services.folder.token()).status
+
+        eventually(lambda: get(f"/v1/flows/{flow}") == 200)
+        assert {get(path) for path in ("/v1/status", "/v1/actors", "/v1/incidents", "/v1/diagnosis", "/metrics")} == {
+            200
+        }
+        assert {get(path) for path in ("/healthz", f"/v1/flows/{flow}/answer")} == {503}

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 from harness import observation
-from process import Installation, wait_until
+from process import CHECKOUT, Installation, wait_until
 from shared_store import PREFIX
 from traffic import TOKEN, Traffic
 
@@ -180,16 +180,18 @@ def test_settings_with_which_redis_could_lose_messages_are_named(host, start_red
     assert weak in gateway.log and weak in a("status").out and owns(gateway)
 
 
-def test_it_works_under_an_acl_of_its_own_keys_and_says_what_it_cannot_check(host, start_redis):
+def test_it_works_under_the_documented_acl_and_says_what_it_cannot_check(host, start_redis):
     redis = start_redis(*DURABLE)
-    rules = f"on >sesame-password ~{PREFIX}:* +@read +@write +@scripting +@connection +time -@dangerous"
+    documented = re.search(r"user hushgate (.+)", (CHECKOUT / "docs" / "standby.md").read_text())[1]
+    rules = documented.replace("PASSWORD", "sesame-password").replace("~hushgate", f"~{PREFIX}")
     redis.client.execute_command("ACL", "SETUSER", "hushgate", *rules.split())
     url = redis.url.replace("//", "//hushgate:sesame-password@")
     a, b = host("a", url), host("b", url)
     owner = a.start()
     flow = owner.post("hello")
+    redis.client.execute_command("ACL", "SETUSER", "hushgate", "-config")
     standby = b.start()
     owner.stop()
     wait_until(lambda: owns(standby))
     standby.wait_for_receipt(flow)
-    assert owner.log.count("does not allow CONFIG GET") == 1 and "sesame" not in owner.log
+    assert standby.log.count("does not allow CONFIG GET") == 1 and "WARNING" not in owner.log
