@@ -32,7 +32,7 @@ TITLES = {
     "model.tokens.spent": "The model was called",
     "incident.notice": "You should hear of it",
     "incident.pinged": "A ping was used",
-    "incident.action.requested": "You acted on it",
+    "incident.action.requested": "Acted on",
     "incident.deadline.reached": "Its timer came due",
     "aggregate.deadline.reached": "Its wait ended",
     "aggregate.cancel.requested": "You cancelled it",
@@ -108,20 +108,22 @@ def tell(event: Json, clock: Clock) -> Step:
 
 def _detail(source: str, payload: Json, clock: Callable[[str], str]) -> str:
     match payload:
-        case {"decidedBy": _, "reason": reason}:
-            held = payload.get("aggregate") if payload.get("action") in ("open", "join", "extend") else None
-            until = f"; until {clock(held['deadline'])}" if held and held["reason"] != "progress" else ""
-            return f"{reason}{until}"
+        case {"verb": verb, "reason": reason}:
+            held = payload.get("aggregate") if verb == "aggregate" else None
+            waits = held and "closedAt" not in held and held["reason"] != "progress"
+            return f"{reason}; until {clock(held['deadline'])}" if held and waits else str(reason)
         case {"error": error}:
             retry = f"; next try at {clock(payload['retryAt'])}" if "retryAt" in payload else ""
             return ": ".join(filter(None, (payload.get("platform"), error))) + retry
         case {"authorId": author}:
             where = "a DM" if payload.get("direct") else f"#{payload.get('channel') or payload['channelId']}"
             return f"{next(iter(payload.get('authorNames', ())), author)} in {where}: {payload.get('text', '')}"
-        case {"messageId": _}:
+        case {"delivery": _, "messageId": _}:
             return "(a file)" if payload.get("file") else one_line(payload.get("text", ""), 200)
         case {"byOwner": by_owner, "platform": platform, "kind": kind, "text": text}:
             return f"a {kind} by {'you' if by_owner else 'a stranger'} on {platform}: {text}"
+        case {"text": text, "platform": platform} | {"task": text, "worker": platform}:
+            return f"{platform}: {one_line(text, 200)}"
         case {"text": text} | {"message": {"text": text}}:
             return f"{source}: {one_line(text, 200)}"
         case {"answer": str(answer), "via": via, "platform": platform}:
@@ -135,7 +137,7 @@ def _detail(source: str, payload: Json, clock: Callable[[str], str]) -> str:
         case {"category": category, "why": why}:
             return f"{category}: {why}"
         case {"alerts": alerts}:
-            return f"{plural(len(alerts), 'alert')}, unchanged"
+            return plural(len(alerts), "alert")
         case {"slug": slug, "lateAt": late_at}:
             return f"{slug}: late after {clock(late_at)}"
         case {"slug": slug, "signal": signal}:
@@ -151,5 +153,5 @@ def _detail(source: str, payload: Json, clock: Callable[[str], str]) -> str:
             return f"{plural(tokens, 'token')} {payload.get('failure', '')}"
         case {"until": dict(mutes)}:
             return ", ".join(f"{name or 'everything'} until {clock(end)}" for name, end in mutes.items()) or "none"
-    plain = ("anomalyId", "action", "slug", "worker", "task", "platform", "category", "reason", "why", "note", "table")
+    plain = ("anomalyId", "action", "slug", "platform", "category", "reason", "why", "note", "table")
     return ", ".join(payload[key] for key in plain if key in payload)

@@ -16,6 +16,8 @@ from stream.views import Views, as_list
 
 Outcome = Literal["pinged", "digest", "silent", "sending", "held", "quiet", "undecided"]
 _SCANNED = 10_000
+_WAITS = "('not-before', 'batch', 'nudge')"
+"""Aggregates that hold a message for a time, and are never sent themselves."""
 
 
 class Entry(Report, frozen=True):
@@ -58,18 +60,22 @@ def messages_before(views: Views, before: int, limit: int) -> tuple[list[int], i
 
 
 # What is sent may not be the message itself but what follows it on its flow: a notice, or its release from a wait.
-_ENTRIES = """
+_ENTRIES = f"""
 WITH chosen AS (
     SELECT sequence, flow, body, coalesce(
         (SELECT input FROM events AS later CROSS JOIN members ON input = later.sequence
              CROSS JOIN aggregates ON aggregates.id = members.aggregate
          WHERE later.flow = events.flow AND later.sequence >= events.sequence
-             AND (open OR json_extract(state, '$.reason') NOT IN ('not-before', 'batch', 'nudge'))
-         ORDER BY later.sequence), sequence) AS carried
+             AND (open OR json_extract(state, '$.reason') NOT IN {_WAITS})
+         ORDER BY json_extract(state, '$.reason') IN {_WAITS}, later.sequence), sequence) AS carried
     FROM json_each(?) CROSS JOIN events ON sequence = value)
 SELECT json_object(
     'sequence', chosen.sequence, 'flowId', chosen.flow, 'at', json_extract(chosen.body, '$.recordedAt'),
-    'source', json_extract(chosen.body, '$.source'), 'title', json_extract(chosen.body, '$.payload.title'),
+    'source', coalesce(
+        json_extract(chosen.body, '$.payload.authorNames[0]')
+            || coalesce(' in #' || json_extract(chosen.body, '$.payload.channel'), ' in a DM'),
+        json_extract(chosen.body, '$.source')),
+    'title', json_extract(chosen.body, '$.payload.title'),
     'text', substr(coalesce(
         json_extract(chosen.body, '$.payload.text'), json_extract(chosen.body, '$.payload.message.text'), ''), 1, 300),
     'severity', json_extract(chosen.body, '$.payload.severity'),

@@ -18,9 +18,11 @@ STEP = 2000
 INDEXED_CHARACTERS = 4000
 _MAX_WORDS = 12
 
-# By flow first, so that the large bodies of a snapshot are not even read.
-IS_MESSAGE = f"""flow != '{upkeep.FLOW}' AND json_extract(body, '$.kind') IN (
-    'message.requested', 'channel.message.received', 'owner.message', 'bridge.observed')"""
+# By flow first, so that the large bodies of a snapshot are not even read. A message that a decider hands on is new,
+# such as a check's, unless it is one that has waited for its time.
+IS_MESSAGE = f"""flow != '{upkeep.FLOW}' AND CASE json_extract(body, '$.kind')
+    WHEN 'message.requested' THEN 1 WHEN 'channel.message.received' THEN 1 WHEN 'owner.message' THEN 1
+    WHEN 'bridge.observed' THEN 1 WHEN 'message.due' THEN json_extract(body, '$.payload.notBefore') IS NULL END"""
 """Of the events, those that history lists."""
 
 _TEXT = " || ' ' || ".join(

@@ -5,6 +5,7 @@ from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
+from protocols.checks import CHECKS, CheckPinged
 from protocols.deliveries import DeliveryConfirmed, DeliveryFailed
 from protocols.events import Decision, Event
 from protocols.incidents import Incident, Key
@@ -36,7 +37,7 @@ class Tally:
     def add(self, event: Event[Any]) -> None:
         payload, at = event.payload, event.recorded_at
         kind = type(payload)
-        if kind is Message or kind is ChannelMessage:
+        if kind is Message:
             self._counts[at, "inputs", event.source] += 1
         elif kind is Decision:
             self._counts[at, "decisions", payload.decided_by] += len(payload.inputs)
@@ -47,6 +48,10 @@ class Tally:
                 self._moved[incident.key] = incident
         elif kind is Resent:
             self._counts[at, "inputs", event.source] += sum(times for times, _ in payload.alerts.values())
+        elif kind is ChannelMessage:
+            self._counts[at, "inputs", payload.platform] += 1
+        elif kind is CheckPinged:
+            self._counts[at, "inputs", CHECKS] += 1
         elif kind is DeliveryConfirmed and self._is_first_ping(payload.delivery):
             self._counts[at, "pings", event.source] += 1
         elif kind is DeliveryFailed and payload.fault != "throttled":

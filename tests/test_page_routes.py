@@ -2,9 +2,12 @@
 
 import html
 import re
+from urllib.parse import quote
 
 import pytest
 from harness import observation, request
+from judging import LONG_LEASE
+from triaging import hear, said
 
 from actors.ingress.page.rendering import link_host
 from actors.ingress.page.screens import SCREENS
@@ -12,7 +15,6 @@ from protocols import story
 from protocols.events import KINDS
 
 DAY = 86400
-LONG_LEASE = {"refresh_ms": 590_000, "ttl_ms": 600_000}
 
 
 @pytest.fixture
@@ -162,6 +164,17 @@ def test_paging_through_history_shows_each_message_once(gateway, query):
         older = re.search(r'href="([^"]+)">Older', body)
         path = older and "/" + html.unescape(older[1])
     assert seen == list(range(119, -1, -1))
+
+
+def test_a_late_check_and_talk_in_a_channel_are_in_the_history_with_their_traces(start_gateway):
+    gateway = start_gateway(platforms={}, checks={"backup": {"period_m": 1, "grace_m": 1}}, heartbeat=LONG_LEASE)
+    gateway.advance(200)
+    hear(gateway, said("can you review this?", mentions_owner=True))
+
+    for words, step in (("backup", "The job is due"), ("ana review", "ana in #dev 09:03")):
+        (flow,) = re.findall(r"trace\?flow=(\w+)", gateway.request("GET", f"/history?q={quote(words)}").body.decode())
+        trace = read(gateway, f"/trace?flow={flow}")
+        assert "Pinged" in trace and step in trace and "Delivered on console" in trace
 
 
 def test_a_flow_id_finds_its_message(gateway):

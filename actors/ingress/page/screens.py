@@ -17,9 +17,11 @@ from actors.ingress.reception import Reception
 from actors.ingress.web import NotFound
 from config.platforms import CONSOLE
 from protocols import story
+from protocols.bridge import Observed
 from protocols.events import Decision
 from protocols.intake import BadInput
 from protocols.messages import Message
+from protocols.triage import ChannelMessage
 from stream import listings, reports, search
 from stream.views import Views
 
@@ -121,7 +123,9 @@ def trace(visit: Visit) -> dict[str, Any]:
     flow = visit.query.get("flow", "")
     if not (events := reports.trace(visit.views, flow)):
         raise NotFound("There is no such flow. It may be older than the history that is kept.")
-    first = next((event for event in events if event.flow_id == flow), events[0])
+    own = [event for event in events if event.flow_id == flow]
+    # A check's message follows the deadline that it missed.
+    first = next((event for event in own if isinstance(event.payload, Message | ChannelMessage | Observed)), own[0])
     shown = events if len(events) <= _STEPS else events[: _STEPS // 2] + events[-_STEPS // 2 :]
     latched = (e.payload.incident for e in events if isinstance(e.payload, Decision) and e.payload.incident)
     incident = next(latched, None)
