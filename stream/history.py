@@ -18,7 +18,8 @@ from stream.fold import Fold
 from stream.store import Store
 from stream.views import Views
 
-PAGE = 2048
+PAGE = 512
+"""Few enough to hold in memory even if each is as large as a message may be."""
 
 
 class Ping(NamedTuple):

@@ -15,6 +15,7 @@ from actors.models.budget import Budget
 from config.prompting import read_prompts
 from config.settings import Settings
 from protocols.events import Draft
+from protocols.judgment import Turn
 from stream.views import Views
 from supervisors.deciders import Inputs
 
@@ -28,7 +29,7 @@ class ModelDown(Exception):
 class ModelJudge:
     def __init__(self, settings: Settings) -> None:
         self.tokens = self.failed_turns = self._unanswered = 0
-        self._policy = read_prompts(settings.agent.prompts).text
+        self._prompts = read_prompts(settings.agent.prompts)
         self._runner = asyncio.Runner()
         self._model = Model(settings.agent, settings.driver.poke_deadline_ms / 1000)
 
@@ -45,14 +46,16 @@ class ModelJudge:
 
     def _turn(self, desk: Desk, inputs: Inputs) -> list[Draft[Any]]:
         budget = Budget(desk.views, desk.settings, desk.now)
-        outcome = self._runner.run(self._model.consult(brief(desk, inputs, self._policy), budget.left))
+        outcome = self._runner.run(self._model.consult(brief(desk, inputs, self._prompts.text), budget.left))
         self.tokens += outcome.tokens
         self._unanswered = self._unanswered + 1 if outcome.unanswered else 0
         if outcome.unanswered and (not self.tokens or self._unanswered >= _UNANSWERED_IN_A_ROW):
             raise ModelDown(outcome.failure)
         if outcome.answer:
+            desk.turn = Turn(desk.settings.agent.model or "", self._prompts.revision, outcome.tokens, len(inputs))
             enact(desk, outcome.answer, inputs)
         elif outcome.over_budget:
+            desk.receipts.derive(budget.notice())
             for event in inputs:
                 rules.judge(desk, event)
         else:

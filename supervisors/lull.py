@@ -36,6 +36,8 @@ class Lull:
         odd_hours = settings.quiet_hours and settings.quiet_hours.start.minute * 60 % GAP_SECONDS
         self._slot = 60 if odd_hours else GAP_SECONDS
         self._slot_ends_at = self._quarter_ends_at = moment(0)
+        self.droning = False
+        """The last one asked about was one of a flood of copies."""
         self._day: date | None = None
         self._observed: dict[Key, tuple[object, datetime]] = {}
         self._last_of: dict[str, tuple[object, int]] = {}
@@ -43,6 +45,7 @@ class Lull:
 
     def may_wait_until(self, arrival: Arrival) -> datetime:
         at, message = arrival.at, arrival.draft.payload
+        self.droning = False
         if type(message) is not Message:
             if type(message) not in (Resent, CheckPinged, ChannelMessage):
                 self._forget()  # The owner's doing changes what any repeat sets off.
@@ -52,7 +55,8 @@ class Lull:
         timeless = not (message.not_before or message.expires_at or arrival.queued_at)
         if message.evidence and message.evidence.anomaly_id:
             return self._quarter_ends_at if self._repeats(arrival, message, message.evidence) and timeless else at
-        if self._drones_on(arrival, message) and timeless:
+        self.droning = self._drones_on(arrival, message) and timeless
+        if self.droning:
             return self._slot_ends_at
         return min(self._slot_ends_at, self._held_until.get(_sort(arrival), at)) if timeless else at
 

@@ -10,8 +10,10 @@ from msgspec.structs import replace
 from actors.kit.actor import Birth
 from actors.kit.services import Services
 from actors.kit.worker import BATCH, Worker
+from actors.platforms.base import Envelope, Limits, Platform
 from config.settings import Settings
 from protocols.bridge import Observed, WouldSend
+from protocols.deliveries import Part
 from protocols.events import Decision, Draft, Event
 from protocols.record import GATEWAY
 from protocols.text import clip
@@ -27,12 +29,22 @@ _TRACED_CHARACTERS = 2000
 _LONGEST_WAIT_SECONDS = 60.0
 
 
+class _Nowhere(Platform):
+    limits = Limits(text=4096)
+
+    def send(self, part: Part, envelope: Envelope) -> str:
+        return envelope.key
+
+    def edit(self, message_id: str, part: Part) -> None:
+        """The simulation's store has all that is needed of a message."""
+
+
 class _Stage:
     """One simulation, and how much of it the live stream has been told."""
 
     def __init__(self, settings: Settings, start: datetime) -> None:
         # Nobody pings a check in here, so each would be reported late.
-        self.simulation = Simulation(replace(settings, checks={}), start)
+        self.simulation = Simulation(replace(settings, checks={}), start, _Nowhere())
         self._told_at = start
         self._told: set[int] = set()
 
@@ -49,8 +61,9 @@ class _Stage:
         receipts = []
         for receipt, flows in bridge.receipts_by_flow(self.simulation.views, head):
             reason = f"only observed; the verdict would have been {receipt.payload.verb}: {receipt.payload.reason}"
-            decision = Decision([by_flow[flow].sequence for flow in flows], "bridge", "observe", reason)
-            receipts.append(Draft(receipt.source, flows[0], decision))
+            # The simulation may write messages of its own.
+            if inputs := [by_flow[flow].sequence for flow in flows if flow in by_flow]:
+                receipts.append(Draft(receipt.source, receipt.flow_id, Decision(inputs, "bridge", "observe", reason)))
         return receipts
 
     def new_pings(self) -> list[history.Ping]:

@@ -123,9 +123,12 @@ class Simulation:
                 continue
             if not waiting:
                 self.run_until(arrival.at)
-                until = self.next_alarm() or arrival.at
+            patience = self._lull.may_wait_until(arrival)
+            if not waiting:
+                # A courier's alarm is for an edit, which would cut a flood of copies into tiny batches.
+                until = (self._alarms.get(TIMERS) if self._lull.droning else self.next_alarm()) or arrival.at
             waiting.append(arrival)
-            until = min(until, self._lull.may_wait_until(arrival))
+            until = min(until, patience)
         if waiting:
             self._take(waiting)
 

@@ -216,12 +216,13 @@ def test_observe_shows_what_would_have_been_sent_and_changes_nothing(bus, start)
     assert "in a burst" in gathered[1]["payload"]["reason"] and "job 5 failed" in gathered[2]["payload"]["text"]
     assert len(low) == 2 and "digest" in low[1]["payload"]["reason"]
     assert gateway.views.db.execute(live).fetchall() == before and not stored(gateway, "delivery.requested")
-    assert bus.redis.keys() == [b"test:heartbeat"] and not bus.refusals()
+    assert not bus.redis.keys() and not bus.refusals()
 
 
 def test_a_rehearsal_remembers_its_incidents_and_its_pings_across_a_restart(bus, start):
     gateway = start("observe", {"burst": {"free": 1, "hold_s": 5}})
-    publish(bus, gateway, event("disk is full", id="1", anomalyId="disk"), event("gathered"))
+    publish(bus, gateway, event("disk is full", id="1", anomalyId="disk"))
+    publish(bus, gateway, event("gathered"))
     gateway.advance(6)
     gateway.stop()
     bus.wait_for_subscribers(0)

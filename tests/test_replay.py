@@ -145,3 +145,8 @@ def test_deciding_in_batches_sends_what_deciding_one_at_a_time_does(steps):
         singly.run_out()
     pings = [[each for each in ran.messages if each.ping] for ran in (replay(arrivals, config), singly.recorder)]
     assert pings[0] == pings[1]
+
+
+def test_a_flood_of_one_message_is_one_ping_whose_count_ends_right():
+    report = run(*(line(n * 4, note("again")) for n in range(500)))
+    assert report.pings == 1 and "\N{MULTIPLICATION SIGN}500" in report.messages[-1].text and len(report.messages) < 100

@@ -52,7 +52,7 @@ class Outlet(Linked):
             del self._pending[: self.give(self._pending)]
         if self._unrecorded and not self._pending:
             self._record()
-        return 0 if self._pending or self.views.head() - self._through > PAGE else POLL_SECONDS
+        return 0 if self._pending or self.views.head() - self._through >= PAGE else POLL_SECONDS
 
     def _record(self) -> None:
         self.append([Draft(GATEWAY, "bridge", Exported(self.tenure.name, self._through))])
