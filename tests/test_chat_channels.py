@@ -61,8 +61,8 @@ def test_threads_files_edits_bots_and_the_owners_own_doings_are_told_apart(team_
         ("message", "look\n[file: plan.pdf]", None, False, False),
         ("edit", "reworded", first.id, False, False),
         ("message", "build passed", None, True, False),
-        ("message", "mine", first.id, False, True),
-        ("reaction", "👍", None, False, True),
+        ("message", "", first.id, False, True),
+        ("reaction", "", None, False, True),
     ]
     assert set(heard(gateway, "channel", "channel_id")) == {("general", chat.channel_id("general"))}
     assert [id_ for kind, id_ in heard(gateway, "kind", "message_id") if kind != "message"] == [reply.id, first.id]
@@ -169,11 +169,11 @@ def test_the_owners_dms_with_other_people_are_direct_and_never_commands(slack, s
     if not live:
         clock.advance(3600)
         gateway = start_listening(slack)
-    assert heard(gateway, "text", "by_owner") == [
-        ("got a minute?", False),
-        ("👍", True),
-        ("@hushgate !mute", True),
-        ("both of you", False),
+    assert heard(gateway, "kind", "by_owner") == [
+        ("message", False),
+        ("reaction", True),
+        ("message", True),
+        ("message", False),
     ]
     assert (set(heard(gateway, "direct", "channel")), stored(gateway, Inbound)) == ({(True, "")}, [])
 

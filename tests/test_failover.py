@@ -61,6 +61,8 @@ def test_a_wait_of_an_hour_is_not_sat_out(first, second, start_listening):
     second.inject("429-html")
     gateway.send(say("fire", severity="critical"))
     assert "asked to wait 3600 s" in first.messages[0].text
+    gateway.stride(3620)
+    assert (len(first.messages), second.messages, gateway.gateway.problems()) == (1, [], [])
 
 
 def test_nothing_moves_to_the_console_or_off_the_list(first, second, start_listening, capsys):

@@ -1,16 +1,19 @@
-"""What stands in for an edit on a platform that has none. No I/O.
+"""What stands in for an edit on a platform that has none.
 
 Every message there notifies, so most edits are simply not made. Only one kind leaves a last word that is false: an
 incident that has resolved or reopened with no ping left to say so. That gets a correction, once a day at most.
 """
 
-from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from actors.executor.contents import Contents
+from config.calendar import quiet_until
+from config.settings import Settings
 from protocols.deliveries import Delivery
 from protocols.events import fingerprint
+from protocols.inbound import Mutes
+from stream.views import Views
 
 NOTE = "(a correction; if it changes again today you may not be told here: see `hushgate incidents`)"
 _STEADY = timedelta(minutes=15)
@@ -24,7 +27,7 @@ class Correction(NamedTuple):
     due_at: datetime
 
 
-def owed(contents: Contents, delivery: Delivery, hushed_until: Callable[[str], datetime | None]) -> Correction | None:
+def owed(views: Views, settings: Settings, contents: Contents, delivery: Delivery, now: datetime) -> Correction | None:
     # One with a newer message, or a ping on its way, has its last word there.
     incidents = [
         incident
@@ -36,6 +39,11 @@ def owed(contents: Contents, delivery: Delivery, hushed_until: Callable[[str], d
     says = fingerprint([(each.key, each.status) for each in changed]) if changed else ""
     if not spoken_of or says == delivery.correction or contents.digest is not None:
         return None
-    waits = [min((each.closed_at or each.opened_at) for each in changed or spoken_of) + _STEADY]
-    waits += filter(None, (hushed_until(source) for source in {each.source for each in spoken_of}))
-    return Correction(says, max(waits + ([delivery.corrected_at + _APART] if delivery.corrected_at else [])))
+    mutes = last.payload.until if (last := views.latest(Mutes)) else {}
+    waits = (
+        min((each.closed_at or each.opened_at) for each in changed or spoken_of) + _STEADY,
+        delivery.corrected_at and delivery.corrected_at + _APART,
+        quiet_until(settings, now),
+        *(mutes.get(source) for source in {"", *(each.source for each in spoken_of)}),
+    )
+    return Correction(says, max(filter(None, waits)))

@@ -11,7 +11,6 @@ from actors.executor.contents import Contents, read_contents
 from actors.executor.logbook import Append, Logbook, about
 from actors.executor.pacing import Link, Pacer, Suspects
 from actors.executor.pages import buttons, compose
-from actors.holding.desk import Desk
 from actors.kit.actor import log
 from actors.kit.backoff import backoff
 from actors.kit.clock import Clock
@@ -71,6 +70,8 @@ class Courier:
             return self._deliver(self._logbook.as_it_stands(self._suspects.pick(queued)), now)
         self._settled_at = None
         waits = [(retry - now).total_seconds()] if (retry := self._views.next_retry(self._name)) else []
+        if not waits:
+            self.link.idle()
         waits += [self.link.shunned_until - monotonic] if self._name in self._down else []
         if outdated := self._views.next_outdated(self._name):
             # Only with a full allowance, so that an edit never delays a ping.
@@ -119,7 +120,7 @@ class Courier:
                 )
             )
         else:
-            self.link.reached(idle=self._views.next_retry(self._name) is None)
+            self.link.connected = True
 
     def _pause(self, error: PlatformError, *, connecting: bool = False) -> None:
         if error.fault != "throttled" and (self.link.error is None or self.link.error.fault != error.fault):
@@ -263,7 +264,7 @@ class Courier:
         aggregate = self._aggregate(delivery)
         with self._views.snapshot():
             as_of, contents = self._views.head(), read_contents(self._views, aggregate, delivery, now)
-            owed = corrections.owed(contents, delivery, Desk(self._views, self._settings.current, now).hushed_until)
+            owed = corrections.owed(self._views, self._settings.current, contents, delivery, now)
         done = sent.DeliveryEdited(delivery.id, self._name, as_of, delivery.posted, f"{self._name} cannot edit")
         if owed and owed.due_at > now:
             done = replace(done, as_of=0, retry_at=owed.due_at)  # So it stays out of date.

@@ -61,11 +61,8 @@ class Link:
         if self.given_up(now):
             self.shunned_until = max(self.paused_until, now + GAP_SECONDS)
 
-    def reached(self, *, idle: bool) -> None:
-        """With messages waiting, only a delivery shows that it works again."""
-        self.connected = True
-        if not idle:
-            return
+    def idle(self) -> None:
+        """It is connected, and no message waits that could show whether it works again."""
         if self._failing_since is None or self.refuses_connection:
             self.worked()
         elif not self.blocked:

@@ -4,6 +4,7 @@ That loop reconnects at once and for ever, and past 1000 new sessions in a day D
 """
 
 import asyncio
+import logging
 import time
 from collections import deque
 from collections.abc import Callable
@@ -34,8 +35,9 @@ _DAY_MS = 86_400_000
 _RESUMES_A_MINUTE = 5
 _CLOSE_SECONDS = 0.5
 
-# Otherwise the first client warns that it cannot join voice calls.
+# Otherwise the first client warns that it cannot join voice calls, and each that it keeps no cache of servers.
 VoiceClient.warn_nacl = VoiceClient.warn_dave = False
+logging.getLogger("discord.state").setLevel(logging.ERROR)
 
 
 class Session:
