@@ -166,7 +166,6 @@ _LANES: dict[type, Lane] = {
     **prometheus.LANES,
     **checks.LANES,
     **bridge.LANES,
-    **upkeep.LANES,
 }
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from protocols.record import Lane, Record
+from protocols.record import Record
 
 FLOW = "retention"
 """They all share it, and a newer snapshot replaces those before it."""
@@ -35,4 +35,3 @@ class Pruned(Record, frozen=True):
 
 
 KINDS: dict[type, str] = {SnapshotPart: "stream.snapshot.part", Snapshot: "stream.snapshot", Pruned: "stream.pruned"}
-LANES: dict[type, Lane] = {}
