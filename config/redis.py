@@ -1,6 +1,7 @@
 """The settings under `redis` and `stream`."""
 
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta
 
@@ -12,8 +13,14 @@ class Redis(Section, frozen=True):
     url: Secret | None = None
 
     def __post_init__(self) -> None:
-        if self.url and not self.url.reveal().startswith(("redis://", "rediss://", "unix://")):
+        if self.url is None:
+            return
+        if not self.url.reveal().startswith(("redis://", "rediss://", "unix://")):
             raise ValueError("`url` must start with redis://, rediss:// or unix://")
+        try:
+            _ = urlsplit(self.url.reveal()).port
+        except ValueError:  # Its own words would quote part of a password.
+            raise ValueError("`url` has a bad host or port; in a password, percent-encode / ? # [ and ]") from None
 
 
 class Stream(Section, frozen=True):

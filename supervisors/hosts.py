@@ -11,8 +11,10 @@ import time
 import zlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from pathlib import Path
 from typing import Protocol, Self
 
+import msgspec
 from redis import RedisError
 
 from actors.kit.actor import log
@@ -20,6 +22,7 @@ from actors.kit.backoff import backoff
 from config.folder import DataFolder
 from config.settings import LiveSettings, Settings
 from protocols.events import HOST
+from protocols.record import GATEWAY
 from protocols.reports import Problem
 from protocols.text import plural
 from stream import sharing
@@ -147,13 +150,21 @@ class Host:
             self._yield_to_last_owner()
         if self._standing == "level":
             for file, count in replica.rescue():
-                text = f"{HOST} had events that Redis lost. {plural(count, 'unsent message')} of them will be sent"
-                log.error("%s; its old store is kept as %s", text, file)
+                self._tell_of_divergence(file, count)
         self._owned_elsewhere = state.holder is not None and state.holder.process != self._process
         if state.holder and self._owned_elsewhere:
             self._following(state.holder)
         elif self._standing != "behind" and time.monotonic() >= self._claim_at:
             self._claim(replica, state, lease)
+
+    def _tell_of_divergence(self, file: Path, unsent: int) -> None:
+        text = (
+            f"Redis lost events that only {HOST} had, and the log went on without them. "
+            f"{plural(unsent, 'unsent message')} among them will be sent; an answer or an ack may need giving again. "
+            f"The old store is kept as {file}"
+        )
+        log.error("%s", text)
+        self._folder.add_to_spool(msgspec.json.encode({"source": GATEWAY, "id": file.name, "text": text}))
 
     def _following(self, owner: Holder) -> None:
         if owner != self._owner:

@@ -4,12 +4,16 @@ import signal
 
 import pytest
 from harness import InProcess, eventually, load_settings, request
-from shared_store import PREFIX
+from shared_store import PREFIX, SharedStore
+from test_redis_log import remember
+from test_store import append
 
 from actors.kit.services import Services
 from actors.platforms.console import Console
 from config.folder import DataFolder
+from config.loader import ConfigError
 from config.settings import LiveSettings
+from protocols.messages import Message
 from supervisors import hosts, outage
 from supervisors.gateway import Gateway
 from supervisors.outage import OutageNotice
@@ -116,3 +120,29 @@ def test_a_standby_answers_every_route_that_reads(gateway, redis, tmp_path, cloc
             200
         }
         assert {get(path) for path in ("/healthz", f"/v1/flows/{flow}/answer")} == {503}
+
+
+def test_a_host_whose_store_diverged_rejoins_and_the_owner_hears_what_it_alone_had(redis, tmp_path, clock, capsys):
+    with SharedStore(redis, tmp_path / "data") as first:
+        go_back = remember(redis)
+        append(first.store, Message("only here"))
+        go_back()
+        (second := first.another("second")).take_over()
+        append(second.store, Message("the other history"))
+    stream = {"backend": "redis", "prefix": PREFIX, "check_durability": False}
+    said = []
+
+    def heard():
+        clock.advance(0.01)
+        said.append(capsys.readouterr().out)
+        return all(text in "".join(said) for text in ("only here", "the other history", "Redis lost events"))
+
+    with Gateway(load_settings(tmp_path, redis={"url": redis.url}, stream=stream), clock, pytest.fail) as gateway:
+        eventually(lambda: gateway.runs_healthy() and not gateway.is_standby)
+        eventually(heard)
+
+
+def test_a_url_that_cannot_be_read_is_refused_without_showing_its_password(tmp_path):
+    with pytest.raises(ConfigError, match="percent-encode") as refusal:
+        load_settings(tmp_path, redis={"url": "redis://me:sesame/x@127.0.0.1"})
+    assert "sesame" not in str(refusal.value)

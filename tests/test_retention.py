@@ -10,7 +10,7 @@ from test_store import append, confirmation, message_of, problems, receipt
 
 from protocols import deliveries as sent
 from protocols.aggregates import Aggregate
-from protocols.events import Draft, Origin
+from protocols.events import Decision, Draft, Origin
 from protocols.inbound import WorkRequested
 from protocols.incidents import Incident
 from protocols.messages import Message, Severity
@@ -21,7 +21,6 @@ from stream.views import Views
 
 DAY = 86400
 LATER = START + timedelta(days=100)
-BEFORE = LATER - timedelta(days=90)
 
 
 @pytest.fixture
@@ -61,7 +60,7 @@ def story(store, ending, at=START, text="hello"):
         on_flow(store, flow, WorkRequested("worker", "task", "console"), at=at)
     if ending == "edit":
         on_flow(store, "edit", Message("a change"), at=at)
-        on_flow(store, "edit", type(decision)([store.head], "agent", "observe", "a test", edits=(n,)), at=at)
+        on_flow(store, "edit", Decision([store.head], "agent", "observe", "a test", edits=(n,)), at=at)
     return flow
 
 
@@ -118,7 +117,7 @@ def test_an_incident_that_comes_back_while_it_is_being_pruned_keeps_its_words(st
 
     def latch(at):
         append(store, Message("full"), at=at)
-        append(store, type(receipt())([store.head], "latch", "drop", "a test", incident=incident), at=at)
+        append(store, Decision([store.head], "latch", "drop", "a test", incident=incident), at=at)
 
     latch(START)
     for step in pruning(store, tmp_path / "stream.sqlite"):
