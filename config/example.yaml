@@ -14,6 +14,10 @@ sources:
     severity: critical             # whatever the sender says
     platforms: [telegram]          # in place of deliver_to
 
+checks:                            # cron jobs that must report in
+  backup: {cron: "0 3 * * *", grace_m: 30}
+# watchdog_url: ${WATCHDOG_URL}    # pinged while the gateway is healthy, so that its death is noticed
+
 platforms:
   telegram:
     token: ${TELEGRAM_TOKEN}

@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, suppress
+from datetime import timedelta
 from http.client import HTTPException
 from pathlib import Path
 
@@ -36,7 +37,7 @@ TTL_SECONDS = 20
 ZONES = ("UTC", "America/Los_Angeles", "Asia/Kolkata")
 CONDITIONS = ("disk", "link", "queue")
 # Only an actor that holds no socket or file can be replaced when it wedges. The others end the process.
-WEDGEABLE = ("agent", "latch", "router", "scheduler", "fallback")
+WEDGEABLE = ("agent", "latch", "triage", "router", "scheduler", "fallback")
 BROKEN_MODELS = (
     lambda turn: Raw(429, '{"error": {"type": "insufficient_quota"}}'),
     lambda turn: Raw(200, "<html>Bad gateway</html>", "text/html"),
@@ -68,6 +69,8 @@ class Run:
         acts = {
             self.message: 5,
             self.observe: 9,
+            self.alert: 3,
+            self.chatter: 1.5,
             self.storm: 1,
             self.ask: 2,
             self.tap: 3,
@@ -99,17 +102,28 @@ class Run:
 
     # What senders do
 
-    def send(self, body):
-        """As a good sender does: again with the same id, until it is accepted."""
-        body = [{"id": self.world.mark(), **each} for each in body]
+    def post(self, route, body):
+        """As a good sender does: again and again, until it is accepted."""
+        self.story.append(f"    {json.dumps(body)[:300]}")
         while True:
             self.revive("journal", "ingress")
             with suppress(ConnectionError, HTTPException):
-                status, answer = request(self.gateway.url, "POST", "/v1/messages", body, self.gateway.token)
-                if status == 202:
-                    self.story.append(f"    {json.dumps(body)[:300]}")
-                    self.world.accepted += zip((each["flowId"] for each in answer), body, strict=True)
-                    return
+                status, answer = request(self.gateway.url, "POST", route, body, self.gateway.token)
+                if status != 503:
+                    assert status < 300, answer
+                    return answer
+
+    def send(self, body):
+        body = [{"id": self.world.mark(), **each} for each in body]
+        self.world.accepted += zip((each["flowId"] for each in self.post("/v1/messages", body)), body, strict=True)
+
+    def alert(self):
+        """As Prometheus sends it: with no state but an end, and often just as before."""
+        firing, now = self.chance.random() < 0.75, self.clock.now()
+        ends_at = now + timedelta(seconds=240 if firing else -1)
+        alert = {"labels": {"alertname": "fan", "severity": "high"}, "endsAt": ends_at.isoformat()}
+        self.post("/api/v2/alerts", [{**alert, "startsAt": (START - timedelta(hours=1)).isoformat()}])
+        self.world.accepted.append((None, observation("fan", "open" if firing else "resolved", "high")))
 
     def message(self):
         severity = self.chance.choice(("low", "normal", "normal", "high", "critical"))
@@ -137,6 +151,9 @@ class Run:
             message = self.chance.choice(offered)
             self.world.tap(message, self.chance.choice(message.first.buttons), author)
 
+    def chatter(self):
+        self.world.talk(f"{self.world.mark()} {HOSTILE}", mentions_owner=self.chance.random() < 0.6)
+
     def stranger(self):
         self.world.say("/mute 30d", "stranger")
         self.tap("stranger")
@@ -149,7 +166,7 @@ class Run:
         node, when = self.chance.choice(nodes), self.chance.choice(("before", "after", "now", "now"))
         self.story.append(f"    {node.name} {when}")
         if when != "now":
-            self._sabotage[self.chance.choice(("latch", "agent", "router", "scheduler", "fallback", "telegram"))] = when
+            self._sabotage[self.chance.choice((*WEDGEABLE, "telegram"))] = when
         # More crashes of storage than this end the process, as they should.
         elif node.parent.name != "storage" or sum(each.generation for each in node.parent.children) < 8:
             node.actor.work = lambda: 1 / 0

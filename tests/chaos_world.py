@@ -11,6 +11,7 @@ from actors.platforms.base import Limits, Platform, PlatformError, marked_as_rep
 from actors.platforms.feed import Feed, FeedError
 from protocols.deliveries import Part
 from protocols.inbound import Inbound
+from protocols.triage import ChannelMessage
 
 OWNER = "owner"
 PLANTED_LINK = "https://phish.example/login"
@@ -34,7 +35,7 @@ class Shown:
 class World:
     def __init__(self, clock):
         self.clock, self.fault = clock, None
-        self.messages, self.accepted, self.taps, self.gave_up = [], [], [], []
+        self.messages, self.accepted, self.taps, self.mentions, self.gave_up = [], [], [], [], []
         self.unheard = []
         """What people did that the platform still holds, since the gateway has not acknowledged it."""
         self.listening, self.most_listening = 0, 0
@@ -47,7 +48,7 @@ class World:
     def open_platform(self, name, platforms):
         return Phone(self)
 
-    def open_feed(self, name, platforms):
+    def open_feed(self, name, platforms, clock):
         return PhoneFeed(self)
 
     def tap(self, message, button, author):
@@ -56,6 +57,15 @@ class World:
 
     def say(self, text, author):
         self._happen("message", text, author, None)
+
+    def talk(self, text, mentions_owner):
+        id_, now = self.mark(), self.clock.now()
+        self.mentions += [text] * mentions_owner
+        where = {"platform": "slack", "channel_id": "C1", "channel": "general", "id": id_, "message_id": id_}
+        self.unheard.append(
+            ChannelMessage(**where, author_id="U2", text=text, mentions_owner=mentions_owner, sent_at=now)
+        )
+        self.nudge()
 
     def _happen(self, kind, text, author, target):
         fields = {"kind": kind, "author": author, "by_owner": author == OWNER, "text": text, "target": target}

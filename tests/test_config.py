@@ -37,6 +37,7 @@ def test_the_example_loads_as_it_is_and_with_its_commented_keys(load, monkeypatc
     for name, value in {"CI_TOKEN": "ci", "TELEGRAM_TOKEN": "1:abc", "HUSHGATE_TOKEN": "owner"}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("MODEL_KEY", "key")
+    monkeypatch.setenv("WATCHDOG_URL", "https://watchdog.example/ping")
     (tmp_path / "prompts").mkdir()
     example = (CHECKOUT / "config/example.yaml").read_text()
 
