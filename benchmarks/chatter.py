@@ -17,7 +17,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter, deque
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from itertools import count, groupby
 from pathlib import Path
@@ -26,7 +26,6 @@ from typing import Any
 import psutil
 
 from actors.kit.clock import SystemClock
-from actors.kit.worker import BATCH
 from actors.triage.classifier import Classifier, configured, question
 from actors.triage.sorter import Sorter
 from benchmarks.process import Failed, wait_until, write_config
@@ -37,6 +36,8 @@ from protocols.events import HOST, KINDS, Draft, Origin, new_flow_id
 from protocols.record import GATEWAY
 from protocols.triage import ChannelMessage, Relayed
 from stream.store import Commit, Tenure
+from stream.views import Views
+from supervisors.deciders import Inputs
 from supervisors.gateway import Gateway
 from supervisors.simulation import Simulation
 from tests.standins.model import FakeModel, sort_each
@@ -73,15 +74,17 @@ def _real_chatter(options: Namespace, folder: Path) -> Iterator[Figure]:
         entry = {"base_url": url, "id": model, "max_tokens": 200}
         config = {"triage": {"model": "it", "debounce": debounce}, "models": {"it": entry}} if url else {}
         settings = loader.load(write_config(folder, **config))
-        return sum((asyncio.run(_replay(log, settings)) for log in logs), Counter())
+        return sum((_replay(log, settings) for log in logs), Counter())
 
     def outcome(name: str, totals: Counter[str], target: int | None) -> Iterator[Figure]:
         yield Figure(f"{name}: reach the agent", 100 * totals["passed"] / len(others), "%", at_most=target)
         yield Figure(f"{name}: mentions missed", totals["missed"], at_most=0)
 
     def cost(name: str, totals: Counter[str], target: int | None = None) -> Iterator[Figure]:
+        if not totals["calls"]:
+            raise Failed("no line of these logs was left to the model, so there are no calls to compare")
         yield Figure(f"{name}: calls", totals["calls"])
-        yield Figure(f"{name}: fewer calls", len(others) / max(1, totals["calls"]), "times", at_least=target)
+        yield Figure(f"{name}: fewer calls", len(others) / totals["calls"], "times", at_least=target)
         yield Figure(f"{name}: tokens", totals["tokens"])
 
     yield Figure("other people's messages, and so calls at one each", len(others))
@@ -134,35 +137,32 @@ def _message(number: int, channel: str, nick: str, text: str, at: datetime, **fi
     return ChannelMessage(platform="discord", text=text, sent_at=at, **ids, **fields)
 
 
-async def _replay(log: Log, settings: Settings) -> Counter[str]:
-    chosen, totals = configured(settings), Counter[str]()
-    classifier = chosen and Classifier(chosen)
-    with closing(Simulation(settings, _START)) as simulation:
-        views, clock = simulation.views, simulation.clock
+def _replay(log: Log, settings: Settings) -> Counter[str]:
+    totals = Counter[str]()
+    with ExitStack() as stack:
+        runner, chosen = stack.enter_context(asyncio.Runner()), configured(settings)
+        if classifier := chosen and Classifier(chosen):
+            stack.callback(lambda: runner.run(classifier.close()))
 
-        async def run_until(end: datetime) -> None:
-            while True:
-                simulation.run_until(min(views.next_timer() or end, end))
-                for event in views.undecided("triage", BATCH):
-                    sorter = Sorter(views, settings, clock.now())
-                    if type(event.payload) is ChannelMessage:
-                        sorter.sort([event], no_model=None if classifier else "there is no model")
-                    elif (members := sorter.members_due(event)) and classifier:
-                        answer = await classifier.classify(question([each.payload for each in members], [], ""))
-                        categories = dict(zip((each.sequence for each in members), answer.categories, strict=False))
-                        sorter.close_batch(event, categories, answer.failure or "")
-                        totals.update(calls=1, tokens=answer.tokens, failed=bool(answer.failure))
-                    simulation.append(sorter.drafts())
-                simulation.settle()
-                if clock.now() >= end and not views.undecided("triage", 1):
-                    return
+        def sort(views: Views, inputs: Inputs, settings: Settings, now: datetime) -> list[Draft[Any]]:
+            sorter, event = Sorter(views, settings, now), inputs[0]
+            if type(event.payload) is ChannelMessage:
+                sorter.sort([event], no_model=None if classifier else "there is no model")
+            elif (members := sorter.members_due(event)) and classifier:
+                answer = runner.run(classifier.classify(question([each.payload for each in members], [], "")))
+                categories = dict(zip((each.sequence for each in members), answer.categories, strict=False))
+                sorter.close_batch(event, categories, answer.failure or "")
+                totals.update(calls=1, tokens=answer.tokens, failed=bool(answer.failure))
+            return sorter.drafts()
 
+        simulation = stack.enter_context(closing(Simulation(settings, _START, deciders={"triage": sort})))
         for message in log:
-            await run_until(message.sent_at)
+            simulation.run_until(message.sent_at)
             simulation.append([Draft(GATEWAY, new_flow_id(), message)])
-            await run_until(message.sent_at)
-        await run_until(clock.now() + timedelta(hours=1))
+            simulation.settle()
+        simulation.run_until(simulation.clock.now() + timedelta(hours=1))
 
+        views = simulation.views
         sql = "SELECT body FROM events WHERE json_extract(body, '$.kind') = ?"
         heard, relayed = (views.select_events(sql, KINDS[kind]) for kind in (ChannelMessage, Relayed))
         sent = "SELECT 1 FROM members JOIN deliveries USING (aggregate) WHERE input = ? AND status = 'sent'"
@@ -171,8 +171,6 @@ async def _replay(log: Log, settings: Settings) -> Counter[str]:
         }
         totals["missed"] = sum(each.payload.mentions_owner and each.sequence not in arrived for each in heard)
         totals["passed"] = views.value("SELECT count(*) FROM passed")
-    if classifier:
-        await classifier.close()
     return totals
 
 
