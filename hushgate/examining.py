@@ -9,14 +9,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from actors.agent.model import Model
+from actors.models.calls import Patience
 from config.prompting import read_prompts
 from config.settings import Settings
 from hushgate.marking import Mistake, mark
 from hushgate.scenarios import Scenario, stage
 from protocols.record import Report
 from protocols.text import plural
-
-_UNANSWERED_IN_A_ROW = 3
 
 
 class Result(Report, frozen=True):
@@ -83,19 +82,18 @@ async def _sit(
     scenarios: list[Scenario], settings: Settings, policy: str, note: Callable[[Result], None]
 ) -> str | None:
     """Returns why it stopped early."""
-    model, unanswered = Model(settings.agent, settings.driver.poke_deadline_ms / 1000), 0
+    model, patience = Model(settings.agent, settings.driver.poke_deadline_ms / 1000), Patience()
     try:
         for scenario in scenarios:
             briefing, inputs = stage(scenario, settings, policy)
             started = time.monotonic()
             outcome = await model.consult(briefing, tokens_left=math.inf)
             seconds = round(time.monotonic() - started, 3)
-            if outcome.unanswered and not outcome.tokens and scenario is scenarios[0]:
-                return outcome.failure
-            mistakes = mark(scenario, inputs, outcome.answer) if outcome.answer else []
-            note(Result(scenario.name, mistakes, outcome.failure, outcome.tokens, seconds))
-            unanswered = unanswered + 1 if outcome.unanswered else 0
-            if unanswered == _UNANSWERED_IN_A_ROW:
+            stop = patience.runs_out(outcome.tokens, unanswered=outcome.unanswered)
+            if patience.tokens:
+                mistakes = mark(scenario, inputs, outcome.answer) if outcome.answer else []
+                note(Result(scenario.name, mistakes, outcome.failure, outcome.tokens, seconds))
+            if stop:
                 return outcome.failure
     finally:
         await model.close()

@@ -13,6 +13,7 @@ import msgspec
 from ruamel.yaml import YAML
 
 import config
+from actors.models.calls import Patience
 from actors.triage.classifier import Classifier, Outcome, configured, question
 from config.settings import Settings
 from config.triage import CATEGORIES
@@ -23,7 +24,6 @@ from protocols.text import one_line, plural
 from protocols.triage import Category, ChannelMessage
 
 _EXAM = Path(config.__file__).with_name("triage_exam.yaml")
-_UNANSWERED_IN_A_ROW = 3
 _MISTAKES_SHOWN = 10
 
 
@@ -122,16 +122,15 @@ async def _sit(
     classifier: Classifier, batches: Sequence[Batch], about_me: str, note: Callable[[_Answered], None]
 ) -> str | None:
     """Returns why it stopped early."""
-    unanswered = 0
+    patience = Patience()
     try:
         for batch in batches:
             asked = question([_as_heard(row) for row in batch.messages], [], batch.about_me or about_me)
             outcome = await classifier.classify(asked)
-            if outcome.unanswered and batch is batches[0]:
-                return outcome.failure
-            note(_Answered(batch, outcome, asked.revision))
-            unanswered = unanswered + 1 if outcome.unanswered else 0
-            if unanswered == _UNANSWERED_IN_A_ROW:
+            stop = patience.runs_out(outcome.tokens, unanswered=outcome.unanswered)
+            if patience.tokens:
+                note(_Answered(batch, outcome, asked.revision))
+            if stop:
                 return outcome.failure
     finally:
         await classifier.close()

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+_UNANSWERED_IN_A_ROW = 3
+
 
 class Completion(NamedTuple):
     text: str
@@ -9,6 +11,19 @@ class Completion(NamedTuple):
     """An estimate, where the server did not say or its answer never came."""
     failure: str | None = None
     """In our own words: a server's could quote a message or the key."""
+
+
+class Patience:
+    """When a command that makes call after call should stop."""
+
+    def __init__(self) -> None:
+        self.tokens = self._in_a_row = 0
+
+    def runs_out(self, tokens: int, *, unanswered: bool) -> bool:
+        """Takes each call's outcome. A server that has never taken a prompt gets no second try."""
+        self.tokens += tokens
+        self._in_a_row = self._in_a_row + 1 if unanswered else 0
+        return unanswered and (not self.tokens or self._in_a_row >= _UNANSWERED_IN_A_ROW)
 
 
 def estimate_tokens(*texts: str) -> int:
