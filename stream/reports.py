@@ -54,7 +54,8 @@ def counts(views: Views, now: datetime) -> Counts:
         open_incidents=views.count_open_incidents(),
         held=int(
             views.value("""SELECT total(json_extract(state, '$.size')) FROM aggregates
-                                WHERE open AND json_extract(state, '$.reason') NOT IN ('progress', 'ask')""")
+                                WHERE open AND json_extract(state, '$.reason')
+                                    NOT IN ('progress', 'ask', 'batch', 'nudge')""")
         ),
         queued=dict(views.db.execute(f"SELECT platform, count(*) {queued} GROUP BY platform")),
         refused=views.value(f"SELECT count(*) {queued} AND json_extract(state, '$.rejections')"),

@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 import pytest
 from harness import START, InProcess, eventually, load_settings, observation, request
 from judging import LONG_LEASE, message
-from process import wait_until
+from process import Installation, wait_until
 from prometheus_client.parser import text_string_to_metric_families
+from triaging import hear, said
 
 from actors.kit.clock import SimulatedClock
 
@@ -143,6 +144,63 @@ def test_an_unknown_check(console):
     assert request(console.url, "GET", f"/ping/{console.token}/bakcup").status == 404
     console.settle()
     assert findings(console)["unknown-check"].endswith(": bakcup")
+
+
+def soon(gateway, code):
+    return eventually(lambda: gateway.advance(15) or findings(gateway).get(code), 60)
+
+
+def test_a_platform_that_failed_often_and_has_recovered(start_gateway, telegram):
+    gateway = start_gateway(heartbeat=LONG_LEASE)
+    telegram.go_down()
+    gateway.send([message("failed", f"job-{n}") for n in range(10)])
+    gateway.advance(5)
+    telegram.come_up()
+    gateway.advance(120)
+    assert "though nothing is waiting now" in findings(gateway)["failing-deliveries"]
+
+
+def test_trouble_with_the_disk_the_spool_a_callback_and_triages_model(start_gateway, telegram, monkeypatch):
+    telegram.go_down()
+    nowhere = telegram.settings["api_url"]
+    sources = {"ci": {"callback_url": nowhere, "callback_secret": "a-secret"}}
+    models = {"small": {"id": "small-2027-01", "base_url": nowhere}}
+    gateway = start_gateway(platforms={}, sources=sources, models=models, triage={"model": "small"})
+    gateway.send(observation("disk", source="ci"))
+    gateway.request("POST", "/tap", {"subject": ["ci", "disk"], "said": "ack"})
+    gateway.gateway.services.folder.add_to_spool(b"not JSON")
+    hear(gateway, *(said("is the release out?", channel=f"team-{n}") for n in range(5)))
+    monkeypatch.setattr("shutil.disk_usage", lambda path: (2**40, 2**40, 100 * 2**20))
+
+    for code in ("disk", "spool", "failing-callbacks", "triage-model"):
+        assert soon(gateway, code)
+    assert "trouble" not in findings(gateway)
+
+
+def test_a_watchdog_and_a_redis_that_do_not_answer(start_gateway, telegram, start_redis):
+    telegram.go_down()
+    (redis := start_redis()).kill()
+    gateway = start_gateway(platforms={}, watchdog_url=telegram.settings["api_url"], redis={"url": redis.url})
+    assert soon(gateway, "watchdog") and soon(gateway, "redis")
+
+
+def test_a_store_that_cannot_be_read(hushgate):
+    hushgate.data.mkdir()
+    (hushgate.data / "stream.sqlite").write_text("rubbish" * 100)
+    assert [finding["code"] for finding in hushgate("diagnose", "--json").json["findings"]] == ["down", "store"]
+
+
+def test_a_standby(start_redis, tmp_path):
+    config = {"redis": {"url": start_redis().url}, "stream": {"backend": "redis"}, "bridge": {"prefix": "test"}}
+    for name in ("a", "b"):
+        (tmp_path / name).mkdir()
+    with Installation(tmp_path / "a") as owner, Installation(tmp_path / "b") as standby:
+        owner.configure(**config)
+        standby.configure(**config)
+        running = owner.start()
+        wait_until(lambda: running.request("GET", "/healthz").status == 200)
+        standby.start()
+        wait_until(lambda: "standby: " in standby("diagnose").out, lambda: standby("diagnose"))
 
 
 def test_the_command_exits_by_what_it_finds(hushgate):

@@ -288,3 +288,14 @@ def test_a_phone_signs_in_with_a_typed_code_behind_an_https_proxy_with_a_prefix(
         expect(page.get_by_role("list", name="Actors")).to_contain_text("journal")
         page.close()
     assert gateway.request("GET", f"/v1/flows/{flow}/answer").body == {"answer": "yes", "via": "tap"}
+
+
+def test_the_policy_would_stop_a_script_that_got_in(gateway, browser):
+    with browser.new_context() as context:
+        page = context.new_page()
+        enter(page, gateway)
+        stopped = """() => new Promise(resolve => {
+            document.addEventListener("securitypolicyviolation", event => resolve(event.violatedDirective));
+            document.body.append(Object.assign(document.createElement("script"), {textContent: "window.ran = 1"}));
+        })"""
+        assert page.evaluate(stopped).startswith("script-src") and page.evaluate("window.ran") is None
