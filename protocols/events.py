@@ -1,6 +1,7 @@
 """The envelope of everything in the stream, the receipt, and the table of kinds."""
 
 import hashlib
+import itertools
 import os
 import socket
 import time
@@ -22,6 +23,7 @@ Verb = Literal["deliver", "aggregate", "drop", "observe", "escalate", "route", "
 Action = Literal["open", "join", "extend", "close-deliver", "close"]
 
 HOST = socket.gethostname()
+_FLOWS = itertools.count(int.from_bytes(os.urandom(5)))
 
 
 class Origin(Record, frozen=True):
@@ -196,8 +198,8 @@ def decode_events(array: str | bytes) -> list[Event[Any]]:
 
 
 def new_flow_id() -> str:
-    """Time first, so that the index of flows grows at one end however large it gets."""
-    return f"{time.time_ns() // 1_000_000:011x}{os.urandom(6).hex()}"
+    """Time first, so that the index of flows grows at one end however large it gets. Unique, but no secret."""
+    return f"{time.time_ns() // 1_000_000:011x}{next(_FLOWS):012x}"
 
 
 def fingerprint(value: object) -> str:

@@ -1,7 +1,7 @@
 import stat
 
 import pytest
-from harness import request
+from harness import eventually, request
 
 from config.source_tokens import SourceTokens
 
@@ -32,13 +32,13 @@ def test_a_token_works_at_once_and_after_a_restart_and_is_only_a_sources(hushgat
     assert added["token"] not in gateway.log
 
 
-def test_replacing_or_deleting_a_token_ends_it_at_once(start_gateway, hushgate):
+def test_replacing_a_token_ends_it_at_once_and_deleting_one_ends_it(start_gateway, hushgate):
     gateway = start_gateway(platforms={})
     old = hushgate.ok("source", "add", "ci", "--json").json["token"]
     new = hushgate.ok("source", "add", "ci", "--replace", "--json").json["token"]
     assert (sent_as(gateway, old), sent_as(gateway, new)) == (None, "ci")
     (hushgate.data / "sources/ci.token").unlink()
-    assert sent_as(gateway, new) is None
+    eventually(lambda: sent_as(gateway, new) is None)
 
 
 def test_an_empty_or_unreadable_file_lets_nobody_in_and_locks_nobody_out(start_gateway, tmp_path):

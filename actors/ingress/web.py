@@ -4,6 +4,7 @@ import asyncio
 import base64
 import hmac
 import logging
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from config.settings import LiveSettings
 from config.source_tokens import SourceTokens
 from protocols.intake import BadInput
 from stream.store import Unavailable
+
+_REVOKED_WITHIN_SECONDS = 0.1
 
 
 class Caller(NamedTuple):
@@ -64,8 +67,8 @@ def _without_the_request(record: logging.LogRecord) -> bool:
 server_logger.addFilter(_without_the_request)
 
 
-def reply(body: object, status: int = 200, **headers: str) -> web.Response:
-    return web.Response(body=msgspec.json.encode(body), status=status, content_type="application/json", headers=headers)
+def reply(body: object, status: int = 200) -> web.Response:
+    return web.Response(body=msgspec.json.encode(body), status=status, content_type="application/json")
 
 
 def refuse_in_json(status: int, cause: str) -> web.Response:
@@ -76,16 +79,46 @@ def refuse_in_text(status: int, cause: str) -> web.Response:
     return web.Response(text=cause, status=status)
 
 
-class Gate:
+class _Keyring:
+    """Every token that is good now."""
+
     def __init__(self, settings: LiveSettings, owner_token: str) -> None:
         self._settings, self._owner_token = settings, owner_token
         self._added = SourceTokens(Path(settings.current.data_dir))
         self._read_from: tuple[object, object] = (None, None)
-        self._callers: list[tuple[bytes, Caller]] = []
+        self._trusted_until = 0.0
+        self._tokens: list[tuple[bytes, Caller]] = []
 
     def caller(self, token: str) -> Caller | None:
-        given = token.encode(errors="replace")
-        return next((caller for known, caller in self._known() if hmac.compare_digest(known, given)), None)
+        """A token that is known costs no look at the disk, and one that has just been made works at once."""
+        if not (given := token.encode(errors="replace")):
+            return None
+        recent = time.monotonic() < self._trusted_until and self._read_from[0] is self._settings.current
+        return (recent and _holder(given, self._tokens)) or _holder(given, self.read())
+
+    def read(self) -> list[tuple[bytes, Caller]]:
+        settings, added = self._settings.current, self._added.current()
+        if self._read_from[0] is not settings or self._read_from[1] is not added:
+            secrets = [(None, settings.http.token), *((name, s.token) for name, s in settings.sources.items())]
+            configured = [(name, secret.reveal()) for name, secret in secrets if secret]
+            tokens = [(None, self._owner_token), *configured, *added.items()]
+            self._read_from = settings, added
+            self._tokens = [(token.encode(), Caller(name)) for name, token in tokens]
+        self._trusted_until = time.monotonic() + _REVOKED_WITHIN_SECONDS
+        return self._tokens
+
+
+def _holder(given: bytes, tokens: list[tuple[bytes, Caller]]) -> Caller | None:
+    for token, caller in tokens:
+        if hmac.compare_digest(token, given):
+            return caller
+    return None
+
+
+class Gate:
+    def __init__(self, settings: LiveSettings, owner_token: str) -> None:
+        self._keyring = _Keyring(settings, owner_token)
+        self.caller = self._keyring.caller
 
     def guard(self, route: Route, *, owner_only: bool) -> Handler:
         """For the gateway's own API, which takes a bearer token only."""
@@ -111,23 +144,13 @@ class Gate:
 
         async def guarded(request: web.Request) -> web.StreamResponse:
             if signature and (signed := await signature(request)):
-                if (caller := await asyncio.to_thread(_signer, signed, self._known())) is None:
+                if (caller := await asyncio.to_thread(_signer, signed, self._keyring.read())) is None:
                     raise Unauthorized("the signature is wrong; the secret must be a token of this gateway")
             elif (caller := next(filter(None, map(self.caller, _offered_tokens(request))), None)) is None:
                 raise Unauthorized("send a valid token: as a bearer token, as a basic password, or as `?token=`")
             return await route(request, caller)
 
         return _answering_errors(guarded, refusal)
-
-    def _known(self) -> list[tuple[bytes, Caller]]:
-        settings, added = self._settings.current, self._added.current()
-        if self._read_from[0] is not settings or self._read_from[1] is not added:
-            secrets = [(None, settings.http.token), *((name, s.token) for name, s in settings.sources.items())]
-            configured = [(name, secret.reveal()) for name, secret in secrets if secret]
-            tokens = [(None, self._owner_token), *configured, *added.items()]
-            self._read_from = settings, added
-            self._callers = [(token.encode(), Caller(name)) for name, token in tokens]
-        return self._callers
 
 
 def _answering_errors(handler: Handler, refusal: Refusal) -> Handler:
