@@ -1,7 +1,7 @@
 """What Prometheus posts to an Alertmanager. Every field stays raw until it is known to be new."""
 
 import math
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,7 +17,6 @@ from protocols.senders.alerts import alert_message
 
 T = TypeVar("T")
 _MAX_ALERTS = 50_000
-_MAX_COMMAS = 1_000_000
 _NULL = Raw(b"null")
 _NEVER = int(NEVER.timestamp())
 
@@ -33,14 +32,11 @@ class Posted(msgspec.Struct, gc=False):
 # Anything may stand in the array, so that one bad item does not cost the others.
 _BATCH = msgspec.json.Decoder(list[Posted | list[Raw] | str | float | bool | None])
 _PAIRS: msgspec.json.Decoder[dict[str, str] | None] = msgspec.json.Decoder(dict[str, str] | None)
-_TIME: msgspec.json.Decoder[datetime | None] = msgspec.json.Decoder(intake.Time | None)
+_TIME: msgspec.json.Decoder[datetime | None] = msgspec.json.Decoder(datetime | None)
 _TEXT: msgspec.json.Decoder[str | None] = msgspec.json.Decoder(str | None)
 
 
 def read_batch(body: bytes) -> list[Any]:
-    # Commas first: millions of tiny items would take far more memory decoded than they do as text.
-    if body.count(b",") > _MAX_COMMAS:
-        raise TooLarge(f"the request is over the limit of {_MAX_COMMAS:,} comma-separated values")
     if len(alerts := intake.decode(body, _BATCH)) > _MAX_ALERTS:
         raise TooLarge(f"the request is over the limit of {_MAX_ALERTS:,} alerts")
     return alerts
@@ -48,7 +44,7 @@ def read_batch(body: bytes) -> list[Any]:
 
 def read_end(ends_at: Raw, now: datetime) -> tuple[int, bool]:
     """In whole seconds from 1970, and whether it has passed: that is how this protocol says "resolved"."""
-    end = _field(ends_at, _TIME, "endsAt")
+    end = _time(ends_at, "endsAt")
     # Go writes the year 1 for no time.
     if end is None or end.year == 1 or end >= NEVER:
         return _NEVER, False
@@ -62,12 +58,18 @@ def read_alert(alert: Posted, ends_at: int, resolved: bool) -> Message:
     message = alert_message(
         labels or {},
         annotations or {},
-        _field(alert.starts_at, _TIME, "startsAt"),
+        _time(alert.starts_at, "startsAt"),
         _field(alert.url, _TEXT, "generatorURL"),
         resolved=resolved,
     )
     assert message.evidence
     return replace(message, evidence=replace(message.evidence, ends_at=moment(ends_at)))
+
+
+def _time(raw: Raw, name: str) -> datetime | None:
+    """One with no zone is in UTC."""
+    time = _field(raw, _TIME, name)
+    return time.replace(tzinfo=UTC) if time and not time.tzinfo else time
 
 
 def _field(raw: Raw, decoder: msgspec.json.Decoder[T], name: str) -> T:

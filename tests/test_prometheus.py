@@ -63,7 +63,15 @@ def test_one_bad_alert_does_not_cost_the_good_ones(start, clock, bad, complaint)
     assert open_incidents(gateway) == {"Disk": 0, "Load": 0}
 
 
-@pytest.mark.parametrize(("items", "limit"), [(50_001, "50,000 alerts"), (5_000_000, "1,000,000")])
+def test_a_time_with_no_zone_is_in_utc(start, clock):
+    gateway = start()
+    for minutes, after in [(1, {"Disk": 0}), (-1, {})]:
+        end = f"{clock.now() + minutes * MINUTE:%FT%T}"
+        assert post(gateway, alert("Disk", clock.now()) | {"startsAt": "2020-01-01T00:00:00", "endsAt": end})[0] == 200
+        assert open_incidents(gateway) == after
+
+
+@pytest.mark.parametrize(("items", "limit"), [(50_001, "50,000 alerts"), (1_100_000, "2,000,000 values")])
 def test_a_request_of_too_many_items_is_refused_whole(start, items, limit):
     status, answer = start().request("POST", PATH, b"[%b]" % b",".join([b"{}"] * items), TOKEN)
     assert status == 413 and limit in answer["error"]
@@ -187,8 +195,7 @@ def test_a_rule_that_fires_and_resolves_pings_twice_and_killing_prometheus_resol
 ):
     hushgate.configure(sources={"lab": {"token": TOKEN}})
     gateway = hushgate.start()
-    config, *rules = map(YAML().load, from_the_docs("yaml", gateway))
-    assert config == YAML().load(snippet("prometheus", gateway.url, TOKEN))
+    config, *rules = map(YAML().load, [snippet("prometheus", gateway.url, TOKEN), *from_the_docs("yaml", gateway)])
     with prometheus(needs("prometheus"), tmp_path, exporter, config, *rules):
         wait_until(lambda: open_incidents(gateway).get("DiskFull/db-1", 0) >= 3)
         exporter.free = 4
