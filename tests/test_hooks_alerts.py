@@ -88,6 +88,16 @@ def test_alerts_that_the_sender_left_out_are_told_in_the_digest():
     assert "left 12 alerts out" in translate("alertmanager", group(alert(), truncatedAlerts=12))[1].text
 
 
+def test_an_alert_names_its_namespace_or_its_rule_and_one_for_no_person_is_low():
+    pod = {"alertname": "Crash", "pod": "api", "app": "a", "container": "b", "image": "c", "namespace": "shop"}
+    no_data = {"alertname": "DatasourceNoData", "rulename": "High CPU", "datasource_uid": "P18", "ref_id": "A"}
+    bodies = [{"labels": labels} for labels in (pod, no_data, {"alertname": "Watchdog", "severity": "none"})]
+    crash, silent_rule, watchdog = translate("grafana", {"alerts": bodies})
+    assert list(crash.evidence.evidence) == ["namespace", "app", "container"]
+    assert (silent_rule.text, silent_rule.evidence.evidence) == ("DatasourceNoData on High CPU", {})
+    assert watchdog.severity == "low"
+
+
 def test_grafana_links_to_the_panel_and_may_send_a_custom_body():
     assert translate("grafana", group(alert(panelURL="https://g.example/d/1")))[0].url == "https://g.example/d/1"
     (custom,) = translate("grafana", {"title": "Load", "message": "It is high"})

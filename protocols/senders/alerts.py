@@ -12,8 +12,11 @@ from protocols.text import clip, one_line
 _MAX_ANNOTATION = 2000
 _MAX_DETAILS = 3
 # The labels that say where, the most exact first. In Kubernetes, `instance` is often only the exporter.
-_PLACES = ("pod", "instance", "host", "hostname", "node", "service", "job")
-_NO_DETAIL = {"alertname", "severity", "job", "endpoint", "prometheus", "monitor", "uid", "grafana_folder", "ref_id"}
+# Grafana's alerts about a rule with no data, or with an error, name it in `rulename`.
+_PLACES = ("pod", "instance", "host", "hostname", "node", "service", "job", "rulename")
+_FIRST_DETAILS = ("namespace", "cluster", "environment", "env")
+_NO_DETAIL = {"alertname", "severity", "job", "endpoint", "prometheus", "monitor", "uid"}
+_NO_DETAIL |= {"grafana_folder", "ref_id", "datasource_uid"}
 
 
 def alert_message(
@@ -34,10 +37,12 @@ def alert_message(
     place = labels.get(place_label)
     runbook = link(annotations.get("runbook_url"), annotations.get("runbook"))
     text = _summary(annotations) or one_line(f"{name} on {place}" if place else name, 256)
+    severity = labels.get("severity") or annotations.get("severity", "")
     return Message(
         text=f"{text}\nRunbook: {runbook}" if runbook else text,
         url=link(url),
-        severity=Severity.from_word(labels.get("severity") or annotations.get("severity", "")),
+        # kube-prometheus gives `none` to the alerts that are meant for no person, such as Watchdog.
+        severity=Severity.LOW if severity == "none" else Severity.from_word(severity),
         # Annotations carry live readings. The evidence comes from the labels alone, so a resend is never a change.
         evidence=Evidence(
             anomaly_id=incident_name(name, place or "", identity=fingerprint or labels),
@@ -55,5 +60,6 @@ def _summary(annotations: Mapping[str, str]) -> str:
 
 def _details(labels: Mapping[str, str], place_label: str) -> dict[str, str]:
     """A few labels, such as a mount point, that tell this alert from its siblings."""
-    telling = (name for name in sorted(labels) if name not in _NO_DETAIL and name != place_label and name[:2] != "__")
+    ordered = dict.fromkeys([*filter(labels.__contains__, _FIRST_DETAILS), *sorted(labels)])
+    telling = (name for name in ordered if name not in _NO_DETAIL and name != place_label and name[:2] != "__")
     return {clip(name, 40): clip(labels[name], 120) for name in islice(telling, _MAX_DETAILS)}
