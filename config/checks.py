@@ -42,6 +42,7 @@ class Check(Section, frozen=True):
     period_m: _Minutes | None = None
     grace_m: _Minutes = 30
     severity: SeverityWord = SeverityWord("high")
+    source: str | None = None
 
     def __post_init__(self) -> None:
         if (self.cron is None) == (self.period_m is None):

@@ -160,6 +160,18 @@ def test_a_wrong_token_or_ending_stores_nothing(start):
     assert gateway.views.head() == head
 
 
+def test_a_check_that_names_a_source_takes_only_its_token_and_the_owners(start_gateway):
+    checks = {"backup": DAILY | {"source": "nas"}, "sync": DAILY | {"source": "cron"}}
+    gateway = start_gateway(checks=checks, **BASE)
+    assert ping(gateway, "/fail").status == 403 and not down(gateway)
+    assert ping(gateway, slug="sync").status == ping(gateway, token=gateway.token).status == 200
+
+
+def test_a_jobs_colours_are_left_out(start, heard):
+    ping(start(DAILY), "/1", "POST", b"rsync: \x1b[1;31mno space\x1b[0m left")
+    assert "rsync: no space left" in heard()[0]
+
+
 def test_unknown_slugs_get_404_and_only_a_few_are_remembered(start):
     gateway = start(DAILY)
     for hour in range(2):

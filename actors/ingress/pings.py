@@ -7,7 +7,7 @@ from typing import cast
 from aiohttp import web
 
 from actors.ingress.reception import Reception
-from actors.ingress.web import Caller, NotFound, refuse_in_text
+from actors.ingress.web import Caller, Forbidden, NotFound, refuse_in_text
 from protocols.checks import CHECKS, MAX_UNKNOWN, CheckPinged, Signal, UnknownCheck
 from protocols.events import Draft, new_flow_id
 from protocols.intake import BadInput, Submission
@@ -15,6 +15,7 @@ from protocols.messages import Message
 from protocols.text import one_line
 
 _KEPT_BYTES = 10_000
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _NOTED_FOR = timedelta(hours=1)
 
 
@@ -39,8 +40,10 @@ class Pings:
         if (check := self._reception.services.settings.current.checks.get(slug)) is None:
             await self._note_unknown(one_line(slug, 100), request, caller)
             raise NotFound("there is no such check; declare it under `checks` in the config")
+        if check.source and caller.source not in (None, check.source):
+            raise Forbidden("this check's `source` in the config names another token")
         # The end of a job's output says why it failed.
-        output = (await self._reception.body(request))[-_KEPT_BYTES:].decode(errors="replace")
+        output = _COLOURS.sub("", (await self._reception.body(request))[-_KEPT_BYTES:].decode(errors="replace"))
         self._reception.admit([Submission(CHECKS, Message(slug, severity=check.severity.level))])
         draft = Draft(source, new_flow_id(), CheckPinged(slug, signal, exit_status, output))
         await self._reception.append([draft], request, caller)
