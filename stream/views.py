@@ -144,6 +144,9 @@ class Views:
         sql = "SELECT state FROM live_incidents WHERE status = ? AND moved_at >= ? ORDER BY moved_at DESC LIMIT ?"
         return self.states(Incident, sql, status, since.timestamp() if since else 0, limit)
 
+    def open_names(self, source: str) -> list[str]:
+        return [name for (name,) in self.db.execute("SELECT anomaly FROM open_incidents WHERE source = ?", [source])]
+
     def count_open_incidents(self) -> int:
         return self.value("SELECT count FROM tallies WHERE hour = ? AND measure = 'open incidents'", EVER) or 0
 

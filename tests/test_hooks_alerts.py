@@ -110,6 +110,10 @@ def test_grafana_links_to_the_panel_and_may_send_a_custom_body():
         ("/hooks/grafana", {}, group(alert("Grafana", labels={"alertname": "TestAlert"}))),
         ("/hooks/kuma", {}, {"heartbeat": None, "monitor": None, "msg": "hushgate Testing"}),
         ("/hooks/github", {"X-GitHub-Event": "ping", "X-GitHub-Delivery": "1"}, {"zen": "Keep it simple."}),
+        ("/hooks/slack", {}, {"attachments": [{"title": "[FIRING:1]  (TestAlert Grafana)", "text": "Firing"}]}),
+        ("/hooks/apprise", {}, {"title": "Sonarr - Test Notification", "message": "It works"}),
+        ("/ntfy", {}, {"topic": "alerts", "message": "My ntfy Alert (1) Testing"}),
+        ("/gotify/message", {}, {"message": "This is a test of the notification target 'phone'."}),
     ],
 )
 def test_a_test_button_works_twice_in_a_row_and_opens_nothing(path, headers, body, gateway, telegram):
@@ -119,12 +123,32 @@ def test_a_test_button_works_twice_in_a_row_and_opens_nothing(path, headers, bod
     assert gateway.request("GET", "/v1/incidents").body == []
 
 
+@pytest.mark.parametrize(
+    "text", ["3 tests failed", "test suite failed", "The latest message bounced", "Failed\nEnv: Testing"]
+)
+def test_a_message_that_only_mentions_tests_can_still_become_a_count(text):
+    assert translate("slack", {"text": text})[0].topic is None
+
+
+def test_a_kuma_monitor_that_is_renamed_while_down_resolves_its_own_incident_and_no_other(gateway):
+    def report(status, name, id_):
+        body = beat(status)
+        hook(gateway, "/hooks/kuma", body | {"monitor": body["monitor"] | {"name": name, "id": id_}})
+        return sorted(gateway.views.open_names("kuma"))
+
+    report(0, "Mail", 17)
+    report(0, "Shop", 7)
+    assert report(0, "Another Kuma's", 7) == ["Another-Kuma-s~7", "Mail~17", "Shop~7"]
+    assert report(1, "Shop", 7) == ["Another-Kuma-s~7", "Mail~17"]
+    assert report(1, "Renamed (EU)", 7) == report(1, "Renamed (EU)", 7) == ["Mail~17"]
+
+
 def test_a_kuma_monitor_pings_as_critical_when_down_and_once_more_when_up(gateway, telegram):
     for status, reason in [(2, "retrying"), (0, "timeout"), (0, "refused"), (3, ""), (1, "200 - OK")]:
         hook(gateway, "/hooks/kuma", beat(status, reason))
     down, up = telegram.pings
     assert down.first_text.splitlines() == [
-        "🔴 kuma: Web-shop/7 — open, critical",
+        "🔴 kuma: Web-shop~7 — open, critical",
         "Web shop is down: timeout",
         "https://shop.example/",
         "Since Mon 4 Jan 08:58",
@@ -148,4 +172,4 @@ def test_kumas_form_and_get_modes_reach_the_same_incident(gateway, telegram):
     hook(gateway, "/hooks/kuma", form.encode(), {"Content-Type": "multipart/form-data; boundary=edge"})
     query = urlencode({name: json.dumps(value) for name, value in beat(1).items()})
     hook(gateway, f"/hooks/kuma?{query}", None, method="GET")
-    assert len(telegram.pings) == 2 and "Web-shop/7 — resolved" in telegram.pings[1].text
+    assert len(telegram.pings) == 2 and "Web-shop~7 — resolved" in telegram.pings[1].text

@@ -1,11 +1,13 @@
 """The routes of senders' webhooks."""
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from actors.ingress.reception import Reception, parse
 from actors.ingress.web import Caller, Handler, Signed, reply
 from protocols.events import new_flow_id
 from protocols.intake import Submission
+from protocols.messages import Message
 from protocols.senders.table import SENDERS, Sender
 from protocols.senders.wire import Fields, Post
 
@@ -34,10 +36,18 @@ def _handler(sender: Sender, reception: Reception) -> Handler:
             return Signed(*sender.signature.read(await read(request)))
         return None
 
+    async def renamed(source: str, message: Message) -> Message:
+        evidence = message.evidence
+        if not (sender.former_name and evidence and evidence.anomaly_id and evidence.state == "resolved"):
+            return message
+        name = sender.former_name(evidence.anomaly_id, await reception.read(lambda views: views.open_names(source)))
+        return replace(message, evidence=replace(evidence, anomaly_id=name))
+
     async def route(request: web.Request, caller: Caller) -> web.Response:
         post, source = await read(request), caller.source or sender.name
         messages = await parse(post.body, lambda: sender.translate(post))
-        flows = await reception.accept([Submission(source, message) for message in messages], request, caller)
+        submissions = [Submission(source, await renamed(source, message)) for message in messages]
+        flows = await reception.accept(submissions, request, caller)
         return _respond(200, await parse(post.body, lambda: sender.answer(post, messages, flows)))
 
     return reception.gate.guard_sender(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from protocols.intake import BadInput
 from protocols.messages import Message
 from protocols.senders.alerts import alert_message
-from protocols.senders.shaping import for_the_digest, link, notification, trial
+from protocols.senders.shaping import for_the_digest, link, maybe_trial, notification, trial
 from protocols.senders.wire import Fields, Post
 from protocols.text import plural
 
@@ -17,12 +17,13 @@ def translate(post: Post) -> list[Message]:
 def translate_grafana(post: Post) -> list[Message]:
     def alert_or_test(alert: Fields, group: Fields) -> Message:
         if (alert["labels"].text("alertname"), alert["labels"].text("instance")) == ("TestAlert", "Grafana"):
-            return trial("Grafana's test notification arrived.", post.nonce)
+            return trial(Message("Grafana's test notification arrived."), post.nonce)
         return _alert(alert, group)
 
     body = post.json()
     if "alerts" not in body:  # A custom payload, or Grafana's old alerting.
-        return [notification(body.text("message"), body.text("title"), link(body.text("ruleUrl")))]
+        message = notification(body.text("message"), body.text("title"), link(body.text("ruleUrl")))
+        return [maybe_trial(message, post.nonce)]
     return _group(body, alert_or_test)
 
 

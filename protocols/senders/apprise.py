@@ -1,7 +1,7 @@
 """Apprise's `json://` service."""
 
 from protocols.messages import Message, Severity
-from protocols.senders.shaping import file_not_kept, notification
+from protocols.senders.shaping import file_not_kept, maybe_trial, notification
 from protocols.senders.wire import Post
 
 
@@ -11,4 +11,4 @@ def translate(post: Post) -> list[Message]:
     text = "\n".join(filter(None, [body.text("message", "body"), *files]))
     # `info` is the type of whatever was given none, so here it does not mean low.
     severity = Severity.HIGH if body.text("type") == "failure" else Severity.NORMAL
-    return [notification(text, body.text("title"), severity=severity)]
+    return [maybe_trial(notification(text, body.text("title"), severity=severity), post.nonce)]

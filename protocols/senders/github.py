@@ -34,7 +34,7 @@ def translate(post: Post) -> list[Message]:
         raise BadInput("the header `X-GitHub-Event` is missing")
     repository = _short(body["repository"], "full_name") or _short(body["organization"], "login") or "GitHub"
     if event == "ping":
-        return [trial(f"The webhook of {repository} works.", post.nonce)]
+        return [trial(Message(f"The webhook of {repository} works."), post.nonce)]
     message = _EVENTS[event](body, repository) if event in _EVENTS else None
     message = message or _activity(event, body, repository)
     return [replace(message, id=_short(post.headers, "x-github-delivery") or None)]

@@ -4,14 +4,15 @@ import zlib
 from http import HTTPStatus
 
 from protocols.messages import Message, Severity
-from protocols.senders.shaping import link, notification
+from protocols.senders.shaping import link, maybe_trial, notification
 from protocols.senders.wire import Fields, Post
 
 
 def translate(post: Post) -> list[Message]:
     body = _fields(post)
     url = link(body["extras"]["client::notification"]["click"].text("url"))
-    return [notification(body.text("message"), body.text("title"), url, _severity(body.number("priority")))]
+    message = notification(body.text("message"), body.text("title"), url, _severity(body.number("priority")))
+    return [maybe_trial(message, post.nonce)]
 
 
 def answer(post: Post, messages: list[Message], flows: list[str]) -> object:

@@ -1,7 +1,7 @@
 """Uptime Kuma's webhook. Its `monitor` holds passwords too, so only the fields named here are kept."""
 
 from protocols.messages import Evidence, Message, Severity
-from protocols.senders.shaping import for_the_digest, incident_name, link, notification, trial
+from protocols.senders.shaping import for_the_digest, link, maybe_trial, notification, plain_name
 from protocols.senders.wire import Fields, Post, read_json
 from protocols.text import clip, one_line
 
@@ -20,7 +20,16 @@ def translate(post: Post) -> list[Message]:
     if heartbeat and monitor:
         return [_beat(heartbeat, monitor)]
     # The test button, or a certificate that is about to expire.
-    return [trial(one_line(said, 256), post.nonce) if said.endswith("Testing") else notification(said)]
+    return [maybe_trial(notification(said), post.nonce)]
+
+
+def former_name(name: str, open_names: list[str]) -> str:
+    """The incident that a recovery ends: its own, else that of its monitor before it was renamed.
+
+    A failure is never matched in this way. If two Kumas share a token, one's monitor must not pass for the other's.
+    """
+    mark = name[name.rindex("~") :]
+    return name if name in open_names else next((other for other in open_names if other.endswith(mark)), name)
 
 
 def _beat(heartbeat: Fields, monitor: Fields) -> Message:
@@ -37,7 +46,7 @@ def _beat(heartbeat: Fields, monitor: Fields) -> Message:
         url=url,
         severity=Severity.from_word(tagged) if tagged else Severity.CRITICAL,
         evidence=Evidence(
-            anomaly_id=incident_name("-".join(name.split()), monitor.text("id") or heartbeat.text("monitorID")),
+            anomaly_id=f"{plain_name(name) or 'monitor'}~{monitor.number('id') or heartbeat.number('monitorID') or 0}",
             state="resolved" if status == _UP else "open",
             evidence={},  # With none, the text would stand in for it, and the text holds live readings.
             started_at=heartbeat.time("time"),

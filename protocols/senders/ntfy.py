@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from protocols.intake import BadInput
 from protocols.messages import Message, Severity
 from protocols.record import moment
-from protocols.senders.shaping import file_not_kept, link, notification
+from protocols.senders.shaping import file_not_kept, link, maybe_trial, notification
 from protocols.senders.wire import Fields, Post
 
 TOPIC = "[-_A-Za-z0-9]{1,64}"
@@ -57,7 +57,7 @@ def translate(post: Post) -> list[Message]:
     priority = option("priority").strip().lower()
     severity = next((level for level, words in _PRIORITIES.items() if priority in words), Severity.NORMAL)
     message = notification(text or "triggered", option("title") or topic, url, severity)
-    return [replace(message, topic=topic, not_before=_due(option("delay"), post.now))]
+    return [maybe_trial(replace(message, topic=topic, not_before=_due(option("delay"), post.now)), post.nonce)]
 
 
 def answer(post: Post, messages: list[Message], flows: list[str]) -> object:
@@ -66,7 +66,7 @@ def answer(post: Post, messages: list[Message], flows: list[str]) -> object:
         "id": flows[0],
         "time": int((message.not_before or post.now).timestamp()),
         "event": "message",
-        "topic": message.topic,
+        "topic": (message.topic or "").partition("/")[0],
         "title": message.title,
         "message": message.text,
         "priority": int(_PRIORITIES[message.severity][0]),

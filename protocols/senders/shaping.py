@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from protocols.events import fingerprint
 from protocols.intake import MAX_TEXT_BYTES, BadInput, TooLarge
 from protocols.messages import Message, Severity
@@ -12,6 +14,12 @@ _MAX_TITLE = 256
 _MAX_PART = 64
 _AWKWARD = re.compile(r"[^\w.:-]+")
 _WEB_ADDRESS = re.compile(r"https?://[^\s/?#@]+([/?#]\S*)?")
+# Not the word alone, or a failing test suite would never become a count.
+_SAYS_IT_IS_A_TEST = re.compile(
+    r"(?i:\btest(ing)? (notification|message|alert)\b|\bthis is (just )?a test\b|\Atest(ing)?\W*\Z)"
+    r"|\bTestAlert\b|\A[^\n:]* Testing\Z"  # Grafana's and Uptime Kuma's.
+)
+_TEST_SAYS_SO_WITHIN = 300
 
 
 def incident_name(*parts: str, identity: object = None) -> str:
@@ -19,11 +27,15 @@ def incident_name(*parts: str, identity: object = None) -> str:
 
     It ends in a mark of `identity`, or of the parts if they had to be altered, so that no two conditions share one.
     """
-    plain = [_AWKWARD.sub("-", part[:_MAX_PART]).strip("-") for part in parts]
+    plain = [plain_name(part) for part in parts]
     name = "/".join(filter(None, plain))
     if identity is None and all(plain) and tuple(plain) == parts:
         return name
     return f"{name or 'unnamed'}~{fingerprint(parts if identity is None else identity)[:10]}"
+
+
+def plain_name(part: str) -> str:
+    return _AWKWARD.sub("-", part[:_MAX_PART]).strip("-")
 
 
 def link(*candidates: str | None) -> str | None:
@@ -50,9 +62,15 @@ def for_the_digest(text: str, url: str | None = None) -> Message:
     return Message(text, url=url, severity=Severity.LOW, kind="digest")
 
 
-def trial(text: str, nonce: str) -> Message:
+def trial(message: Message, nonce: str) -> Message:
     """What a test button sends. Its topic is new each time, or a second press would be only a count on the first."""
-    return Message(text, topic=f"test/{nonce}")
+    return replace(message, topic=f"{message.topic or 'test'}/{nonce}")
+
+
+def maybe_trial(message: Message, nonce: str) -> Message:
+    """For formats in which only its words tell a test from any other message."""
+    said = (message.title or "", message.text[:_TEST_SAYS_SO_WITHIN])
+    return trial(message, nonce) if any(map(_SAYS_IT_IS_A_TEST.search, said)) else message
 
 
 def file_not_kept(name: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from protocols.messages import Message
-from protocols.senders.shaping import link, notification, within_limit
+from protocols.senders.shaping import link, maybe_trial, notification, within_limit
 from protocols.senders.wire import Fields, Post
 
 _MARKUP = re.compile(r"<((?:https?://|mailto:|[@#!])[^<>|]*)(?:\|([^<>]*))?>")
@@ -19,7 +19,7 @@ def translate(post: Post) -> list[Message]:
     # With blocks, `text` is a stand-in for them, and often says the same.
     if lines and lines[0] in lines[1:]:
         del lines[0]
-    return [notification(_plain(within_limit("\n".join(lines))), url=url)]
+    return [maybe_trial(notification(_plain(within_limit("\n".join(lines))), url=url), post.nonce)]
 
 
 def _attachment(attachment: Fields, shown_url: str | None) -> list[str]:

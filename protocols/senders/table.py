@@ -24,6 +24,8 @@ class Sender(NamedTuple):
     answer: Callable[[Post, list[Message], list[str]], object] = lambda post, messages, flows: {"flowIds": flows}
     refusal: Callable[[int, str], object] = lambda status, cause: {"error": cause}
     signature: Signature | None = None
+    former_name: Callable[[str, list[str]], str] | None = None
+    """Which of its source's open incidents a recovery ends, for a sender whose names can change."""
 
 
 _WRITE = ("POST", "PUT")
@@ -42,7 +44,7 @@ SENDERS = (
         alertmanager.translate_grafana,
         signature=Signature("X-Grafana-Alerting-Signature", alertmanager.grafana_signature),
     ),
-    Sender("kuma", _hook("kuma", (*_WRITE, "GET")), kuma.translate),
+    Sender("kuma", _hook("kuma", (*_WRITE, "GET")), kuma.translate, former_name=kuma.former_name),
     Sender("github", _hook("github"), github.translate, signature=Signature("X-Hub-Signature-256", github.signature)),
     # Alertmanager takes any answer but exactly `ok` for a failure.
     Sender("slack", _hook("slack"), slack.translate, lambda post, messages, flows: "ok", lambda status, cause: cause),
