@@ -6,6 +6,7 @@ import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
@@ -66,7 +67,7 @@ def test_one_bad_alert_does_not_cost_the_good_ones(start, clock, bad, complaint)
 def test_a_time_with_no_zone_is_in_utc(start, clock):
     gateway = start()
     for minutes, after in [(1, {"Disk": 0}), (-1, {})]:
-        end = f"{clock.now() + minutes * MINUTE:%FT%T}"
+        end = f"{clock.now() + timedelta(minutes=minutes):%FT%T}"
         assert post(gateway, alert("Disk", clock.now()) | {"startsAt": "2020-01-01T00:00:00", "endsAt": end})[0] == 200
         assert open_incidents(gateway) == after
 
