@@ -116,19 +116,20 @@ class Classifier(NamedTuple):
     """Where the config holds `server`."""
 
 
-def _entry(name: str, models: dict[str, Model]) -> Model | None:
+def _key(name: str, models: dict[str, Model]) -> str | None:
     if name.lower() == "auto":
-        return min(models.values(), key=lambda model: model.cost or 0, default=None)
-    return next((model for key, model in models.items() if key.casefold() == name.casefold()), None)
+        return min(models, key=lambda key: models[key].cost or 0, default=None)
+    return next((key for key in models if key.casefold() == name.casefold()), None)
 
 
 def classifier(triage: Triage, models: dict[str, Model], agent: Server) -> Classifier | None:
     """None where `triage.model` is not set, or there is no server to run it on."""
     if not triage.model:
         return None
-    entry = _entry(triage.model, models) or Model(id=triage.model)
+    name = _key(triage.model, models)
+    entry = Model(id=triage.model) if name is None else models[name]
     if entry.base_url:  # The agent's key is not for this server.
-        return Classifier(entry.id, entry, "models.NAME")
+        return Classifier(entry.id, entry, f"models.{name}")
     written = [key for key, default in asdict(Server()).items() if getattr(entry, key) != default]
     server = replace(agent, **{key: getattr(entry, key) for key in written})
     return Classifier(entry.id, server, "agent") if server.base_url else None
@@ -143,5 +144,5 @@ def check_models(triage: Triage, models: dict[str, Model], agent_has_server: boo
             raise ValueError("`triage.model` is auto, which takes the cheapest entry under `models`, and there is none")
         if len(models) > 1 and (unpriced := [name for name, model in models.items() if model.cost is None]):
             raise ValueError(f"`triage.model` is auto, so `models.{unpriced[0]}` needs a `cost`")
-    elif triage.model and _entry(triage.model, models) is None:
+    elif triage.model and _key(triage.model, models) is None:
         check_pinned("triage.model", triage.model)

@@ -75,6 +75,8 @@ class ChannelMessage(Repeatable, frozen=True, kw_only=True):
 class Triaged(Record, frozen=True):
     category: Category
     why: str
+    always: bool = False
+    """The owner asked that it be delivered, so no model may judge it."""
 
 
 class Relayed(Message, frozen=True, kw_only=True):
@@ -86,10 +88,16 @@ class Relayed(Message, frozen=True, kw_only=True):
     """No model may see it."""
     nudge: bool = False
     """It is not sent if the owner has answered `about` by then."""
+    direct: bool = False
+    """A DM with no mention. The same holds for it, but only if it had to wait."""
 
 
 def is_private(payload: object) -> bool:
     return isinstance(payload, Relayed) and payload.private
+
+
+FROM_BOTS = "bots"
+"""Stands for the place of what bots wrote to the owner, which their channel's other talk would bury."""
 
 
 class Shelved(Record, frozen=True):

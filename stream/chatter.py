@@ -6,16 +6,17 @@ from typing import NamedTuple
 import msgspec
 
 from protocols.aggregates import Aggregate
-from protocols.triage import TOP_LEVEL, Category, ChannelMessage
+from protocols.triage import FROM_BOTS, TOP_LEVEL, Category, ChannelMessage
 from stream.views import Views, as_list
 
 _MAX_UNANSWERED = 20
+_MAX_FROM_BOTS = 10
 _MAX_CHANNELS = 8
 _MAX_THREADS = 3
 _MAX_NOISY = 5
 
 # A reaction may be timed by our clock and its message by the platform's, so that one is allowed a minute.
-_UNANSWERED = f"""NOT EXISTS (
+_ANSWERED = f"""EXISTS (
     SELECT 1 FROM owner_acts WHERE owner_acts.place = passed.place
     AND answers IN (message_id, conversation, iif(threaded, NULL, '{TOP_LEVEL}'))
     AND at >= sent_at - iif(answers = message_id, 60, 0.001))"""
@@ -45,6 +46,8 @@ class Chatter(NamedTuple):
     unanswered: list[tuple[ChannelMessage, int]]
     """Each conversation's newest message, and how many wait."""
     unlisted_unanswered: int
+    from_bots: list[Thread]
+    unlisted_from_bots: int
     channels: list[Channel]
     unlisted_channels: int
     noise: int
@@ -74,42 +77,56 @@ def passed_before(views: Views, messages: Iterable[ChannelMessage]) -> dict[tupl
     return {(place, id_): bool(personal) for place, id_, personal in views.db.execute(sql, [keys])}
 
 
-def unanswered(views: Views, sequences: Iterable[int]) -> set[int]:
-    sql = f"SELECT message FROM passed WHERE message IN (SELECT value FROM json_each(?)) AND {_UNANSWERED}"
+def answered(views: Views, sequences: Iterable[int]) -> set[int]:
+    sql = f"SELECT message FROM passed WHERE message IN (SELECT value FROM json_each(?)) AND {_ANSWERED}"
     return {sequence for (sequence,) in views.db.execute(sql, [as_list(sequences)])}
+
+
+def awaits_sending(views: Views, flows: Iterable[str]) -> bool:
+    """Whether what was relayed on any of them is held, or queued for a platform."""
+    sql = """SELECT 1 FROM json_each(?) AS flows CROSS JOIN events ON flow = flows.value
+                 CROSS JOIN members ON input = sequence CROSS JOIN aggregates ON aggregates.id = members.aggregate
+             WHERE json_extract(state, '$.reason') != 'nudge' AND (open OR EXISTS (
+                 SELECT 1 FROM deliveries WHERE aggregate = aggregates.id AND +status = 'queued'))"""
+    return bool(views.value(sql, msgspec.json.encode(list(flows)).decode()))
 
 
 def chatter_of(views: Views, digest: Aggregate) -> Chatter:
     db, id_ = views.db, digest.id if digest.closed_at else 0
     waiting = db.execute(
-        f"""SELECT max(message), count(*), count(*) OVER () FROM passed WHERE digest = ? AND personal AND {_UNANSWERED}
+        f"""SELECT max(message), count(*), count(*) OVER () FROM passed
+            WHERE digest = ? AND personal AND NOT {_ANSWERED}
             GROUP BY place, conversation ORDER BY min(message) LIMIT ?""",
         (id_, _MAX_UNANSWERED),
     ).fetchall()
     newest = channel_messages(views, (sequence for sequence, _, _ in waiting))
     # The quietest first: a word in a quiet channel is news, and a busy one would always crowd it out.
     places = db.execute(
-        """SELECT place, name, sum(fyi), count(*) OVER () FROM shelved WHERE digest = ? AND fyi
+        """SELECT place, name, sum(fyi), count(*) OVER () FROM shelved WHERE digest = ? AND fyi AND place != ?
            GROUP BY place ORDER BY 3, 1 LIMIT ?""",
-        (id_, _MAX_CHANNELS),
+        (id_, FROM_BOTS, _MAX_CHANNELS),
     ).fetchall()
     noisy = db.execute(
         """SELECT name, sum(noise), sum(sum(noise)) OVER () FROM shelved WHERE digest = ? AND noise
            GROUP BY place ORDER BY 2 DESC, 1 LIMIT ?""",
         (id_, _MAX_NOISY),
     ).fetchall()
+    from_bots = _threads(views, id_, FROM_BOTS, _MAX_FROM_BOTS)
+    all_from_bots = views.value("SELECT count(*) FROM shelved WHERE digest = ? AND place = ?", id_, FROM_BOTS)
     return Chatter(
         unanswered=[(newest[sequence], count) for sequence, count, _ in waiting if sequence in newest],
         unlisted_unanswered=waiting[0][2] - len(newest) if waiting else 0,
-        channels=[Channel(name, count, _threads(views, id_, place)) for place, name, count, _ in places],
+        from_bots=from_bots,
+        unlisted_from_bots=all_from_bots - len(from_bots),
+        channels=[Channel(name, count, _threads(views, id_, place, _MAX_THREADS)) for place, name, count, _ in places],
         unlisted_channels=places[0][3] - len(places) if places else 0,
         noise=noisy[0][2] if noisy else 0,
         noisiest=[(name, count) for name, count, _ in noisy],
     )
 
 
-def _threads(views: Views, digest: int, place: str) -> list[Thread]:
+def _threads(views: Views, digest: int, place: str, limit: int) -> list[Thread]:
     sql = "SELECT newest, fyi, by_model FROM shelved WHERE digest = ? AND place = ? AND fyi ORDER BY 2 DESC, 1 LIMIT ?"
-    rows = views.db.execute(sql, (digest, place, _MAX_THREADS)).fetchall()
+    rows = views.db.execute(sql, (digest, place, limit)).fetchall()
     said = channel_messages(views, (sequence for sequence, _, _ in rows))
     return [Thread(number, said[number], count, bool(by_model)) for number, count, by_model in rows if number in said]

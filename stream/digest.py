@@ -28,7 +28,8 @@ class DigestFacts(NamedTuple):
     @property
     def news(self) -> bool:
         """Noise alone is not worth a message."""
-        return any((self.asks, self.open, self.closed, self.loudest, self.chatter.unanswered, self.chatter.channels))
+        talk = self.chatter.unanswered, self.chatter.from_bots, self.chatter.channels
+        return any((self.asks, self.open, self.closed, self.loudest, *talk))
 
 
 def digest_facts(views: Views, digest: Aggregate, now: datetime) -> DigestFacts:

@@ -125,7 +125,7 @@ def test_a_classifier_that_hangs_delays_no_mention_and_is_given_up_and_charged(w
 def test_a_classifier_that_keeps_failing_shows_in_status_until_it_works(with_model, classifier):
     classifier.sorter = lambda turn: Raw(401, "{}")
     hear(with_model, *(said("noise") for _ in range(50)))
-    assert "check `models.NAME.api_key`" in str(with_model.status["problems"])
+    assert "check `models.small.api_key`" in str(with_model.status["problems"])
 
     classifier.sorter = sort_each(first_word)
     hear(with_model, *(said("noise") for _ in range(10)))
@@ -179,7 +179,7 @@ def test_an_edit_pings_only_when_it_adds_a_mention(by_rules, telegram):
 
 @pytest.mark.parametrize("severity", ["normal", "low"])
 def test_no_model_ever_sees_a_mention_or_a_dm(start_triage, classifier, telegram, severity):
-    sources = {"slack-mentions": {"severity": severity}}
+    sources = {f"slack-{kind}": {"severity": severity} for kind in ("mentions", "dms", "nudges")}
     gateway = start_triage(**cheap(classifier), agent=classifier.settings, sources=sources)
     gateway.mention("secret one")
     gateway.dm("secret two")
@@ -203,6 +203,13 @@ def test_without_triage_model_no_channel_text_reaches_the_agents_model(start_tri
     gateway.send(message("hello"))
     assert "secret one" in everything_sent(telegram)
     assert len(classifier.calls) == 1 and "secret" not in classifier.calls[0].prompt
+
+
+def test_the_agents_model_cannot_drop_what_is_always_delivered(start_triage, classifier, telegram):
+    classifier.policy = decide_each("drop")
+    rules = cheap(classifier, channels={"slack": {"always_deliver": ["ops"]}})
+    start_triage(**rules, agent=classifier.settings).say("the pager is yours", channel="ops")
+    assert "the pager is yours" in everything_sent(telegram) and not classifier.calls
 
 
 def test_mentions_and_nudges_arrive_by_fallback_and_noise_stays_quiet(start_triage, classifier, telegram):

@@ -26,7 +26,7 @@ def test_a_mention_pings_at_once_and_earns_one_nudge(by_rules, telegram):
 
     by_rules.advance(180 * MINUTE)
     assert nudges(telegram) == [
-        f"slack-mentions: No reply for 30 min: ana mentioned you in #dev\ncan you review the trim?\n{mention.link}"
+        f"slack-nudges: No reply for 30 min: ana mentioned you in #dev\ncan you review the trim?\n{mention.link}"
     ]
 
 
@@ -126,6 +126,37 @@ def test_a_nudge_that_quiet_hours_held_is_not_sent_once_the_owner_has_answered(s
     assert len(telegram.pings) == 1
 
 
+def test_a_mention_that_quiet_hours_held_is_not_followed_by_its_own_nudge(start_triage, telegram):
+    gateway = start_triage(quiet_hours="08:00-11:00")
+    gateway.mention("sign this?")
+    gateway.advance(180 * MINUTE)
+    (ping,) = telegram.pings
+    assert ping.text.count("sign this?") == 1
+
+
+def test_nudges_hold_up_no_mention(by_rules, telegram):
+    for number in range(5):
+        by_rules.mention(f"question {number}")
+        assert f"question {number}" in telegram.pings[-1].text
+        by_rules.advance(35 * MINUTE)
+    assert len(nudges(telegram)) == 5
+
+
+def test_a_lively_dm_holds_up_no_mention_and_what_the_owner_answered_meanwhile_is_not_sent(by_rules, telegram):
+    for number in range(8):
+        by_rules.dm(f"line {number}")
+        by_rules.advance(10)
+        by_rules.dm("yes", "owner")
+        by_rules.advance(10)
+    by_rules.mention("the release?")
+    assert len(telegram.pings) == 4 and "the release?" in telegram.pings[-1].text
+
+    by_rules.dm("one more thing")
+    by_rules.advance(10 * MINUTE)
+    (last,) = telegram.pings[4:]
+    assert "one more thing" in last.text and "line" not in last.text
+
+
 @pytest.mark.parametrize(("nudge", "pings"), [({"only": True}, [0, 1]), ({"enabled": False}, [1, 1])])
 def test_the_owner_may_have_only_the_nudge_or_none(start_triage, telegram, nudge, pings):
     gateway = start_triage(nudge={"mention_timeout_m": 5, **nudge})
@@ -157,6 +188,16 @@ def test_the_digest_leads_with_what_is_unanswered_then_groups_fyi_and_counts_noi
         "Handled quietly:",
         "Noise: 5 messages (#ci 5)",
     ]
+
+
+def test_what_a_bot_wrote_to_the_owner_is_not_buried_by_later_talk(by_rules, telegram):
+    paged = by_rules.mention("you are on call", "pager", by_bot=True)
+    by_rules.say("lunch?")
+    hear(by_rules, *(said(by_bot=True, mentions_owner=True) for _ in range(99)))
+    by_rules.until_the_digest()
+    (digest,) = telegram.messages
+    assert f"From bots, to you:\n• pager in #dev: you are on call {paged.link}\n" in digest.text
+    assert "… and 90 more conversations" in digest.text
 
 
 def test_a_digest_says_each_thing_once_and_noise_alone_makes_none(by_rules, telegram):

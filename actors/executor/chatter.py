@@ -9,11 +9,13 @@ LONGEST_LINE = 300
 
 
 def unanswered_lines(chatter: Chatter) -> list[str]:
-    lines = [
-        _quoted(f"• {newest.author} in {newest.where}{f' ({count:,} messages)' * (count > 1)}", newest)
-        for newest, count in chatter.unanswered
-    ]
+    lines = [_conversation(newest, count) for newest, count in chatter.unanswered]
     return lines + _more(chatter.unlisted_unanswered, "conversation")
+
+
+def bot_lines(chatter: Chatter) -> list[str]:
+    lines = [_conversation(thread.newest, thread.messages) for thread in chatter.from_bots]
+    return lines + _more(chatter.unlisted_from_bots, "conversation")
 
 
 def channel_lines(chatter: Chatter) -> list[str]:
@@ -29,6 +31,10 @@ def channel_lines(chatter: Chatter) -> list[str]:
 def noise_lines(chatter: Chatter) -> list[str]:
     noisiest = ", ".join(f"{where} {count:,}" for where, count in chatter.noisiest)
     return [f"Noise: {plural(chatter.noise, 'message')} ({noisiest})"] * bool(chatter.noise)
+
+
+def _conversation(newest: ChannelMessage, count: int) -> str:
+    return _quoted(f"• {newest.author} in {newest.where}{f' ({count:,} messages)' * (count > 1)}", newest)
 
 
 def _quoted(label: str, message: ChannelMessage) -> str:

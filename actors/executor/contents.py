@@ -12,7 +12,7 @@ from protocols.events import Draft
 from protocols.incidents import Incident, Notice, Pinged
 from protocols.messages import Message
 from protocols.triage import Relayed
-from stream.chatter import unanswered
+from stream.chatter import answered
 from stream.digest import DigestFacts, digest_facts
 from stream.views import Ticketed, Views
 
@@ -60,7 +60,8 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
         if left_out is not None:
             shown = event.sequence not in left_out
         elif type(payload) is Relayed:
-            shown = not payload.nudge or bool(unanswered(views, [payload.about]))
+            may_lapse = payload.nudge or (payload.direct and aggregate.reason != "direct")
+            shown = not (may_lapse and answered(views, [payload.about]))
         else:
             shown = _still_owed(payload, found, delivery) if found else not (payload.expired(now) or aggregate.outcome)
         if not shown:

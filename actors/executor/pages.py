@@ -144,6 +144,7 @@ def _digest(contents: Contents, facts: DigestFacts, settings: Settings, room: in
         ("Mentions and DMs with no reply:", chatter.unanswered_lines(facts.chatter)),
         ("Waiting on you:", entries(Item(ask.source, ask.payload, ask.recorded_at) for ask in facts.asks)),
         (f"Still open ({len(still_open) + facts.unlisted_open:,}):", [*map(listed, still_open), *unlisted]),
+        ("From bots, to you:", chatter.bot_lines(facts.chatter)),
         ("From your channels:", chatter.channel_lines(facts.chatter)),
         (
             "Handled quietly:",

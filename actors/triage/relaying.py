@@ -20,8 +20,11 @@ def relay(heard: Sequence[Event[ChannelMessage]], *, private: bool) -> Draft[Rel
     # A listener's catch-up brings messages that are hours old.
     age = first.recorded_at - first.payload.sent_at
     title = _title(heard) + f", {span(age)} ago" * (age.total_seconds() > GAP_SECONDS)
-    relayed = Relayed(text, title=title, url=first.payload.link, about=first.sequence, private=private)
-    return Draft(_source(first.payload), first.flow_id, relayed)
+    said = first.payload
+    # Bursts are counted by source. Chatter, a lively DM or a nudge must not use up the allowance of mentions.
+    kind = "mentions" if said.mentions_owner else "dms" if said.direct else "chatter"
+    relayed = Relayed(text, title=title, url=said.link, about=first.sequence, private=private, direct=kind == "dms")
+    return Draft(f"{said.platform}-{kind}", first.flow_id, relayed)
 
 
 def nudge(waiting: Sequence[Event[ChannelMessage]], now: datetime) -> Draft[Relayed]:
@@ -30,12 +33,7 @@ def nudge(waiting: Sequence[Event[ChannelMessage]], now: datetime) -> Draft[Rela
     title = f"No reply for {span(now - first.recorded_at)}: {_title(waiting)}"
     text = one_line(_text(first.payload), _SNIPPET) if len(waiting) == 1 else _snippets(waiting, _MAX_SNIPPETS)
     relayed = Relayed(text, title=title, url=first.payload.link, about=waiting[-1].sequence, private=True, nudge=True)
-    return Draft(_source(first.payload), first.flow_id, relayed)
-
-
-def _source(message: ChannelMessage) -> str:
-    """Bursts are counted by source, and chatter must not use up the allowance of mentions."""
-    return f"{message.platform}-{'mentions' if message.personal else 'chatter'}"
+    return Draft(f"{first.payload.platform}-nudges", first.flow_id, relayed)
 
 
 def _title(heard: Sequence[Event[ChannelMessage]]) -> str:

@@ -21,9 +21,9 @@ def by_rule(message: ChannelMessage, triage: Triage, taught: Preferences) -> Tri
     channel, muted = (message.channel_id, message.channel), message.place in taught.muted
     # A tap is the owner's later word, so it stands before the config's rule of the same kind.
     if not muted and _names_it((name for name in rules.always_deliver if not name.means_dms), channel):
-        return Triaged("actionable", "its channel is in `always_deliver`")
+        return Triaged("actionable", "its channel is in `always_deliver`", always=True)
     if message.person in taught.always:
-        return Triaged("actionable", "the owner tapped to always deliver its author")
+        return Triaged("actionable", "the owner tapped to always deliver its author", always=True)
     for override in triage.overrides:
         if _names_it([override.match.author], (message.author_id, *message.author_names)):
             return Triaged(override.default_category.category, f"the override for {override.match.author}")

@@ -20,8 +20,8 @@ from protocols.events import Action, Draft, Event, Verb, new_flow_id
 from protocols.judgment import Turn
 from protocols.record import GATEWAY
 from protocols.text import plural
-from protocols.triage import TOP_LEVEL, Category, ChannelMessage, Noted, OwnerAct, Passed, Shelved, Triaged
-from stream.chatter import passed_before, read_preferences, unanswered
+from protocols.triage import FROM_BOTS, TOP_LEVEL, Category, ChannelMessage, Noted, OwnerAct, Passed, Shelved, Triaged
+from stream.chatter import answered, awaits_sending, passed_before, read_preferences
 from stream.views import Views
 
 Heard = Event[ChannelMessage]
@@ -81,7 +81,7 @@ class Sorter:
         self._note(event, verdict)
         if not (message.personal and nudge.only):
             # Channel text may reach a model, the agent's included, only where the owner has set one for triage.
-            private = message.personal or not self._settings.triage.model
+            private = message.personal or verdict.always or not self._settings.triage.model
             self._desk.receipts.derive(relaying.relay([event], private=private))
 
     def _batch(self, event: Heard) -> None:
@@ -119,6 +119,8 @@ class Sorter:
         if verdict.category in ("noise", "fyi"):
             # Noise is only counted, so it needs no row for each thread.
             key = place, (message.thread or "") if verdict.category == "fyi" else ""
+            if message.by_bot and message.personal:
+                key = FROM_BOTS, f"{place}/{message.conversation}"
             shelf = self._shelved.get(key) or Shelved(*key, message.where)
             if verdict.category == "noise":
                 self._shelved[key] = replace(shelf, noise=shelf.noise + 1)
@@ -182,8 +184,8 @@ class Sorter:
 
     def _nudge(self, event: Event[AggregateDeadline], held: Aggregate, members: list[Heard]) -> None:
         desk, closed = self._desk, replace(held, closed_at=self._now)
-        open_ones = unanswered(self._views, (member.sequence for member in members))
-        if not (waiting := [member for member in members if member.sequence in open_ones]):
+        settled = answered(self._views, (member.sequence for member in members))
+        if not (waiting := [member for member in members if member.sequence not in settled]):
             desk.record(event, "aggregate", "the owner has answered, so no nudge", "close", aggregate=closed)
             return
         due = waiting[0].recorded_at + timedelta(minutes=self._settings.nudge.mention_timeout_m)
@@ -193,6 +195,9 @@ class Sorter:
             # A new deadline sets the timer again only if it differs.
             later = replace(held, deadline=due + due.resolution * (due == held.deadline))
             desk.record(event, "aggregate", "an answer may yet come in time", "extend", aggregate=later)
+            return
+        if awaits_sending(self._views, (member.flow_id for member in waiting)):
+            desk.record(event, "aggregate", "its own ping is still to come, so no nudge", "close", aggregate=closed)
             return
         desk.record(event, "aggregate", f"{plural(len(waiting), 'message')} with no answer", "close", aggregate=closed)
         desk.receipts.derive(replace(relaying.nudge(waiting, self._now), aggregate=held.id))
