@@ -2,6 +2,7 @@
 
 import base64
 import logging
+from urllib.parse import urlsplit
 
 import pytest
 from apprise.plugins.custom_json import NotifyJSON
@@ -81,6 +82,29 @@ def test_with_no_usable_url_health_fails_and_names_it(sms, start_listening):
     gateway = start_listening(sms, platforms={"apprise": {"urls": ["nonsense://x"]}})
     assert "urls[0]` is not a URL" in problems(gateway)[0]
     assert gateway.request("GET", "/healthz").status == 503
+
+
+def test_an_attachment_that_is_refused_does_not_hold_up_the_text(sms, gateway):
+    sms.inject("500", times=None, containing="hushgate.txt")
+    gateway.send({"source": "ci", "text": "word " * 9000})
+    gateway.advance(5)
+    assert [("cut short" in each["message"], each["attachments"]) for each in sms.messages] == [(True, [])]
+
+
+def test_a_url_with_several_recipients_is_named_and_not_used(sms, start_listening):
+    both = f"ntfy://{urlsplit(sms.url).netloc}/one/two?mode=private"
+    gateway = start_listening(sms, platforms={"apprise": {"urls": [sms.url, both]}})
+    gateway.send({"source": "ci", "text": "hello"})
+    assert problems(gateway) == ["`platforms.apprise.urls[1]` has 2 recipients: give each a URL of its own"]
+    assert len(sms.messages) == 1
+
+
+def test_a_proxy_in_the_environment_is_ignored(sms, gateway, monkeypatch):
+    with Receiver() as proxy:
+        for name in ("HTTP_PROXY", "http_proxy", "ALL_PROXY"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{urlsplit(proxy.url).port}")
+        gateway.send({"source": "ci", "text": "hello"})
+        assert (len(sms.messages), proxy.calls) == (1, [])
 
 
 def test_counts_progress_and_a_state_that_gets_its_own_ping_make_no_further_message(sms, gateway):

@@ -3,6 +3,7 @@
 import re
 
 import apprise
+import requests.utils
 from apprise.attachment.memory import AttachMemory
 from apprise.logger import quiet_logs
 
@@ -20,45 +21,54 @@ _CUT = "\n… (cut short: `hushgate trace` has all of it) …\n"
 # A URL may lead to a chat, where Apprise lets these ping.
 _MASS_MENTION = re.compile(r"@(?=everyone|here|channel)|<(?=[!@])")
 
+# No ambient proxy may redirect a message. Apprise has no option for that, and nothing else here uses requests.
+vars(requests.utils)["getproxies"] = dict
+
 
 class Apprise(Platform):
     limits = Limits(text=4000, per_second=1, burst=4, edits=False, files=False)
 
     def __init__(self, config: platforms.Apprise) -> None:
-        # Its log lines may quote a URL, which is a password.
-        with quiet_logs():
-            self._services = [apprise.Apprise.instantiate(url.reveal()) for url in config.urls]
+        self._services: dict[str, apprise.NotifyBase] = {}
+        self._unusable: list[str] = []
+        for index, url in enumerate(config.urls):
+            key = f"`platforms.apprise.urls[{index}]`"
+            with quiet_logs():  # Its log lines may quote a URL, which is a password.
+                service = apprise.Apprise.instantiate(url.reveal())
+            if service is None:
+                self._unusable.append(f"{key} is not a URL that Apprise can use")
+            elif len(service) > 1:
+                # Apprise fails the whole URL if one of them fails, so the others would get every retry.
+                self._unusable.append(f"{key} has {len(service)} recipients: give each a URL of its own")
+            else:
+                self._services[key] = service
 
     def connect(self) -> None:
-        faults = [_unusable(index) for index, service in enumerate(self._services) if service is None]
-        if len(faults) == len(self._services):
-            raise PlatformError("blocked", "; ".join(faults))
-        self.trouble = self.trouble or "; ".join(faults) or None
+        if not self._services:
+            raise PlatformError("blocked", "; ".join(self._unusable))
+        self.trouble = self.trouble or "; ".join(self._unusable) or None
 
     def send(self, part: Part, envelope: Envelope) -> str:
         """It has arrived if any URL took it. Trying again for the sake of one would repeat it on the others."""
         if envelope.doubt and not part.text.endswith(REPEAT_MARK):
             part = marked_as_repeat(part)
-        faults = []
-        for index, service in enumerate(self._services):
-            if service is None:
-                faults.append(_unusable(index))
-            elif not _notify(service, part):
-                faults.append(f"`platforms.apprise.urls[{index}]` ({service.service_name}) did not take the message")
+        # A refused attachment fails the call, often after the text has arrived, and would do so on every retry.
+        faults = [
+            f"{key} ({service.service_name}) did not take the message"
+            for key, service in self._services.items()
+            if not _notify(service, part, attach=not envelope.doubt)
+        ]
+        trouble = "; ".join(faults + self._unusable)
         if len(faults) == len(self._services):
-            raise PlatformError("unknown", "; ".join(faults))
-        self.trouble = "; ".join(faults) or None
+            raise PlatformError("unknown", trouble)
+        self.trouble = trouble or None
         return envelope.key
 
     def edit(self, message_id: str, part: Part) -> None:
         raise PlatformError("rejected", "what Apprise has sent cannot be changed")
 
 
-def _unusable(index: int) -> str:
-    return f"`platforms.apprise.urls[{index}]` is not a URL that Apprise can use"
-
-
-def _notify(service: apprise.NotifyBase, part: Part) -> bool:
+def _notify(service: apprise.NotifyBase, part: Part, *, attach: bool) -> bool:
     title, body = part.text[: part.bold], part.text[part.bold :].lstrip("\n")
     if not body or title != one_line(title, min(_TITLE, service.title_maxlen)):
         # On one line, or Apprise would spend a whole SMS on the heading.
@@ -66,7 +76,7 @@ def _notify(service: apprise.NotifyBase, part: Part) -> bool:
     body, whole = _inert(body), None
     if len(body) > (room := max(_LEAST_ROOM, service.body_maxlen)):
         body = body[: room - len(_CUT) - _KEPT_END] + _CUT + body[-_KEPT_END:]
-        whole = AttachMemory(part.text, "hushgate.txt", "text/plain") if service.attachment_support else None
+        whole = AttachMemory(part.text, "hushgate.txt", "text/plain") if attach and service.attachment_support else None
     # Left to themselves, services refuse or silently cut what is too long.
     overflow = "split" if service.overflow_mode == apprise.OverflowMode.UPSTREAM else service.overflow_mode
     try:

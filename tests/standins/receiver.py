@@ -1,5 +1,7 @@
 """A loopback service for the real Apprise to post to."""
 
+import json
+
 from aiohttp import web
 
 from standins.server import StandIn
@@ -23,6 +25,6 @@ class Receiver(StandIn):
         body = await request.json()
         with self._changed:
             self.calls.append("post")
-            if not (fault := self._take_fault("post", body["message"])):
+            if not (fault := self._take_fault("post", json.dumps(body))):
                 self.messages.append(body)
         return await self._misbehave(request, fault, lambda: web.Response(status=500)) if fault else web.Response()
