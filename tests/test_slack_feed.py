@@ -153,6 +153,28 @@ def test_a_refresh_is_no_failure_and_never_leaves_two_connections(slack, gateway
     assert (heard(gateway), slack.most_listeners, slack.calls.count("auth.test")) == (list("01234"), 1, 2)
 
 
+def test_a_rival_that_connects_later_is_noticed_by_what_it_takes_and_that_is_recovered(slack, gateway):
+    slack.rival_takes_events()
+    slack.owner_says("taken")
+    gateway.settle()
+    slack.socket_mode.rival_takes_all = False
+    slack.owner_says("not taken")
+    gateway.stride(140)
+    slack.wait_for(lambda: slack.connects > 1)
+    gateway.stride(120)
+    assert heard(gateway) == ["not taken", "taken"]
+    assert "Another program listens" in str(gateway.gateway.problems())
+
+
+def test_a_connection_that_brings_everything_is_not_renewed(slack, gateway, ours):
+    slack.owner_says("thanks", reply_to=ours, broadcast=True)
+    gateway.send({"source": "ci", "text": "long " * 5000})
+    gateway.stride(30)
+    reads = slack.calls.count("conversations.history")
+    gateway.stride(400)
+    assert slack.calls.count("conversations.history") > reads and slack.connects == 1
+
+
 def test_a_rival_is_counted_again_unasked_but_never_in_a_tight_loop(slack, gateway, monkeypatch):
     monkeypatch.setattr(slack_feed, "_RECOUNT_SECONDS", 0)
     slack.rival_listens()

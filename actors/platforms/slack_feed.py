@@ -7,7 +7,7 @@ pongs, reconnects out of the listener's sight, and retries a bad token for ever.
 import asyncio
 import json
 from collections import deque
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing, suppress
 from functools import partial
 
@@ -28,6 +28,7 @@ from actors.platforms.slack_api import (
     escape,
     field,
     moment,
+    objects_at,
     paged,
     plain,
     text_at,
@@ -36,11 +37,15 @@ from actors.platforms.slack_chatter import SlackChatter
 from actors.platforms.slack_events import Reader
 from actors.platforms.tasks import Tasks, until_one_ends
 from config import platforms
+from protocols.inbound import Inbound
 from protocols.text import one_line
 
 _PING_SECONDS = 20
 _RECOUNT_SECONDS = 30
 """Slack counts connections only in its hello, and may count a dead one of ours. So a rival is checked again."""
+_COMPARE_SECONDS = 120
+_UNDER_WAY_SECONDS = 10
+"""A message younger than this may be in the history and still on its way to the socket."""
 _RECENT_MESSAGES = 200
 """How far before the cursor a message's thread is still checked for replies."""
 _RENEWALS_A_MINUTE = 20
@@ -101,6 +106,8 @@ class _Run:
         self._caught_up = False
         self._unhandled = 0
         self._toasts = Tasks()
+        self._came_live: deque[str] = deque(maxlen=5 * PAGE)
+        self._compared_to, self._compare_at = "", 0.0
 
     @property
     def backlog(self) -> int:
@@ -128,7 +135,7 @@ class _Run:
         self._caught_up, self._unhandled = False, 0
         frames: asyncio.Queue[Json] = asyncio.Queue()
         async with await self._dial() as socket, aclosing(Tasks()) as tasks:
-            tasks.start(self._receive(socket, frames))
+            tasks.start(self._receive(socket, frames, tasks))
             tasks.start(_keep_pinging(socket))
             try:
                 async with asyncio.timeout(TIMEOUT_SECONDS):
@@ -142,7 +149,7 @@ class _Run:
                 tasks.start(_recount_later(frames))
             # After connecting, so that nothing falls between the two. What comes meanwhile waits its turn.
             await self._catch_up()
-            self._caught_up = True
+            self._caught_up, self._compare_at = True, self._clock.monotonic() + _COMPARE_SECONDS
             self._connected.set()
             self._inbox.heard()
             ending = None
@@ -167,7 +174,9 @@ class _Run:
             # Not the error's own words, which hold the address and so its ticket.
             raise FeedError(f"cannot open Slack's socket ({type(error).__name__})") from None
 
-    async def _receive(self, socket: aiohttp.ClientWebSocketResponse, frames: asyncio.Queue[Json]) -> None:
+    async def _receive(
+        self, socket: aiohttp.ClientWebSocketResponse, frames: asyncio.Queue[Json], tasks: Tasks
+    ) -> None:
         """Apart from the handling, so that pings are answered while the store is slow."""
         try:
             async for message in socket:
@@ -176,6 +185,9 @@ class _Run:
                 # Not before: a catch-up that fails every time must not pass for a working connection.
                 if self._caught_up:
                     self._inbox.heard()
+                    if (now := self._clock.monotonic()) >= self._compare_at:
+                        self._compare_at = now + _COMPARE_SECONDS
+                        tasks.start(self._compare_with_history(frames))
                 if message.type is aiohttp.WSMsgType.PING:
                     with suppress(aiohttp.ClientError, OSError):
                         await socket.pong(message.data)
@@ -184,8 +196,22 @@ class _Run:
                         if isinstance(frame := json.loads(message.data), dict):
                             self._unhandled += frame.get("type") != "hello"
                             frames.put_nowait(frame)
+                            if text_at(frame, "payload", "event", "channel") == self._reader.dm:
+                                self._came_live.append(text_at(frame, "payload", "event", "ts"))
         finally:
             frames.put_nowait(_CLOSED)
+
+    async def _compare_with_history(self, frames: asyncio.Queue[Json]) -> None:
+        """A rival that connects after us shows only in what it takes, such as the echoes of our own messages."""
+        with suppress(SlackError):
+            request = self._api.web.conversations_history(channel=self._reader.dm, oldest=self._compared_to, limit=PAGE)
+            listed = reversed(objects_at(await self._api.call(request), "messages"))
+            until = (self._clock.now().timestamp() - _UNDER_WAY_SECONDS) * 1_000_000
+            settled = {ts: each for each in listed if 0 < moment(ts := text_at(each, "ts")) < until}
+            self._compared_to = max([self._compared_to, *settled], key=moment)
+            if taken := [each for ts, each in settled.items() if ts not in self._came_live]:
+                await self._inbox.store(self._addressed(taken))
+                frames.put_nowait(_RENEW)
 
     async def _handle(self, envelope: Json, socket: aiohttp.ClientWebSocketResponse) -> None:
         """A retry is handled like any other envelope: it may be the only copy that we get."""
@@ -236,8 +262,11 @@ class _Run:
                 if error.code != "thread_not_found":
                     raise
         if new := sorted((ts for ts in history if moment(ts) > since), key=moment):
-            items = [item for ts in new if (item := self._reader.message(history[ts], self._reader.dm))]
-            await self._bookmark.store(items, new[-1])
+            await self._bookmark.store(self._addressed(history[ts] for ts in new), new[-1])
+        self._compared_to = self._bookmark.in_dm
+
+    def _addressed(self, history: Iterable[Json]) -> list[Inbound]:
+        return [item for message in history if (item := self._reader.message(message, self._reader.dm))]
 
     async def _recent(self, is_old: Callable[[Json], bool]) -> list[Json]:
         """The DM's new messages, and enough old ones. History lists no replies, only when each thread last had one."""

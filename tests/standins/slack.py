@@ -189,9 +189,9 @@ class FakeSlack(StandIn):
         self._run(self.socket_mode.go_deaf())
 
     def pulse(self):
-        """While a rival listens, this also brings forward the feed's next count of connections."""
+        """Once a hello has shown a rival, this also brings forward the feed's next count of connections."""
         self._run(self.socket_mode.ping())
-        if self.socket_mode.rivals:
+        if self.socket_mode.rival_shown:
             self.asks_to_reconnect()
 
     def drop_listeners(self):
@@ -202,8 +202,12 @@ class FakeSlack(StandIn):
         self.socket_mode.rivals = 1
         self.asks_to_reconnect()
 
+    def rival_takes_events(self):
+        """It connects after the gateway, whose own connection stays as it is."""
+        self.socket_mode.rivals, self.socket_mode.rival_takes_all = 1, True
+
     def rival_stops(self):
-        self.socket_mode.rivals = 0
+        self.socket_mode.rivals, self.socket_mode.rival_takes_all = 0, False
 
     def _next_ts(self):
         with self._changed:
@@ -250,6 +254,7 @@ class FakeSlack(StandIn):
                 readers = () if method in WRITES else (self.user_token,)
                 require(token in ((self.app_token,) if method == CONNECT else (self.token, *readers)), "invalid_auth")
                 require(not self._revoked, "token_revoked")
+                require(self.api.workspace.permits(method, form), "missing_scope")
                 fault = self._take_fault(method, _words(form))
                 if not fault or fault.kind.startswith("accept-"):
                     self.api.arrived = arrived

@@ -34,6 +34,7 @@ class SocketMode:
         self.open: list[_Connection] = []
         self.held: list[_Item] = []
         self.most = self.opened = self.rivals = self.pongs = 0
+        self.rival_shown = self.rival_takes_all = False
         self._monotonic = monotonic
         self._envelopes: dict[str, _Item] = {}
         self._tickets = set()
@@ -54,6 +55,7 @@ class SocketMode:
         await socket.send_json({"type": "hello", "num_connections": len(self.open) + self.rivals + 1})
         self.open.append(connection := _Connection(socket, request.transport))
         self.opened += 1
+        self.rival_shown = bool(self.rivals)
         self.most = max(self.most, len(self.open))
         try:
             async for message in socket:
@@ -72,7 +74,8 @@ class SocketMode:
         return socket
 
     async def offer(self, kind, payload):
-        self.held.append(_Item(kind, payload, self._monotonic()))
+        if not self.rival_takes_all:
+            self.held.append(_Item(kind, payload, self._monotonic()))
         await self._send_what_is_due()
 
     async def keep_retrying(self):

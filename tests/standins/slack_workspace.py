@@ -1,10 +1,37 @@
 """The people, groups and conversations of the stand-in's workspace. Each exists as soon as a test names it."""
 
+import re
+from pathlib import Path
+
+import yaml
+
 from standins.slack_content import require
 
 OWNER, STRANGER, BOT = "U0OWNER", "U0STRANGER", "U0BOT"
 DM = "D0OWNER"
 OWNERS_GROUP, OTHER_GROUP = "S0ONCALL", "S0DESIGN"
+
+_SET_UP_PAGE = (Path(__file__).parents[2] / "docs/platforms/slack.md").read_text()
+_GRANTED = yaml.safe_load(re.findall(r"```yaml\n(.*?)```", _SET_UP_PAGE, re.DOTALL)[0])["oauth_config"]["scopes"]
+_FAMILIES = {
+    "channel": "channels",
+    "public_channel": "channels",
+    "private_channel": "groups",
+    "im": "im",
+    "mpim": "mpim",
+}
+# A scope with no family is needed for each kind of conversation that the request names.
+_NEEDS = {
+    "auth.test": None,
+    "apps.connections.open": None,
+    **dict.fromkeys(("chat.postMessage", "chat.update", "chat.postEphemeral"), "chat:write"),
+    **dict.fromkeys(("files.getUploadURLExternal", "files.completeUploadExternal"), "files:write"),
+    **dict.fromkeys(("conversations.history", "conversations.replies"), ":history"),
+    **dict.fromkeys(("conversations.info", "users.conversations"), ":read"),
+    "conversations.open": "im:write",
+    "users.info": "users:read",
+    "usergroups.list": "usergroups:read",
+}
 
 
 class Workspace:
@@ -37,6 +64,14 @@ class Workspace:
 
     def bot_sees(self, channel):
         return channel == DM or self.kind(channel) == "channel"
+
+    def permits(self, method, form):
+        """The app has the scopes of the manifest on the set-up page, and no others."""
+        scope, granted = _NEEDS[method], _GRANTED["user" if form["as_owner"] else "bot"]
+        if scope and scope.startswith(":"):
+            kinds = form["types"].split(",") if "types" in form else [self.kind(self.find(form)["id"])]
+            return all(_FAMILIES[kind] + scope in granted for kind in kinds)
+        return scope in (None, *granted)
 
     def find(self, form):
         channel = form.get("channel")
