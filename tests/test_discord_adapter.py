@@ -164,6 +164,7 @@ def test_a_late_resend_is_marked_unless_discord_still_knows_the_nonce(server, ad
         ("502-html", "unknown", 0),
         ("502-binary", "unknown", 0),
         ("200-html", "unknown", 0),
+        ("403-html", "unknown", 0),
         ("drop", "unknown", 0),
         ("429", "throttled", 7),
         ("429-brief", "throttled", 0.376),

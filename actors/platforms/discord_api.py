@@ -90,6 +90,8 @@ class Api(HTTPClient):
             return PlatformError("blocked", f"{said}: share a server with the bot, and allow DMs from its members")
         if error.status in (400, 413) or error.code == _UNKNOWN_MESSAGE:
             return PlatformError("rejected", said)
+        if "json" not in error.response.headers.get("Content-Type", ""):
+            return PlatformError("unknown", _NOT_THE_API)
         return PlatformError("blocked" if error.status in (403, 404, 405) else "unknown", said)
 
     def _said(self, error: Exception) -> str:

@@ -14,6 +14,7 @@ PAGES = {
     "502-html": {"status": 502, "text": "<html><h1>502 Bad Gateway</h1></html>", "content_type": "text/html"},
     "502-binary": {"status": 502, "body": b"Passerelle erron\xe9e", "content_type": "text/plain"},
     "429-html": {"status": 429, "text": "error code: 1015", "headers": {"Retry-After": "3600"}},
+    "403-html": {"status": 403, "text": "<html>Sorry, you have been blocked</html>", "content_type": "text/html"},
     "200-html": {"text": "<html>Sign in to this network</html>", "content_type": "text/html"},
 }
 BROKEN_CONNECTIONS = {"drop", "accept-then-drop", "hang", "accept-then-hang"}
