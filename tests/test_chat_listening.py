@@ -176,6 +176,20 @@ def test_an_outage_shows_in_status_and_ends_with_no_ping(chat, gateway):
     assert (problems(gateway), chat.listeners, chat.messages) == ("", 1, [])
 
 
+def test_the_owner_is_told_once_when_a_question_arrives_and_no_answer_can(chat, gateway):
+    method = {"telegram": "getUpdates", "slack": "apps.connections.open", "discord": "gateway_bot"}[chat.name]
+    chat.inject("500", times=None, method=method)
+    chat.drop_listeners(**{"resumable": False} if chat.name == "discord" else {})
+    gateway.stride(400)
+    assert chat.messages == []
+    gateway.send(ASK)
+    gateway.stride(700)
+    assert ["are not arriving" in ping.text for ping in chat.pings] == [False, True]
+    chat.clear_faults()
+    gateway.stride(200)
+    assert (problems(gateway), "resolved" in chat.messages[1].text) == ("", True)
+
+
 @pytest.mark.parametrize("name", ["telegram", "slack"])
 def test_a_rival_fails_status_and_the_owner_is_told_once_and_again_when_it_has_gone(name, open_chat, start_listening):
     gateway = start_listening(chat := open_chat(name))

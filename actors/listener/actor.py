@@ -1,6 +1,7 @@
 """Keeps one connection to a platform, and notices when it is deaf, refused, contested or was away."""
 
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from datetime import datetime, timedelta
@@ -15,7 +16,7 @@ from actors.listener.inbox import StoreInbox
 from actors.platforms.feed import BadCredentials, Feed, FeedError
 from actors.platforms.registry import open_feed
 from protocols.aggregates import GAP_SECONDS
-from protocols.events import Draft
+from protocols.events import Draft, Event
 from protocols.inbound import AskReoffer, Cursor
 from protocols.messages import Severity
 from protocols.reports import Problem
@@ -26,7 +27,7 @@ _BAD_CREDENTIALS_RETRY_SECONDS = 300
 _RIVAL_SIGNS, _RIVAL_SECONDS = 3, 600
 _CATCH_UP_SECONDS = 2
 """An answer that was typed during a gap gets this long to arrive before its question is offered again."""
-_TAP_LIFE = timedelta(seconds=150)
+_GAP, _TAP_LIFE = timedelta(seconds=GAP_SECONDS), timedelta(seconds=150)
 _MAX_REOFFERS = 20
 
 
@@ -103,7 +104,7 @@ class Listener(Worker):
     def _heard(self) -> None:
         now, before = self.clock.now(), self._heard_at
         self._sign_of_life, self._heard_at = self.clock.monotonic(), now
-        if before and (now - before).total_seconds() > GAP_SECONDS:
+        if before and now - before > _GAP:
             self._gap = (self._sign_of_life + _CATCH_UP_SECONDS, now - before)
         if self._gap or not self._listening:
             self._failure, self._listening = None, True
@@ -125,26 +126,40 @@ class Listener(Worker):
             return f"Another program listens with the same {self._platform} token, and takes answers: {signs[-1][1]}"
         return None
 
+    def _one_way(self) -> str | None:
+        """A question arrived and cannot be answered. Any other outage may be the network's, and is not worth a ping."""
+        if self._failure is None or self._contest():
+            return None
+        if any(not self._heard_at or at > self._heard_at for _, at in self._asks_older_than(_GAP)):
+            return f"Your answers on {self._platform} are not arriving, although sending works: {self._failure}"
+        return None
+
     def _tell_owner(self) -> None:
         """Of what only they can mend."""
         working = self._listening and self._failure is None
         # A new connection has not yet had the chance to see whether a rival is still there.
         alone = working and self._sign_of_life - self._connected_at >= _GRACE_SECONDS
-        for subject, trouble, over in (("listener", self._refusal(), working), ("rival", self._contest(), alone)):
+        unheard = self._refusal() or self._one_way()
+        for subject, trouble, over in (("listener", unheard, working), ("rival", self._contest(), alone)):
             if (trouble or over) and self._reported.get(subject) != bool(trouble):
                 text = trouble or f"Listening to {self._platform} works again."
                 self.report(f"{self._platform}-{subject}", text, Severity.HIGH if trouble else None)
                 self._reported[subject] = bool(trouble)
 
     def _reoffer_asks(self, gap: timedelta) -> None:
-        drafts = []
+        self.append(
+            [
+                Draft(ask.source, ask.flow_id, AskReoffer(ask.sequence, self._platform, gap.total_seconds()))
+                for ask, _ in self._asks_older_than(_TAP_LIFE)
+            ]
+        )
+
+    def _asks_older_than(self, age: timedelta) -> Iterator[tuple[Event[Any], datetime]]:
+        """The open ones on this platform, and when each arrived."""
         for ask in self.views.open_asks(_MAX_REOFFERS):
             sent = self.views.sent(ask.sequence, self._platform)
-            if sent and sent.sent_at and self.clock.now() - sent.sent_at > _TAP_LIFE:
-                drafts.append(
-                    Draft(ask.source, ask.flow_id, AskReoffer(ask.sequence, self._platform, gap.total_seconds()))
-                )
-        self.append(drafts)
+            if sent and sent.sent_at and self.clock.now() - sent.sent_at > age:
+                yield ask, sent.sent_at
 
     def _last_heard(self) -> datetime | None:
         try:
