@@ -40,13 +40,7 @@ class Batch:
         if type(event.payload) is Resent:
             self._decide_resent(event, receipts)
             return
-        key = _key(event)
-        incident, verb, reason, action, notice, edits = self._rule(key, event)
-        decision = Decision([event.sequence], "latch", verb, reason, action, edits=edits, incident=incident)
-        uneventful = incident and not notice and not edits and (key, incident.aggregate_id, reason)
-        receipts.record(event, decision, alike=uneventful or None)
-        if notice:
-            receipts.derive(Draft(event.source, event.flow_id, notice))
+        receipt(event, self._rule(_key(event), event), receipts)
 
     def _decide_resent(self, event: Event[Resent], receipts: Receipts) -> None:
         resent = event.payload
@@ -91,6 +85,15 @@ class Batch:
         if ruling.incident:
             self._incidents[key] = ruling.incident
         return ruling
+
+
+def receipt(event: Event[Any], ruling: Ruling, receipts: Receipts) -> None:
+    incident, verb, reason, action, notice, edits = ruling
+    decision = Decision([event.sequence], "latch", verb, reason, action, edits=edits, incident=incident)
+    uneventful = incident and not notice and not edits and (incident.anomaly_id, incident.aggregate_id, reason)
+    receipts.record(event, decision, alike=uneventful or None)
+    if notice:
+        receipts.derive(Draft(event.source, event.flow_id, notice))
 
 
 def _key(event: Event[Any]) -> Key:
