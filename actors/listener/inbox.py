@@ -54,12 +54,12 @@ class StoreInbox:
 
     async def tap(self, tap: Inbound) -> str:
         (flow,) = await self._append([Draft(GATEWAY, new_flow_id(), tap)])
+        with closing(self._services.open_views()) as views:
 
-        async def verdict() -> str | None:
-            with closing(self._services.open_views()) as views:
+            async def verdict() -> str | None:
                 return next((e.payload.told for e in trace(views, flow) if isinstance(e.payload, Decision)), None)
 
-        return await self._routed.until(verdict, _VERDICT_SECONDS) or "Received."
+            return await self._routed.until(verdict, _VERDICT_SECONDS) or "Received."
 
     def _taken(self, item: Inbound | ChannelMessage) -> Inbound | ChannelMessage | None:
         """Talk that nothing will read is not kept."""
