@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from actors.kit.actor import log
 from actors.kit.lease import HEARTBEAT
 from actors.kit.worker import Worker
+from config.settings import Heartbeat
 from protocols.reports import Problem
 
 if TYPE_CHECKING:
@@ -36,9 +37,14 @@ class HeartbeatMirror(Worker):
 
         return client
 
+    @property
+    def _key_is_ours(self) -> bool:
+        """Beside another gateway the usual key is that one's: setting it would hide its death, deleting it fake one."""
+        mode = self.settings.bridge.mode
+        return mode in ("off", "own") or (mode != "observe" and self.settings.heartbeat.key != Heartbeat().key)
+
     def work(self) -> float | None:
-        # Observing writes nothing: the key may be that of the gateway which is being watched.
-        if self.settings.redis.url is None or self.settings.bridge.mode == "observe":
+        if self.settings.redis.url is None or not self._key_is_ours:
             return None
         from redis import RedisError
 

@@ -12,9 +12,8 @@ ACL = {
     "observe": _OBSERVE,
     "claim": _CLAIM,
     "emit": f"{_CLAIM} +publish",
-    "own": f"{_CLAIM} +publish ~test:gateway:events ~test:events:gateway",
+    "own": f"{_CLAIM} +publish ~test:gateway:events ~test:events:gateway (~gateway:agent:heartbeat +set +del)",
 }
-_HEARTBEAT = "(~test:heartbeat +set +del)"
 
 
 def event(text=None, type="job.failed", source="worker", id=None, **data):
@@ -24,8 +23,8 @@ def event(text=None, type="job.failed", source="worker", id=None, **data):
 
 class Bus:
     def __init__(self, start_redis, folder):
-        users = [f"user {mode} on >secret-word {rules} {_HEARTBEAT}" for mode, rules in ACL.items()]
-        users.append(f"user other on >secret-word {ACL['own'].replace('koko', 'other')} {_HEARTBEAT}")
+        users = [f"user {mode} on >secret-word {rules}" for mode, rules in ACL.items()]
+        users.append(f"user other on >secret-word {ACL['own'].replace('koko', 'other')}")
         (folder / "users.acl").write_text("\n".join(["user default on nopass ~* &* +@all", *users]))
         self.server = start_redis("--aclfile", folder / "users.acl", "--appendonly", "yes", "--appendfsync", "always")
         self.redis = self.server.client
@@ -34,7 +33,6 @@ class Bus:
         return {
             "redis": {"url": self.server.url.replace("//", f"//{user or mode}:secret-word@")},
             "bridge": {"mode": mode, "prefix": "test", **bridge},
-            "heartbeat": {"key": "test:heartbeat"},
         }
 
     def wait_for_subscribers(self, count=1):

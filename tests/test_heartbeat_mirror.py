@@ -54,3 +54,15 @@ def test_a_dead_redis_changes_nothing_but_status_and_the_mirror_resumes(judged, 
     server.start()
     judged.advance(5)
     assert server.client.pttl(KEY) > 0 and judged.status["healthy"] and judged.node("heartbeat").generation == 1
+
+
+@pytest.mark.parametrize(
+    ("mode", "heartbeat", "ours"), [("observe", {"key": KEY}, 0), ("claim", {}, 0), ("emit", {"key": KEY}, 1)]
+)
+def test_the_key_of_the_gateway_that_it_runs_beside_is_left_alone(server, start_judged, mode, heartbeat, ours):
+    server.client.set("gateway:agent:heartbeat", "theirs")
+    judged = start_judged(redis={"url": server.url}, bridge={"mode": mode}, heartbeat=heartbeat)
+    judged.advance(15)
+    assert server.client.exists(KEY) == ours
+    judged.stop()
+    assert server.client.get("gateway:agent:heartbeat") == b"theirs"
