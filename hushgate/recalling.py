@@ -62,7 +62,8 @@ def compare(
     with closing(Store("")) as store:
         history.restore(live, cut, store, advance)
         lanes = {"triage": deciders.triage(partial(history.category_of, live)), **({"agent": judge} if judge else {})}
-        simulation, recall = Simulation(settings, since, deciders=lanes, store=store), _Recall(live)
+        simulation = Simulation(settings, since, deciders=lanes, store=store, edits=False)
+        recall = _Recall(live)
         simulation.feed(recall.arrivals(cut, head, advance))
         simulation.run_until(until)
         simulated = list(history.pings(simulation.views, since))

@@ -43,12 +43,18 @@ def read_lines(lines: Iterable[bytes]) -> list[Arrival]:
 
 
 def replay(
-    arrivals: list[Arrival], settings: Settings, judge: Decider | None = None, advance: Advance = lambda _: None
+    arrivals: list[Arrival],
+    settings: Settings,
+    judge: Decider | None = None,
+    advance: Advance = lambda _: None,
+    *,
+    edits: bool = True,
 ) -> Replay:
     if not arrivals:
         return Replay(0, 0, 0, [])
     # A file holds no check's pings, so each would be reported late.
-    simulation = Simulation(replace(settings, checks={}), arrivals[0].at, deciders={"agent": judge} if judge else {})
+    deciders = {"agent": judge} if judge else {}
+    simulation = Simulation(replace(settings, checks={}), arrivals[0].at, deciders=deciders, edits=edits)
     with closing(simulation):
         simulation.feed(_counted(arrivals, advance))
         simulation.run_out()

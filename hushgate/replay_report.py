@@ -48,7 +48,7 @@ def of_messages(file: Path | None, settings: Settings, judge: Decider | None, as
         with nullcontext(sys.stdin.buffer) if str(file) == "-" else file.open("rb") as lines:
             arrivals = read_lines(lines)
     with _progress(len(arrivals)) as advance:
-        report = replay(arrivals, settings, judge, advance)
+        report = replay(arrivals, settings, judge, advance, edits=as_json)
     if as_json:
         print_json(report)
         return
@@ -56,8 +56,7 @@ def of_messages(file: Path | None, settings: Settings, judge: Decider | None, as
         if message.ping:
             say(_entry(message, settings))
     rate = f" ({report.pings / report.days:.1f} a day)" if report.days else ""
-    quiet = plural(len(report.messages) - report.pings, "silent update")
-    say(f"\n{plural(report.inputs, 'input')} made {plural(report.pings, 'ping')}{rate} and {quiet}")
+    say(f"\n{plural(report.inputs, 'input')} made {plural(report.pings, 'ping')}{rate}")
 
 
 def of_history(since: str, target: Target, settings: Settings, judge: Decider | None, as_json: bool) -> None:

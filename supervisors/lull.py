@@ -1,4 +1,4 @@
-"""Which inputs of a simulation can set nothing off, and so may wait a few minutes to be decided with the next."""
+"""Which plain messages of a simulation can set nothing off, and so may wait to be decided with the next."""
 
 from datetime import date, datetime
 from typing import Any, NamedTuple
@@ -10,8 +10,7 @@ from config.settings import Settings
 from protocols.aggregates import GAP_SECONDS
 from protocols.checks import CheckPinged
 from protocols.events import Draft
-from protocols.incidents import Key
-from protocols.messages import Evidence, Message
+from protocols.messages import Message
 from protocols.prometheus import Resent
 from protocols.record import moment
 from protocols.triage import ChannelMessage
@@ -19,8 +18,6 @@ from stream.views import Views
 
 _HOLDS = ("burst", "quiet-hours", "muted", "digest")
 _EDITS_IN_A_SLOT = 10
-_QUARTER_HOUR = 900
-"""In every time zone, midnight begins one."""
 
 
 class Arrival(NamedTuple):
@@ -35,11 +32,10 @@ class Lull:
         self._settings, self._by_rules = settings, by_rules
         odd_hours = settings.quiet_hours and settings.quiet_hours.start.minute * 60 % GAP_SECONDS
         self._slot = 60 if odd_hours else GAP_SECONDS
-        self._slot_ends_at = self._quarter_ends_at = moment(0)
+        self._slot_ends_at = moment(0)
         self.droning = False
         """The last one asked about was one of a flood of copies."""
         self._day: date | None = None
-        self._observed: dict[Key, tuple[object, datetime]] = {}
         self._last_of: dict[str, tuple[object, int]] = {}
         self._held_until: dict[object, datetime] = {}
 
@@ -48,13 +44,11 @@ class Lull:
         self.droning = False
         if type(message) is not Message:
             if type(message) not in (Resent, CheckPinged, ChannelMessage):
-                self._forget()  # The owner's doing changes what any repeat sets off.
+                self._held_until.clear()  # The owner's doing changes what is held.
             return at
         if at >= self._slot_ends_at:
             self._begin_slot(at)
         timeless = not (message.not_before or message.expires_at or arrival.queued_at)
-        if message.evidence and message.evidence.anomaly_id:
-            return self._quarter_ends_at if self._repeats(arrival, message, message.evidence) and timeless else at
         self.droning = self._drones_on(arrival, message) and timeless
         if self.droning:
             return self._slot_ends_at
@@ -62,10 +56,10 @@ class Lull:
 
     def _begin_slot(self, at: datetime) -> None:
         """A held message may not wait so long that it counts as a gap, or into quiet hours."""
-        self._slot_ends_at, self._quarter_ends_at = _next_multiple(at, self._slot), _next_multiple(at, _QUARTER_HOUR)
+        self._slot_ends_at = _next_multiple(at, self._slot)
         if (day := local_day(self._settings, at)) != self._day:
             self._day = day
-            self._forget()  # A new day allows new pings, which a repeat may set off.
+            self._held_until.clear()
 
     def learn(self, decided: Arrival, views: Views) -> None:
         """Where one message is held, the next of its source and sort is held too."""
@@ -74,14 +68,6 @@ class Lull:
                 if held and held.reason in _HOLDS and not held.closed_at:
                     self._held_until[_sort(decided)] = held.deadline
 
-    def _repeats(self, arrival: Arrival, message: Message, evidence: Evidence) -> bool:
-        key, says = (arrival.draft.source, evidence.anomaly_id or ""), (evidence.state, message.severity)
-        observed_at = min(evidence.observed_at or arrival.queued_at or arrival.at, arrival.at)
-        said, last_at = self._observed.get(key, (None, observed_at))
-        # The latch ignores one that is out of order, so it says nothing of the incident's state.
-        self._observed[key] = (says, observed_at) if observed_at >= last_at else (None, last_at)
-        return said == says and evidence.state != "changed"
-
     def _drones_on(self, arrival: Arrival, message: Message) -> bool:
         """Each copy of one message only edits its count. Past a few in one slot, those edits are made as one."""
         says = replace(message, id=None), self._slot_ends_at
@@ -89,10 +75,6 @@ class Lull:
         times = times + 1 if said == says else 0
         self._last_of[arrival.draft.source] = says, times
         return times >= _EDITS_IN_A_SLOT and message.kind != "ask"
-
-    def _forget(self) -> None:
-        self._observed.clear()
-        self._held_until.clear()
 
 
 def _sort(arrival: Arrival) -> object:

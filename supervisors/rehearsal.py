@@ -44,7 +44,7 @@ class _Stage:
 
     def __init__(self, settings: Settings, start: datetime) -> None:
         # Nobody pings a check in here, so each would be reported late.
-        self.simulation = Simulation(replace(settings, checks={}), start, _Nowhere())
+        self.simulation = Simulation(replace(settings, checks={}), start, _Nowhere(), edits=False)
         self._told_at = start
         self._told: set[int] = set()
 

@@ -1,8 +1,9 @@
 """The production deciders, store and courier on one thread and a simulated clock. Nothing leaves the process."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -17,16 +18,19 @@ from actors.platforms.base import Envelope, Platform
 from config.settings import LiveSettings, Settings
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Part
-from protocols.events import HOST, Configured, Draft, Origin, new_flow_id
+from protocols.events import HOST, KINDS, Configured, Draft, Event, Origin, lane_of, new_flow_id
 from protocols.incidents import Pinged
 from protocols.intake import Submission
+from protocols.messages import Message
 from protocols.record import GATEWAY, Lane
 from protocols.reports import ReplayedMessage
+from stream.bridge import stored_ids
 from stream.digest import digest_facts
 from stream.schema import TIMERS
 from stream.store import Commit, Refused, Store, Tenure
 from stream.views import Views
 from supervisors.deciders import Decider, check_pings, commands, triage
+from supervisors.foresight import Foresight, next_effect
 from supervisors.lull import Arrival, Lull
 
 _DECIDERS: dict[str, Decider] = {
@@ -37,6 +41,8 @@ _DECIDERS: dict[str, Decider] = {
     "agent": agent.decide,
 }
 _ORIGIN = Origin("replay", "owner", HOST)
+_NEVER = datetime.max.replace(tzinfo=UTC)
+_LONGEST_BATCH = 4096
 _LONGEST_REOPENING = timedelta(minutes=10)
 _LONGEST_SCHEDULE = timedelta(days=366)
 
@@ -59,6 +65,11 @@ class Recorder(Platform):
         self.messages.append(ReplayedMessage(self._clock.now(), False, part.text, conditions))
 
 
+class _NeverOutdated(Views):
+    def next_outdated(self, platform: str) -> None:
+        return None
+
+
 class Simulation:
     def __init__(
         self,
@@ -68,14 +79,19 @@ class Simulation:
         *,
         deciders: Mapping[str, Decider] | None = None,
         store: Store | None = None,
+        edits: bool = True,
     ) -> None:
-        """`deciders` replace those of their lanes. `store` holds what happened before the start."""
+        """`deciders` replace those of their lanes. `store` holds what happened before the start.
+
+        No ping depends on an edit, so leaving `edits` out only saves time.
+        """
         self.clock = SimulatedClock(start)
         self.recorder = Recorder(self.clock)
         self._settings = settings
         # An empty name gives a temporary database that spills to disk.
         self._store = store or Store("")
-        self.views = Views(self._store.db)
+        self.views = (Views if edits else _NeverOutdated)(self._store.db)
+        self._edits, self._foresight = edits, Foresight(self.views, settings)
         self._tenure = Tenure("replay")
         self._couriers = {
             name: Courier(
@@ -97,6 +113,7 @@ class Simulation:
 
     def append(self, drafts: Sequence[Draft[Any]]) -> None:
         self._commit([Commit(drafts, _ORIGIN, self._tenure)])
+        self._foresight.overtaken_by(drafts)
         for draft in drafts:
             if type(draft.payload) is Pinged and self.recorder.messages:
                 self.recorder.messages[-1].anomaly_ids.append(draft.payload.anomaly_id)
@@ -108,27 +125,39 @@ class Simulation:
         self._woken |= appended.topics
 
     def feed(self, arrivals: Iterable[Arrival]) -> None:
-        """Takes each at its time. Most of a noisy stream can set nothing off, and is decided in batches.
+        """Takes each at its time. Most of a noisy stream can set nothing off, and is stored in batches.
 
         A `Configured` is a start of the gateway, which was down from its `queued_at`.
         """
         waiting: list[Arrival] = []
-        until = self.clock.now()
+        ids: set[tuple[str, str | None]] = set()
+        until = _NEVER
         for arrival in arrivals:
+            at, draft, queued_at = arrival
             if waiting and _ends_batch(arrival, waiting, until):
                 self._take(waiting)
-                waiting = []
-            if type(arrival.draft.payload) is Configured:
-                self._restart(arrival.queued_at or arrival.at, arrival.at)
+                waiting, ids = [], set()
+            if type(draft.payload) is Configured:
+                self._restart(queued_at or at, at)
                 continue
             if not waiting:
-                self.run_until(arrival.at)
-            patience = self._lull.may_wait_until(arrival)
+                self.run_until(at)
+            if type(draft.payload) is Message and draft.payload.id is not None:
+                # The store would leave a repeat out, and so number the rest otherwise than foreseen.
+                if (id_ := (draft.source, draft.payload.id)) in ids or stored_ids(self.views, [id_]):
+                    continue
+                ids.add(id_)
+            if event := _observation(arrival, self._store.head + len(waiting) + 1):
+                patience, droning = next_effect(self._foresight.decide(event), at, edits=self._edits), False
+            else:
+                patience, droning = self._lull.may_wait_until(arrival), self._lull.droning
+                arrival = Arrival(at, draft, queued_at or at)  # It may be stored later than it came.
             if not waiting:
                 # A courier's alarm is for an edit, which would cut a flood of copies into tiny batches.
-                until = (self._alarms.get(TIMERS) if self._lull.droning else self.next_alarm()) or arrival.at
+                until = (self._alarms.get(TIMERS) if droning else self.next_alarm()) or _NEVER
             waiting.append(arrival)
-            until = min(until, patience)
+            if patience and patience < until:
+                until = patience
         if waiting:
             self._take(waiting)
 
@@ -141,9 +170,11 @@ class Simulation:
         self._move_to(arrivals[-1].at)
         commits = [
             Commit([arrival.draft for arrival in alike], replace(_ORIGIN, queued_at=written_at), self._tenure)
-            for written_at, alike in groupby(arrivals, lambda arrival: arrival.queued_at or arrival.at)
+            for written_at, alike in groupby(arrivals, attrgetter("queued_at"))
         ]
         self._commit(commits)
+        if receipts := self._foresight.hand_over():
+            self._commit([Commit(receipts, _ORIGIN, self._tenure)])
         self.settle()
         self._lull.learn(arrivals[-1], self.views)
 
@@ -210,9 +241,18 @@ class Simulation:
         self.clock.advance(max(0, (at - self.clock.now()).total_seconds()))
 
 
+def _observation(arrival: Arrival, sequence: int) -> Event[Any] | None:
+    at, draft, queued_at = arrival
+    if type(draft.payload) is not Message:
+        return None
+    origin = replace(_ORIGIN, queued_at=queued_at) if queued_at else _ORIGIN
+    event = Event(sequence, KINDS[Message], draft.source, draft.flow_id, at, origin, draft.payload)
+    return event if lane_of(event) == "latch" else None
+
+
 def _ends_batch(arrival: Arrival, waiting: list[Arrival], until: datetime) -> bool:
     """Messages of one instant stay together, as they would in one request. An answer must come after its question."""
     last = waiting[-1]
     if type(arrival.draft.payload) is not type(last.draft.payload):
         return True
-    return arrival.at > last.at and (arrival.at >= until or len(waiting) >= BATCH)
+    return arrival.at > last.at and (arrival.at >= until or len(waiting) >= _LONGEST_BATCH)

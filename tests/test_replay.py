@@ -14,6 +14,7 @@ from timeline import DAY, HOUR, settings_for
 
 from hushgate.replay import read_lines, replay
 from protocols.intake import BadInput
+from stream.store import Store
 from supervisors.simulation import Simulation
 
 
@@ -126,25 +127,38 @@ def test_it_does_not_wait_centuries_for_a_scheduled_message():
     assert run(line(0, note("hello", notBefore="2999-01-01T00:00:00Z"))).messages == []
 
 
+_IDS = st.sampled_from([None] * 6 + list("123"))
 _BODIES = st.one_of(
-    st.builds(observation, st.sampled_from("ab"), st.sampled_from(["open"] * 5 + ["changed", "resolved"])),
+    st.builds(observation, st.sampled_from("ab"), st.sampled_from(["open", "open", "changed", "resolved"])),
     st.builds(observation, st.just("a"), severity=st.sampled_from(["low", "high", "critical"])),
     st.builds(note, st.uuids().map(str), severity=st.sampled_from(["low", "normal", "normal", "critical"])),
 )
+_PAUSES = st.sampled_from([1, 1, 7, 40, 200, 900, 6 * HOUR])
 
 
-@given(st.lists(st.tuples(st.sampled_from([1, 1, 7, 40, 200, 900, 6 * HOUR]), _BODIES), min_size=20, max_size=60))
+@given(st.lists(st.tuples(_PAUSES, _BODIES, _IDS), min_size=20, max_size=60))
 @settings(max_examples=20)
-def test_deciding_in_batches_sends_what_deciding_one_at_a_time_does(steps):
-    times = accumulate(pause for pause, _ in steps)
-    arrivals = read_lines(line(at, body) for at, (_, body) in zip(times, steps, strict=True))
+def test_batches_and_leaving_edits_out_change_nothing_of_what_the_lanes_send_one_input_at_a_time(steps):
+    times = accumulate(pause for pause, *_ in steps)
+    arrivals = read_lines(line(at, {**body, "id": id_}) for at, (_, body, id_) in zip(times, steps, strict=True))
     config = settings_for(quiet_hours="15:02-21:00")
     with closing(Simulation(config, arrivals[0].at)) as singly:
-        for arrival in arrivals:
-            singly.feed([arrival])
+        for at, draft, _ in arrivals:
+            singly.run_until(at)
+            singly.receive([(draft.source, draft.payload)])
         singly.run_out()
-    pings = [[each for each in ran.messages if each.ping] for ran in (replay(arrivals, config), singly.recorder)]
-    assert pings[0] == pings[1]
+    sent = singly.recorder.messages
+    assert replay(arrivals, config).messages == sent
+    unedited = replay(arrivals, config, edits=False).messages
+    assert [each for each in unedited if each.ping] == [each for each in sent if each.ping]
+
+
+def test_a_condition_that_flaps_is_stored_in_batches_when_edits_are_left_out(monkeypatch):
+    appends, append = [], Store.append
+    monkeypatch.setattr(Store, "append", lambda *arguments: appends.append(1) or append(*arguments))
+    arrivals = read_lines(line(n, observation("disk", ("open", "resolved")[n % 2])) for n in range(1000))
+    messages = replay(arrivals, settings_for(), edits=False).messages
+    assert [message.text[0] for message in messages] == ["🟡", "✅", "D"] and len(appends) < 50
 
 
 def test_a_flood_of_one_message_is_one_ping_whose_count_ends_right():
