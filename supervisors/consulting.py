@@ -12,14 +12,13 @@ from actors.fallback import claim
 from actors.holding.choice import judge_for
 from actors.holding.desk import Desk
 from actors.models.budget import Budget
+from actors.models.calls import Patience
 from config.prompting import read_prompts
 from config.settings import Settings
 from protocols.events import Draft
 from protocols.judgment import Turn
 from stream.views import Views
 from supervisors.deciders import Inputs
-
-_UNANSWERED_IN_A_ROW = 3
 
 
 class ModelDown(Exception):
@@ -28,10 +27,14 @@ class ModelDown(Exception):
 
 class ModelJudge:
     def __init__(self, settings: Settings) -> None:
-        self.tokens = self.failed_turns = self._unanswered = 0
+        self._patience, self.failed_turns = Patience(), 0
         self._prompts = read_prompts(settings.agent.prompts)
         self._runner = asyncio.Runner()
         self._model = Model(settings.agent, settings.driver.poke_deadline_ms / 1000)
+
+    @property
+    def tokens(self) -> int:
+        return self._patience.tokens
 
     def close(self) -> None:
         with self._runner:
@@ -47,9 +50,7 @@ class ModelJudge:
     def _turn(self, desk: Desk, inputs: Inputs) -> list[Draft[Any]]:
         budget = Budget(desk.views, desk.settings, desk.now)
         outcome = self._runner.run(self._model.consult(brief(desk, inputs, self._prompts.text), budget.left))
-        self.tokens += outcome.tokens
-        self._unanswered = self._unanswered + 1 if outcome.unanswered else 0
-        if outcome.unanswered and (not self.tokens or self._unanswered >= _UNANSWERED_IN_A_ROW):
+        if self._patience.runs_out(outcome.tokens, unanswered=outcome.unanswered):
             raise ModelDown(outcome.failure)
         if outcome.answer:
             desk.turn = Turn(desk.settings.agent.model or "", self._prompts.revision, outcome.tokens, len(inputs))
