@@ -50,6 +50,16 @@ def test_a_field_that_means_something_else_to_its_producer_is_passed_over():
     assert (message.kind, message.url, message.severity, message.title) == ("alert", None, "high", "Backup")
 
 
+@pytest.mark.parametrize(("odd", "latched"), [({"state": "weird"}, None), ({"observedAt": 1799053200000}, "db")])
+def test_an_odd_field_in_the_evidence_leaves_a_critical_critical(odd, latched):
+    message = parsed({"text": "down", "evidence": {"anomalyId": "db", "severity": "critical", **odd}}).message
+    assert (message.severity, message.anomaly_id) == ("critical", latched)
+
+
+def test_text_beside_the_data_counts_when_the_data_has_none():
+    assert [parsed(data, message="outer").message.text for data in (None, {"prompt": "inner"})] == ["outer", "inner"]
+
+
 @pytest.mark.parametrize("wrap", [lambda fields: fields, lambda fields: {"evidence": fields}])
 def test_an_anomaly_id_makes_an_observation_at_the_envelopes_time(wrap):
     evidence = parsed(

@@ -1,6 +1,7 @@
 """Turns an event of the bus into a message. No I/O."""
 
 import hashlib
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -49,7 +50,8 @@ def read(item: bytes, own_name: str) -> BusEvent | None:
         return None
     data, written_at = envelope.data or envelope.payload or {}, _time(envelope.timestamp or envelope.ts)
     named = {"source": envelope.source or "redis", "id": _id(envelope, whole), "topic": envelope.type[:256] or None}
-    text = next((text for text in map(data.get, _TEXT_FIELDS) if isinstance(text, str) and text.strip()), None)
+    texts = (fields.get(name) for fields in (data, whole) for name in _TEXT_FIELDS)
+    text = next((text for text in texts if isinstance(text, str) and text.strip()), None)
     if text is None:
         summary = {"text": clip(envelope.type.strip(), 256) or "an event", "kind": "digest", "evidence": {"data": data}}
         return BusEvent(*_submission(named | summary), written_at)
@@ -70,11 +72,18 @@ def _with_what_fits(required: dict[str, Any], options: dict[str, Any]) -> Submis
     """Producers did not write for us. If their `kind` or `url` means something else, the text must still arrive."""
     with suppress(BadInput):
         return _submission(required | options)
-    for name, value in options.items():
+    for name, value in (*_lesser_evidence(options.get("evidence")), *options.items()):
         with suppress(BadInput):
             _submission(required | {name: value})
             required = required | {name: value}
     return _submission(required)
+
+
+def _lesser_evidence(evidence: object) -> Iterator[tuple[str, object]]:
+    """Worst first. One odd field must not cost a critical its severity, nor an odd time a condition its latch."""
+    if isinstance(evidence, dict):
+        yield "evidence", {"severity": evidence.get("severity"), "data": evidence}
+        yield "evidence", {name: value for name, value in evidence.items() if name != "observedAt"}
 
 
 def _submission(fields: dict[str, Any]) -> Submission:
