@@ -26,7 +26,8 @@ def init(
     """Set up a Telegram bot, write a config, and send a test message."""
     from hushgate.interview import Answers, set_up
 
-    given = Answers(bot_token, owner_id, timezone, quiet_hours, remind_after, watchdog_url, data_dir, api_url)
+    token = bot_token and bot_token.strip()  # One that was read from a file ends in a newline.
+    given = Answers(token, owner_id, timezone, quiet_hours, remind_after, watchdog_url, data_dir, api_url)
     set_up(given, config, force=force)
 
 

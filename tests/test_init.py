@@ -91,6 +91,10 @@ def test_flags_do_it_all_with_no_question(init, live_telegram, tmp_path):
     assert settings.data_dir == str(folder) and len(live_telegram.pings) == 1
 
 
+def test_a_token_that_was_read_from_a_file_is_taken(init, live_telegram):
+    assert init(token=live_telegram.token + "\n") is None
+
+
 def test_force_keeps_each_old_config_and_the_data_folder(init, tmp_path):
     (path := tmp_path / "config.yaml").write_text("data_dir: kept\n")
     assert "--force" in init("--config", str(path))
