@@ -1,6 +1,7 @@
 """`hushgate replay`, start-up included: over a live gateway's history, and over a file with a time for each line."""
 
 import json
+import random
 from argparse import Namespace
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -12,6 +13,8 @@ from benchmarks.report import Figure
 _EVENTS = 150_000
 _BATCH = 50
 _CONDITIONS = 30
+_FLAPS = 60_000
+_FLAPS_WITH_EDITS = 5000
 
 
 def measure(options: Namespace) -> Iterator[Figure]:
@@ -27,6 +30,17 @@ def measure(options: Namespace) -> Iterator[Figure]:
     start = datetime(2027, 1, 4, tzinfo=UTC)
     lines = [_observation(n) | {"at": (start + timedelta(seconds=4 * n)).isoformat()} for n in range(_EVENTS)]
     yield Figure("file of a week's observations, 4 s apart", _EVENTS / replay(lines)[0], "inputs/s", at_least=20_000)
+
+    chance = random.Random(1)
+    for line in lines:
+        line["evidence"]["state"] = chance.choice(("open", "resolved"))
+    with Gateway() as gateway:
+        file = gateway.folder / "flaps.jsonl"
+        file.write_text("\n".join(map(json.dumps, lines[:_FLAPS])))
+        seconds, _ = gateway.command("replay", "--file", str(file))
+    yield Figure("file in which every other line is a flap", _FLAPS / seconds, "inputs/s")
+    seconds, _ = replay(lines[:_FLAPS_WITH_EDITS])
+    yield Figure("the same with --json, which lists each edit", _FLAPS_WITH_EDITS / seconds, "inputs/s")
 
 
 def _observation(n: int) -> dict[str, Any]:
