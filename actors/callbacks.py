@@ -1,4 +1,4 @@
-"""Posts each answer, signed, to its source's callback URL: at least once, and in order for each source."""
+"""Posts each answer, signed, to its source's callback URL: at least once, and in order unless one keeps failing."""
 
 import hashlib
 import hmac
@@ -16,13 +16,14 @@ from protocols.inbound import CallbackRequested, JobFinished, JobTried
 from protocols.messages import Message
 from protocols.record import GATEWAY
 from protocols.reports import Problem
+from stream.callbacks import next_callbacks
 from stream.views import Job
 
 _GIVE_UP_AFTER = timedelta(days=1)
 _GIVE_UP_IF_REFUSED_AFTER = timedelta(minutes=15)
-"""Sooner, since a callback that its receiver will never take holds up the source's later ones."""
-_TRIES_BEFORE_TROUBLE = 5
-_MAX_SOURCES = 256
+_TRIES_IN_LINE = 5
+"""About half a minute. Then it steps aside for its source's later ones, and `status` shows it."""
+_MAX_RUNNING = 256
 _TIMEOUT_SECONDS = 10
 
 
@@ -38,8 +39,8 @@ class Callbacks(JobRunner[_Failure | None]):
 
     def work(self) -> float | None:
         self.record_ended()
-        waits, jobs = [], self.views.jobs(CallbackRequested, _MAX_SOURCES, first_of_each_source=True)
-        self._failing = tuple(job.event.source for job in jobs if job.tries >= _TRIES_BEFORE_TROUBLE)
+        waits, jobs = [], next_callbacks(self.views, _TRIES_IN_LINE, _MAX_RUNNING)
+        self._failing = tuple(job.event.source for job in jobs if job.tries >= _TRIES_IN_LINE)
         for job in jobs:
             if (wait := (job.not_before - self.clock.now()).total_seconds()) > 0:
                 waits.append(wait)

@@ -200,6 +200,13 @@ def test_ack_covers_every_open_incident_in_a_message_and_tells_their_sender(gath
     assert message.text.count("acknowledged") == 2
 
 
+def test_a_button_s_word_as_a_reply_does_what_the_button_does(gathered):
+    phone, message, flows = gathered
+    assert phone.says("Ack", message) == ["Acknowledged: 2 incidents."]
+    assert all(each["acknowledged"] for each in open_incidents(phone).values())
+    assert phone.answer(flows[0]) == {"answer": "ack", "via": "reply"}
+
+
 def test_snooze_covers_every_open_incident_in_a_message_for_an_hour(gathered):
     phone, message, _ = gathered
     ends = phone.clock.now() + timedelta(hours=1)

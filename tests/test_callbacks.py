@@ -29,8 +29,8 @@ class Received(NamedTuple):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        status = self.server.statuses.get(self.path, 204)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        status = 500 if b"poison" in body else self.server.statuses.get(self.path, 204)
         self.server.received.append(Received(self.path, self.headers, body))
         if status:  # Or it hangs up without a word.
             self.send_response(status)
@@ -129,6 +129,18 @@ def test_callbacks_are_tried_again_across_a_restart_and_arrive_in_order(calling,
     assert finished(calling, 2) == [None, None]
     assert [call.json["flowId"] for call in receiver.received[-2:]] == flows
     assert len({call.body for call in receiver.received}) == 2
+
+
+@pytest.mark.parametrize("outage_tries", [0, 14])
+def test_one_that_always_fails_steps_aside_for_its_source_s_later_ones(calling, receiver, outage_tries):
+    receiver.statuses["/deploy"] = 503
+    answered(calling, id="poison")
+    flow = answered(calling, "Tag it?")
+    eventually(lambda: calling.wait() or len(calling.events("job.tried")) >= outage_tries)
+    receiver.statuses.clear()
+
+    (done,) = eventually(lambda: calling.wait() or calling.events("job.finished"))
+    assert (done.flow_id, done.payload.error) == (flow, None)
 
 
 def test_a_failing_receiver_shows_in_status_and_holds_up_no_other_source(calling, receiver):

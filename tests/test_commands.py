@@ -68,7 +68,7 @@ def test_a_mute_holds_all_but_criticals_and_questions_and_ends_in_one_message(ph
     phone.send("The build failed", "ci")
     phone.send("The site is down", severity="critical")
     _, question = phone.ask("Ship it?")
-    assert ["site is down" in ping.text for ping in phone.chat.pings[1:]] == [True] and question.silent
+    assert ["site is down" in ping.text for ping in phone.chat.pings] == [True] and question.silent
 
     phone.restart()
     sent = len(phone.chat.messages)
@@ -150,3 +150,10 @@ def test_a_mute_that_makes_no_sense_mutes_nothing_and_says_why(phone):
         (told,) = phone.says(f"/mute {argument}")
         assert told.startswith("Nothing is muted") and why in told
     assert phone.events("mutes.changed") == []
+
+
+def test_all_means_every_source_a_fraction_is_no_source_and_no_reply_to_a_command_pings(phone):
+    assert phone.says("/mute All 2h")[0].startswith("Muted everything for 2 h.")
+    assert phone.says("/unmute all") == ["Unmuted."]
+    assert phone.says("/mute 1.5h")[0].startswith("Nothing is muted: '1.5h' is not a duration")
+    assert not phone.chat.pings

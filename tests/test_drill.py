@@ -85,6 +85,15 @@ def test_a_drill_cut_short_by_a_restart_is_reported_and_not_run_again(start_judg
     assert ["drill failed" in ping.text for ping in telegram.pings] == [True]
 
 
+def test_the_weekly_drill_waits_for_quiet_hours_to_end(start_judged, clock):
+    judged = start_judged(heartbeat=SHORT_LEASE, quiet_hours="08:00-10:00")
+    assert drill(judged, "?armWeekly").armed
+    judged.stop()
+    clock.advance(WEEK + 60)
+    (held,) = armed(start_judged(quiet_hours="08:00-10:00"))
+    assert "2027-01-11T10:00:00" in str(held)
+
+
 def test_the_weekly_drill_fires_after_a_week_and_arms_the_next(start_judged, telegram, clock):
     judged = start_judged(heartbeat=SHORT_LEASE)
     assert drill(judged, "?armWeekly").armed

@@ -16,7 +16,6 @@ from actors.agent import actor as agent
 from actors.agent import guard, rules
 from actors.agent.answer import Faulty, read_answer
 from actors.agent.briefing import MAX_GROUPS, brief
-from actors.agent.links import adds_a_link
 from actors.holding.choice import judge_for
 from actors.holding.desk import Desk
 from protocols import intake
@@ -169,51 +168,6 @@ def test_only_so_many_aggregates_can_be_open(judged, model, telegram):
 
 # Links
 
-ORIGINAL = "See (https://ci.example/run/7), https://notevil.example or https://wiki.example/A_(b) for app.log."
-
-
-@pytest.mark.parametrize(
-    "link",
-    [
-        "https://evil.example",
-        "HTTP://EVIL.EXAMPLE",
-        "evil.example/login",
-        "[the run](evil.example)",
-        '<a href="https://evil.example">run</a>',
-        "https://ci.example/run/7?next=evil",
-        "https://ci.example/run/7(leaked-words)",
-        "https://ci.example/run/7'leaked-words",
-        "https://ci.example/run",
-        "https://ci.example@evil.example",
-        "https://not\N{ZERO WIDTH SPACE}evil.example",
-        "evil\N{ZERO WIDTH SPACE}.example",
-        "evil\N{IDEOGRAPHIC FULL STOP}example",
-        "evil\N{FULLWIDTH FULL STOP}example",
-        "evil\N{COMBINING LONG STROKE OVERLAY}.example",
-        "i\N{HEAVY BLACK HEART}.example",
-        "उदाहरण.भारत",
-        "192.0.2.7",
-        "me@evil.example",
-        "tg://resolve?domain=evil",
-        "TEL:+15550100",
-    ],
-)
-def test_a_link_is_found_in_any_spelling(link):
-    assert adds_a_link(f"Fix it at {link} now", [ORIGINAL])
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        "It failed: https://ci.example/run/7.",
-        "It failed (https://ci.example/run/7), see `app.log`",
-        "ci.example is slow, e.g. 3.5 s... since v1.2",
-        "Read https://wiki.example/A_(b)",
-    ],
-)
-def test_words_may_keep_the_links_that_they_were_given(words):
-    assert not adds_a_link(words, [ORIGINAL])
-
 
 @pytest.mark.parametrize("verb", ["deliver", "escalate", "digest", "aggregate"])
 def test_words_with_a_new_link_give_way_to_the_original(start_judged, model, telegram, verb):
@@ -293,6 +247,23 @@ def test_what_the_model_dropped_is_counted_in_the_digest(start_judged, model, te
     assert not telegram.messages and judged.status["healthy"]
     judged.advance(301)
     assert ["Dropped by the model: 3 (ci 2, cron 1)" in ping.text for ping in telegram.pings] == [True]
+
+
+@pytest.mark.parametrize("verb", ["drop", "observe", "digest"])
+def test_a_high_message_that_does_not_ping_is_in_the_digest_as_it_was_written(start_judged, model, telegram, verb):
+    judged = start_judged(digest=DIGEST_SOON, heartbeat=LONG_LEASE)
+    model.policy = lambda turn: decide_each(verb, words="Fine." if len(model.calls) == 1 else None)(turn)
+    judged.send(message("payouts are failing", severity="error"))
+    judged.advance(301)
+    assert ["payouts are failing" in ping.text and "Fine" not in ping.text for ping in telegram.pings] == [True]
+
+
+def test_a_critical_that_recurs_after_a_message_which_the_model_judged_is_no_repeat(judged, telegram):
+    down = message("the database is down", severity="critical")
+    for body in (down, message("the database is back"), down):
+        judged.send(body)
+        judged.advance(5)
+    assert [ping.text.rpartition(" ")[2] for ping in telegram.pings] == ["down", "back", "down"]
 
 
 def test_the_handoff_note_is_bounded_survives_a_restart_and_lasts_one_turn(start_judged, model):

@@ -300,6 +300,25 @@ def test_fallback_passes_the_burst_gate_which_packs_the_gathered_texts_whole(fal
     fallen.assert_all_settled()
 
 
+def test_fallback_keeps_quiet_what_the_rules_would(start_judged, model, telegram):
+    fallen = start_judged(digest={"at": "09:02"})
+    model.go_down()
+    for n in range(3):
+        fallen.send(message("backup failed"))
+        fallen.send(message(f"step {n}", "build", kind="progress"))
+    fallen.send([message("all fine", "a", severity="low"), message("invoice paid", "b", kind="receipt")])
+    model.come_up()
+    fallen.advance(60)
+    failure, progress = telegram.messages
+    assert telegram.pings == [failure] and failure.text.startswith(RAW + "backup failed")
+    assert "step 2" in progress.text and RAW not in progress.text
+
+    fallen.advance(65)
+    digest = telegram.pings[1].text
+    assert digest.startswith("Digest") and "all fine" in digest and "invoice paid" in digest
+    fallen.assert_all_settled()
+
+
 def test_the_latch_keeps_repeats_quiet_during_fallback(fallen, telegram):
     for _ in range(5):
         fallen.send(observation("disk", text="disk is 97% full"))

@@ -5,7 +5,11 @@ from itertools import pairwise
 import pytest
 from timeline import DAY, HOUR, MINUTE, begin, day  # noqa: F401
 
+from actors import scheduler
 from protocols.aggregates import AggregateCancel
+from protocols.events import Draft
+from protocols.inbound import AskClosed, AskWithdrawal
+from stream.reports import outcome_of_flow
 
 # ruff: noqa: F811
 
@@ -302,3 +306,12 @@ def test_a_burst_that_runs_into_quiet_hours_waits_for_their_end(begin):
     storm(night, 4, 1)
     night.wait(DAY)
     assert night.local(night.expect("job 0", "job 1", "job 2", "job 3")[-1].at) == "2027-01-05 07:00"
+
+
+def test_a_question_that_is_withdrawn_as_it_comes_due_is_not_asked(day):
+    day.say("Ship it?", kind="ask", notBefore=day.stamp(MINUTE))
+    (held,) = (each for each in day.views.open_aggregates() if each.reason == "not-before")
+    day.simulation.clock.advance(MINUTE)
+    day.simulation.append([*scheduler.due(day.views, day.now), Draft("cron", held.flow_id, AskWithdrawal())])
+    day.wait(MINUTE)
+    assert not day.messages and outcome_of_flow(day.views, held.flow_id)[1] == AskClosed("withdrawn")

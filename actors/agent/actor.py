@@ -12,6 +12,7 @@ from actors.agent.briefing import Briefing, brief, probe_briefing
 from actors.agent.model import Model, Outcome
 from actors.holding.choice import judge_for
 from actors.holding.desk import Desk
+from actors.holding.sitting import sit
 from actors.kit.actor import Birth
 from actors.kit.services import Services
 from actors.kit.worker import BATCH, Worker
@@ -97,24 +98,26 @@ class Agent(Worker):
     def _sort_new_inputs(self) -> bool:
         if not self.services.lease.remaining():
             return False
+        for_model: list[Event[Any]] = []
         with self.views.snapshot():
-            inputs = self.views.undecided("agent", BATCH, after=self._sorted_through)
-            read_at, desk, for_model = self._apply_rules(inputs)
-        self._commit(desk, read_at)
+            read_at, waiting = self.views.head(), self.views.undecided("agent", BATCH, after=self._sorted_through)
+            drafts, inputs = sit(self._desk(), waiting, partial(self._sort, for_model))
+        if drafts:
+            self.append(drafts, read_at)
         if inputs:
             self._sorted_through = inputs[-1].sequence
         if for_model:
             self._tell_driver(mail.Waiting())
         return bool(inputs)
 
-    def _apply_rules(self, inputs: list[Event[Any]]) -> tuple[int, Desk, list[Event[Any]]]:
-        desk, model, for_model = Desk(self.views, self.settings, self.clock.now()), self._model_judges(), []
-        for event in inputs:
-            if judge_for(desk, event, heartbeat=True, model=model) == "model":
-                for_model.append(event)
-            else:
-                rules.judge(desk, event)
-        return self.views.head(), desk, for_model
+    def _sort(self, for_model: list[Event[Any]], desk: Desk, event: Event[Any]) -> None:
+        if judge_for(desk, event, heartbeat=True, model=self._model_judges()) == "model":
+            for_model.append(event)
+        else:
+            rules.judge(desk, event)
+
+    def _desk(self) -> Desk:
+        return Desk(self.views, self.settings, self.clock.now())
 
     def _commit(self, desk: Desk, read_at: int) -> None:
         if drafts := desk.receipts.drafts():
@@ -125,7 +128,9 @@ class Agent(Worker):
         for_model: list[Event[Any]] = []
         if isinstance(errand, mail.Poke):
             with self.views.snapshot():
-                read_at, desk, for_model = self._apply_rules(self.views.still_undecided(errand.inputs))
+                read_at, desk = self.views.head(), self._desk()
+                for event in self.views.still_undecided(errand.inputs):
+                    self._sort(for_model, desk, event)
                 briefing = brief(desk, for_model, self._policy) if for_model else None
             self._commit(desk, read_at)
         elif self._within_budget():
@@ -146,7 +151,7 @@ class Agent(Worker):
     def _finish(self, call: _Call) -> None:
         outcome, today = call.outcome.result(), self._today()
         with self.views.snapshot():
-            read_at, desk = self.views.head(), Desk(self.views, self.settings, self.clock.now())
+            read_at, desk = self.views.head(), self._desk()
             inputs, budget = self.views.still_undecided(call.inputs), Budget(self.views, self.settings, desk.now)
             if outcome.over_budget:
                 self._budget_spent_on = today
@@ -174,7 +179,7 @@ class Agent(Worker):
         return local_day(self.settings, self.clock.now())
 
     def _within_budget(self) -> bool:
-        return self._budget_spent_on != self._today()
+        return self._budget_spent_on is None or self._budget_spent_on != self._today()
 
     def _model_judges(self) -> bool:
         return self._consultant is not None and not self.services.lease.model_benched and self._within_budget()

@@ -5,7 +5,7 @@ Whatever the model says:
 - Every ping passes quiet hours and the burst gate, and goes only to a platform that the owner listed.
 - Its words hold no link that their inputs lack.
 - A group ends. Closed is final, and a straggler opens a successor.
-- What it drops is counted in the digest.
+- What it drops is counted in the digest, and a `high` message is listed there whole.
 
 What never reaches the model is settled in `holding.choice`, and a faulty answer in `answer`.
 """
@@ -27,6 +27,7 @@ from protocols.aggregates import Aggregate, AggregateDeadline
 from protocols.events import Action, Event
 from protocols.inbound import OwnerMessage
 from protocols.incidents import Notice
+from protocols.messages import Message, Severity
 from protocols.text import one_line
 
 GROUP_LIFE = timedelta(hours=4)
@@ -53,6 +54,9 @@ def enact(desk: Desk, answer: Answer, inputs: list[Event[Any]]) -> None:
 
 
 def _arrivals(desk: Desk, verdict: Verdict, events: list[Event[Any]]) -> None:
+    for event in events:
+        if isinstance(event.payload, Message):
+            desk.end_repeats(event.source)
     # Only here has the id been checked. Elsewhere it may be any number at all.
     names_one = verdict.verb == "aggregate" and verdict.action != "open"
     target = desk.aggregate(verdict.aggregate) if names_one and verdict.aggregate else None
@@ -77,6 +81,8 @@ def _arrivals(desk: Desk, verdict: Verdict, events: list[Event[Any]]) -> None:
 def _quietly(desk: Desk, verdict: Verdict, event: Event[Any], words: str | None) -> None:
     if isinstance(event.payload, Notice):
         _each_alone(desk, [event], "an incident notice must be delivered")
+    elif desk.settings.severity_of(event.source, event.payload.severity) is Severity.HIGH:
+        desk.hold(event, desk.digest_hold(), "high severity: it waits for the digest, in its sender's words")
     elif verdict.verb == "digest":
         desk.hold(event, desk.digest_hold(), "it waits for the digest", words=words)
     else:

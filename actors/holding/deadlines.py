@@ -14,6 +14,7 @@ from protocols.judgment import DrillFinished, DrillRequested
 from protocols.messages import DueMessage, Message
 from protocols.triage import Reported
 from stream.digest import digest_facts
+from stream.reports import trace
 
 _DRILL_EVERY = timedelta(days=7)
 
@@ -26,6 +27,10 @@ def settled_by_time(desk: Desk, event: Event[Any]) -> bool:
         case Message() as message if message.expired(desk.now):
             desk.record(event, "drop", "it expired before it could be sent")
             desk.receipts.derive(Draft(event.source, event.flow_id, AskClosed("expired")))
+        case DueMessage(kind="ask") if any(type(e.payload) is AskWithdrawal for e in trace(desk.views, event.flow_id)):
+            # Between the end of its hold and now, a withdrawal finds nothing open.
+            desk.record(event, "drop", "it was withdrawn as it came due")
+            desk.receipts.derive(Draft(event.source, event.flow_id, AskClosed("withdrawn")))
         case AskWithdrawal():
             _withdraw(desk, event)
         case AggregateDeadline():
@@ -59,12 +64,12 @@ def deadline_reached(desk: Desk, event: Event[AggregateDeadline], words: str | N
         _close(desk, event, aggregate, "its time has come")
         for member, *_ in desk.views.members(aggregate.id):
             desk.receipts.derive(Draft(member.source, member.flow_id, DueMessage(**asdict(member.payload))))
-    elif aggregate.reason == "drill":
-        _close(desk, event, aggregate, "the weekly drill is due")
-        desk.receipts.derive(Draft(aggregate.source, aggregate.flow_id, DrillRequested(arm_weekly=True)))
     elif not aggregate.critical and (until := desk.hushed_until(aggregate.source)):
         why = "quiet hours end" if until == desk.quiet_until else "the mute ends"
         desk.record(event, "aggregate", f"held until {why}", "extend", aggregate=replace(aggregate, deadline=until))
+    elif aggregate.reason == "drill":
+        _close(desk, event, aggregate, "the weekly drill is due")
+        desk.receipts.derive(Draft(aggregate.source, aggregate.flow_id, DrillRequested(arm_weekly=True)))
     elif aggregate.reason == "digest":
         digest_due(desk, event, aggregate)
     else:

@@ -46,12 +46,17 @@ class Desk:
         self.rationale: str | None = None
         """Stands before the reason in each receipt."""
         self.turn: Turn | None = None
-        self._decided_by, self._raw = decided_by, decided_by == "fallback"
+        self.decided_by, self._raw = decided_by, decided_by == "fallback"
         self._mutes: dict[str, datetime] | None = None
         # The batch's own changes, which the views cannot show yet.
         self._memories: dict[str, SourceMemory] = {}
         self._aggregates: dict[int, Aggregate] = {}
         self._open: dict[str, int | None] = {}
+
+    def cleared(self) -> "Desk":
+        desk = Desk(self.views, self.settings, self.now, self.decided_by)
+        desk.rationale = self.rationale
+        return desk
 
     # What is known
 
@@ -63,6 +68,10 @@ class Desk:
     def remember(self, source: str, memory: SourceMemory) -> None:
         """The source's next receipt carries it."""
         self._memories[source] = memory
+
+    def end_repeats(self, source: str) -> None:
+        """The source has said something else, so its next message is news whatever it says."""
+        self.remember(source, replace(self.memory(source), last=None))
 
     def aggregate(self, id_: int) -> Aggregate | None:
         return self._aggregates.get(id_) or self.views.aggregate(id_)
@@ -120,7 +129,7 @@ class Desk:
     ) -> None:
         decision = Decision(
             [event.sequence],
-            self._decided_by,
+            self.decided_by,
             verb,
             f"{self.rationale} ({reason})" if self.rationale else reason,
             action,
@@ -227,18 +236,28 @@ class Desk:
 
     def release(self, event: Event[Any], aggregate: Aggregate, successor: Aggregate | None = None) -> None:
         """`event` is its deadline."""
-        closed = self._stamped(replace(aggregate, closed_at=self.now))
-        if closed.reason == "group" and (hold := self._burst_hold(closed.source, critical=False)):
-            self._absorb(event, closed, hold)
+        if aggregate.reason == "group" and (hold := self._burst_hold(aggregate.source, critical=False)):
+            self._absorb(event, self._stamped(replace(aggregate, closed_at=self.now)), hold)
             return
-        if closed.reason in ("burst", "group", "catch-up"):
-            gathered = closed.reason == "burst" or self._gate(closed.source, closed.critical) is not None
-            self._count_ping(closed.source, closed.critical, gathered=gathered)
-        reason = f"its deadline came: {plural(closed.size, 'input')} in one message"
+        if aggregate.reason in ("burst", "group", "catch-up"):
+            gathered = aggregate.reason == "burst" or self._gate(aggregate.source, aggregate.critical) is not None
+            self._count_ping(aggregate.source, aggregate.critical, gathered=gathered)
+        reason = f"its deadline came: {plural(aggregate.size, 'input')} in one message"
+        self.close_and_send(event, aggregate, reason, successor=successor)
+
+    def close_and_send(
+        self,
+        event: Event[Any],
+        held: Aggregate,
+        reason: str,
+        *,
+        silent: bool = False,
+        successor: Aggregate | None = None,
+    ) -> None:
+        closed = self._stamped(replace(held, closed_at=self.now))
         self.record(event, "aggregate", reason, "close-deliver", aggregate=closed, successor=successor)
-        self._request_delivery(
-            closed, min(self.now, closed.opened_at if closed.reason == "catch-up" else closed.deadline), False
-        )
+        due_at = min(self.now, closed.opened_at if closed.reason == "catch-up" else closed.deadline)
+        self._request_delivery(closed, due_at, silent)
 
     def _absorb(self, event: Event[Any], group: Aggregate, hold: Hold) -> None:
         gathering, action = self._find_or_open(event, hold)
@@ -256,7 +275,9 @@ class Desk:
         return (aggregate, "join") if aggregate and not aggregate.full else (self.new_aggregate(event, how), "open")
 
     def _stamped(self, aggregate: Aggregate) -> Aggregate:
-        raw = self._raw and aggregate.reason != "not-before"
+        # These outlast the trouble, and one member must not turn them into a warning on another platform.
+        lasting = aggregate.reason in ("not-before", "progress", "digest") and not aggregate.closed_at
+        raw = self._raw and not lasting
         return replace(aggregate, raw=True, platforms=self.route(aggregate.platforms)) if raw else aggregate
 
     def _burst_hold(self, source: str, critical: bool) -> Hold | None:

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from actors.holding.desk import Desk, Hold
+from actors.holding.sitting import sit
 from actors.kit.actor import Birth
 from actors.kit.services import Services
 from actors.kit.worker import Worker
@@ -28,9 +29,8 @@ class Router(Worker):
         # One at a time: a person is slow, and each must see what the last one did.
         with self.views.snapshot():
             read_at, desk = self.views.head(), Desk(self.views, self.settings, self.clock.now(), "router")
-            for event in self.views.undecided("router", 1):
-                self._decide(desk, event)
-        if not (drafts := desk.receipts.drafts()):
+            drafts, _ = sit(desk, self.views.undecided("router", 1), self._decide)
+        if not drafts:
             return None
         self.append(drafts, read_at)
         return 0

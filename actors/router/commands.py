@@ -40,7 +40,7 @@ def obey(
     platform = event.payload.platform
     if command.name == "digest" and (digest := desk.open_aggregate(DIGEST)):
         if not digest_due(desk, event, replace(digest, platforms=(platform,))):
-            desk.reply(event, platform, "Nothing to report.")
+            desk.reply(event, platform, "Nothing to report.", silent=True)
         return
     desk.record(event, "route", f"the command {command.name}")
     match command.name:
@@ -51,12 +51,13 @@ def obey(
         case "mute":
             text = _mute(desk, event, command.argument)
         case "unmute":
-            text = _unmute(desk, event, command.argument)
+            text = _unmute(desk, event, _scope(desk, command.argument))
         case "why":
             text = _why(desk, target) if target else "Send /why as a reply to one of my messages."
         case _:
             text = HELP
-    desk.reply(event, platform, text)
+    # The owner is looking already, so it is no ping.
+    desk.reply(event, platform, text, silent=True)
 
 
 def _status(desk: Desk, problems: list[Problem]) -> str:
@@ -83,11 +84,12 @@ def _open(desk: Desk) -> str:
 
 def _mute(desk: Desk, event: Event[Inbound], argument: str) -> str:
     name, length = one_line(argument, _LONGEST_ARGUMENT), timedelta(hours=1)
-    if not _known_source(desk, name) and (match := re.fullmatch(r"(|.*?\s)((?:\d+ ?[smhd] ?)+|\d+)", name, re.I)):
+    if not _known_source(desk, name) and (match := re.fullmatch(r"(|.*?\s)((?:[\d.]+ ?[smhd] ?)+|\d+)", name, re.I)):
         try:
             name, length = match[1].strip(), Duration.parse(match[2]).length
         except ValueError as error:
             return f"Nothing is muted: {error}."
+    name = _scope(desk, name)
     known = _known_source(desk, name)
     if not known and " " in name:
         return f"Nothing is muted: no source is called “{clip(name, 80)}”. Write it like /mute 2h or /mute backups 30m."
@@ -99,6 +101,11 @@ def _mute(desk: Desk, event: Event[Inbound], argument: str) -> str:
     doubt = " No source of that name has sent anything yet." if name and not known else ""
     what = source or "everything"
     return f"Muted {what} for {span(length)}. Criticals still ping; the rest comes as one message then.{doubt}"
+
+
+def _scope(desk: Desk, name: str) -> str:
+    """The empty name stands for every source."""
+    return "" if name.casefold() in ("all", "everything") and not _known_source(desk, name) else name
 
 
 def _known_source(desk: Desk, name: str) -> str | None:

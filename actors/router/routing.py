@@ -39,22 +39,24 @@ def route(desk: Desk, event: Event[Inbound], *, model: bool, problems: Callable[
         (_tap_on_page if inbound.platform == PAGE else _tap)(desk, event)
         return
     posted = desk.views.aggregate_posted_as(inbound.platform, inbound.target) if inbound.target else None
-    target = desk.aggregate(posted) if posted else None
+    target, said = desk.aggregate(posted) if posted else None, inbound.text.strip()
     if inbound.kind == "message" and (command := commands.parse(inbound.text)):
         commands.obey(desk, event, command, target, problems)
-    elif not inbound.text.strip():
+    elif not said:
         _settle(desk, event, "observe", "I can read only text.")
     elif target and target.reason == "ask":
-        _answer_ask(desk, event, target, inbound.text.strip(), "reply" if inbound.kind == "message" else "reaction")
+        _answer_ask(desk, event, target, said, "reply" if inbound.kind == "message" else "reaction")
+    elif target and said.lower() in INCIDENT_BUTTONS and (notices := _notices(desk, target)):
+        _act_on_incidents(desk, event, notices, said.lower())
     elif target and (told := _why_it_has_no_home(desk, target)):
         _settle(desk, event, "observe", told, aloud=inbound.kind == "message")
     elif target and target.reason not in ("reply", "digest"):
         via: Via = "reply" if inbound.kind == "message" else "reaction"
-        sources = send_home(desk, target, Answer(inbound.text.strip(), via, inbound.platform))
+        sources = send_home(desk, target, Answer(said, via, inbound.platform))
         _settle(desk, event, "route", f"Passed on to {one_line(', '.join(sources), 200)}.", aloud=via == "reply")
     elif inbound.kind == "reaction":
         desk.record(event, "observe", "a reaction that no sender waits for")
-    elif not target and (ask := _ask_offering(desk, inbound.text.strip())):
+    elif not target and (ask := _ask_offering(desk, said)):
         # It may have been typed for an earlier question, and a wrong "yes" cannot be taken back.
         question = one_line(ask.payload.text, 80)
         _settle(desk, event, "observe", f"That answered nothing. Tap a button on “{question}”, or reply to it.")
@@ -75,8 +77,7 @@ def _tap(desk: Desk, event: Event[Inbound]) -> None:
     if target and action in choices:
         _answer_ask(desk, event, target, choices[action], "tap")
     elif target and genuine and action in INCIDENT_BUTTONS:
-        notices = [each.event for each in desk.views.members(target.id) if isinstance(each.event.payload, Notice)]
-        _act_on_incidents(desk, event, notices, action)
+        _act_on_incidents(desk, event, _notices(desk, target), action)
     elif target and genuine and (lesson := lessons.read(desk, action)):
         desk.record(event, "route", lesson.told, told=lesson.told, edits=(target.id,))
         desk.receipts.derive(Draft(GATEWAY, event.flow_id, lesson.payload))
@@ -107,6 +108,10 @@ def _why_it_has_no_home(desk: Desk, message: Aggregate) -> str | None:
     return "That went to nobody: the message was my own. /status shows how things stand."
 
 
+def _notices(desk: Desk, message: Aggregate) -> list[Event[Any]]:
+    return [each.event for each in desk.views.members(message.id) if isinstance(each.event.payload, Notice)]
+
+
 def _act_on_incidents(desk: Desk, event: Event[Inbound], notices: list[Event[Any]], button: str) -> None:
     action = cast(Literal["ack", "snooze", "close"], button)
     found = desk.views.incidents({(notice.source, notice.payload.anomaly_id) for notice in notices})
@@ -119,7 +124,8 @@ def _act_on_incidents(desk: Desk, event: Event[Inbound], notices: list[Event[Any
         desk.receipts.derive(Draft(incident.source, incident.flow_id, IncidentAction(incident.anomaly_id, action)))
     keys = {incident.key for incident in affected}
     concerned = (notice for notice in notices if (notice.source, notice.payload.anomaly_id) in keys)
-    send_to_flows(desk, concerned, Answer(action, "tap", event.payload.platform))
+    via: Via = "tap" if event.payload.kind == "tap" else "reply"
+    send_to_flows(desk, concerned, Answer(action, via, event.payload.platform))
     _settle(desk, event, "route", f"{_DONE[action]}: {plural(len(affected), 'incident')}.")
 
 
