@@ -185,7 +185,7 @@ class Run:
     def wedge(self):
         """It is stuck while work arrives and its supervisor replaces it. Then it wakes, and tries to carry on."""
         node = self.gateway.node(self.chance.choice(WEDGEABLE))
-        self.revive(node.name)
+        self.revive(node.name, "journal", "ingress")
         actor, stuck, released = node.actor, threading.Event(), threading.Event()
         work, ignoring = actor.work, [node.name]
         actor.work = lambda: (stuck.set(), released.wait(), work())[-1]
