@@ -124,6 +124,8 @@ def submission(body: Body, fixed_source: str | None = None, path: str = "$") -> 
     if any(choice.isspace() for choice in body.choices or ()):
         raise BadInput(f"`{path}.choices` holds a blank one, which no button can show")
     evidence, evidence_severity = _evidence(body.evidence, path) if body.evidence else (None, None)
+    if evidence and evidence.anomaly_id and (body.choices or (body.kind or "").lower() == "ask"):
+        raise BadInput(f"`{path}.evidence.anomalyId` makes it an incident, which cannot also be a question")
     # Where the two severities disagree the louder wins: a missed page costs more than a spare one.
     stated = [Severity.from_word(word) for word in (body.severity, evidence_severity) if word]
     return Submission(

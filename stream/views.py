@@ -304,9 +304,8 @@ class Views:
         sql = "SELECT body FROM exchanges CROSS JOIN events USING (sequence) ORDER BY sequence DESC LIMIT ?"
         return self.select_events(sql, limit)
 
-    def jobs(self, kind: type, limit: int, *, first_of_each_source: bool = False) -> list[Job]:
-        sql = f"""SELECT min(id), tries, not_before FROM jobs WHERE kind = ?
-                  GROUP BY {"source" if first_of_each_source else "id"} ORDER BY 1 LIMIT ?"""
+    def jobs(self, kind: type, limit: int) -> list[Job]:
+        sql = "SELECT id, tries, not_before FROM jobs WHERE kind = ? ORDER BY id LIMIT ?"
         rows = self.db.execute(sql, (KINDS[kind], limit)).fetchall()
         events = self.events(id_ for id_, _, _ in rows)
         return [Job(event, tries, moment(at)) for event, (_, tries, at) in zip(events, rows, strict=True)]
