@@ -2,7 +2,6 @@
 
 import sqlite3
 from contextlib import closing
-from datetime import timedelta
 from typing import Any
 
 from actors.kit.worker import Worker
@@ -18,7 +17,6 @@ class Indexer(Worker):
     _last_look: tuple[int, float] | None = None
     _unread = 0
     _sweep_at = 0.0
-    _swept_to = 0
 
     def work(self) -> float:
         head, now, last = self.views.head(), self.clock.monotonic(), self._last_look
@@ -26,29 +24,22 @@ class Indexer(Worker):
         calm = last is not None and head - last[0] <= _FLOOD * max(now - last[1], 0.1)
         # A search reads the last step itself, so a small store needs no index until then.
         needed = head > search.STEP or self.services.folder.store.with_name(search.FILE).exists()
-        if not needed or not calm or self.services.journal.disk_full:
+        if not needed or self.services.journal.disk_full:
             return _LOOK_SECONDS
         try:
             with closing(search.Index(self.services.folder.store)) as index:
-                return 0 if self._step(index) else _LOOK_SECONDS
+                if now >= self._sweep_at:
+                    index.forget_what_is_gone()
+                    self._sweep_at = now + _SWEEP_SECONDS
+                self._unread = index.unread()
+                if not calm or self._unread <= search.STEP // 4:
+                    return _LOOK_SECONDS
+                index.read_on()
+                return 0
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                 search.discard(self.services.folder.store)
             raise
-
-    def _step(self, index: search.Index) -> bool:
-        """Returns whether there is more to do."""
-        self._unread = index.unread()
-        if self._unread > search.STEP // 4:
-            index.read_on()
-            return True
-        if self.clock.monotonic() < self._sweep_at:
-            return False
-        cutoff = self.clock.now() - timedelta(days=self.settings.retention_days)
-        self._swept_to = index.forget_pruned(self._swept_to, cutoff) or 0
-        if not self._swept_to:
-            self._sweep_at = self.clock.monotonic() + _SWEEP_SECONDS
-        return bool(self._swept_to)
 
     def describe(self) -> dict[str, Any]:
         return {"unread": self._unread}

@@ -4,7 +4,6 @@ The index is a cache in a file of its own, filled from the log after the fact, s
 """
 
 import sqlite3
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,12 +37,14 @@ _TEXT = " || ' ' || ".join(
     )
 )
 
-_TABLES = """
+_WORDS = "CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(text, tokenize = 'unicode61 remove_diacritics 2')"
+_TABLES = f"""
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
-CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(text, tokenize = 'unicode61 remove_diacritics 2');
--- The last event that was read. Its flow shows whether the store is still the same one.
-CREATE TABLE IF NOT EXISTS progress (sequence INTEGER NOT NULL, flow TEXT NOT NULL);
+PRAGMA secure_delete = OFF;  -- It would write the whole index over in order to drop it.
+{_WORDS};
+-- The last event that was read, whose flow shows whether the store is the same one, and the head when reading began.
+CREATE TABLE IF NOT EXISTS progress (sequence INTEGER NOT NULL, flow TEXT NOT NULL, begun INTEGER NOT NULL);
 """
 
 
@@ -68,14 +69,14 @@ class Index:
         self._db.close()
 
     def find(self, query: str, before: int, limit: int) -> Found:
-        """Messages with all of the words. If none has them whole, those with words that start so."""
+        """Messages with all of the words. A word that none has whole stands for those that start with it."""
         if 0 < self.unread() <= STEP:
             self.read_on()
         # In quotes, nothing that a person types is query syntax.
         phrases = ['"' + word.replace('"', '""') + '"' for word in printable(query).split()[:_MAX_WORDS]]
-        match = " ".join(phrases)
-        if not self._db.execute("SELECT 1 FROM words WHERE words MATCH ? LIMIT 1", [match]).fetchone():
-            match = " ".join(f"{phrase}*" for phrase in phrases)
+        # Not a star on each: for a prefix, every message that has it is read.
+        whole = "SELECT 1 FROM words WHERE words MATCH ? LIMIT 1"
+        match = " ".join(each if self._db.execute(whole, [each]).fetchone() else f"{each}*" for each in phrases)
         sql = "SELECT rowid FROM words WHERE words MATCH ? AND rowid < ? ORDER BY rowid DESC LIMIT ?"
         return Found([sequence for (sequence,) in self._db.execute(sql, (match, before, limit))], self.unread())
 
@@ -88,7 +89,8 @@ class Index:
             self._db.execute("BEGIN")
             self._db.execute("DELETE FROM progress WHERE false")
             if (start := self._read_to()) is None:
-                self._db.execute("DELETE FROM words")
+                for statement in ("DELETE FROM progress", "DROP TABLE words", _WORDS):
+                    self._db.execute(statement)
             last = self._db.execute(
                 "SELECT max(sequence), flow FROM (SELECT sequence, flow FROM events WHERE sequence > ? LIMIT ?)",
                 (start or 0, STEP),
@@ -100,22 +102,21 @@ class Index:
                     FROM events WHERE sequence > ? AND sequence <= ? AND {IS_MESSAGE}""",
                 (start or 0, last[0]),
             )
-            self._db.execute("REPLACE INTO progress (rowid, sequence, flow) VALUES (1, ?, ?)", last)
+            self._db.execute(
+                "REPLACE INTO progress (rowid, sequence, flow, begun) "
+                "VALUES (1, ?, ?, coalesce((SELECT begun FROM progress), ?))",
+                (*last, self._head()),
+            )
 
-    def forget_pruned(self, after: int, cutoff: datetime) -> int | None:
-        """Drops the words of some events that are gone. Returns where to go on, or None once past `cutoff`."""
-        sql = "SELECT max(rowid) FROM (SELECT rowid FROM words WHERE rowid > ? ORDER BY rowid LIMIT ?)"
-        last: int | None = self._db.execute(sql, (after, STEP)).fetchone()[0]
-        if last is None:
-            return None
-        self._db.execute(
-            """DELETE FROM words WHERE rowid > ? AND rowid <= ?
-               AND NOT EXISTS (SELECT 1 FROM events WHERE sequence = words.rowid)""",
-            (after, last),
-        )
-        sql = "SELECT json_extract(body, '$.recordedAt') FROM events WHERE sequence = ?"
-        kept = self._db.execute(sql, [last]).fetchone()
-        return None if kept and datetime.fromisoformat(kept[0]) > cutoff else last
+    def forget_what_is_gone(self) -> None:
+        """Starts afresh if events were pruned or the store was replaced. FTS5 would keep the words of a deleted row."""
+        pruned = f"""SELECT 1 FROM events WHERE flow = '{upkeep.FLOW}' AND sequence > (SELECT begun FROM progress)
+                     AND json_extract(body, '$.kind') = 'stream.pruned'
+                     AND json_extract(body, '$.payload.table') = 'events'"""
+        if self._read_to() is None or self._db.execute(pruned).fetchone():
+            self._db.execute("DELETE FROM progress")
+            self.read_on()
+            self._db.execute("VACUUM")
 
     def _head(self) -> int:
         return self._db.execute("SELECT max(sequence) FROM events").fetchone()[0] or 0

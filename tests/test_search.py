@@ -1,7 +1,6 @@
 """The search index follows the log: through growth, pruning, a restore and its own loss."""
 
 from contextlib import closing
-from datetime import timedelta
 
 import pytest
 from harness import START
@@ -10,6 +9,7 @@ from hypothesis import strategies as st
 
 from protocols.events import Draft, Origin, new_flow_id
 from protocols.messages import Message
+from protocols.upkeep import FLOW, Pruned
 from stream import search
 from stream.store import Commit, Store, Tenure
 
@@ -37,6 +37,7 @@ def test_every_word_must_be_there_whole_or_else_begun_in_any_case_and_accent(pat
 
     assert find(path, "BACKUP") == [3, 1] and find(path, "failed backup") == [1]
     assert find(path, "back") == [2] and find(path, "backu") == [3, 1]
+    assert find(path, "db-1 fail") == [1] and find(path, "backup soon") == []
     assert find(path, "cafe") == [3] and find(path, "db-1") == [1] and find(path, "ci soon") == [2]
 
 
@@ -58,16 +59,24 @@ def test_a_store_that_is_replaced_is_indexed_afresh(path):
         assert find(path, "two") == [len(texts)]
 
 
-def test_the_words_of_pruned_events_are_dropped(path):
-    write(path, "old secret", "old but open", "new")
-    assert find(path, "old") == [2, 1]
+def test_no_word_of_a_pruned_event_stays_in_the_index_file(path):
+    write(path, "old xyzzy", *["filler"] * search.STEP, "old but open")
+    file = path.with_name(search.FILE)
+
+    def sweep():
+        with closing(search.Index(path)) as index:
+            index.forget_what_is_gone()
+            behind = index.unread()
+            index.read_on()
+        return behind
+
+    assert sweep() and not sweep() and b"xyzzy" in file.read_bytes()
     with closing(Store(path)) as store:
-        store.db.execute("DELETE FROM events WHERE sequence = 1")
+        pruned = Draft("hushgate", FLOW, Pruned("events", [[1]], START))
+        store.append([Commit([pruned], Origin("test", "", ""), Tenure("writer"))], START)
 
-    with closing(search.Index(path)) as index:
-        assert index.forget_pruned(0, START - timedelta(days=1)) is None
-
-    assert find(path, "old") == [2] and find(path, "secret") == []
+    assert sweep() and not sweep(), "it starts afresh once"
+    assert b"xyzzy" not in file.read_bytes() and find(path, "old") == [search.STEP + 2]
 
 
 def test_the_index_waits_out_a_flood_says_so_and_is_made_again_if_it_is_damaged(start_gateway):
