@@ -158,6 +158,8 @@ def schedule_list(
             found = reports.schedule(views)
     if as_json:
         print_json(found)
+    elif not found:
+        say("nothing is held")
     else:
         rows = ((s.id, when(s.due_at), s.reason, s.source, s.messages, s.flow_id) for s in found)
         table(("ID", "DUE", "REASON", "SOURCE", "MESSAGES", "FLOW"), rows)
@@ -184,9 +186,10 @@ def dump(
 
 
 def _tree_lines(report: ActorReport, indent: str) -> Iterator[str]:
-    facts = {"generation": report.generation, "mailbox": report.mailbox, **report.state}
+    facts = {"generation": report.generation, "mailbox": report.mailbox or None, **report.state}
     stuck = f" (no answer for {report.busy_seconds:g} s)" if report.busy_seconds else ""
-    yield f"{indent + report.name:<16} {report.status}{stuck}  " + " ".join(f"{k}={v}" for k, v in facts.items())
+    state = " ".join(f"{name}={value}" for name, value in facts.items() if value is not None)
+    yield f"{indent + report.name:<22} {report.status}{stuck}  {state}"
     if report.last_error:
         yield f"{indent}    last error: {report.last_error}"
     yield from (f"{indent}    at {call}" for call in report.stack[-12:])

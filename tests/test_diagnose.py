@@ -88,6 +88,15 @@ def test_failing_deliveries_during_an_outage_and_when_their_platform_is_gone(sta
     assert "which is not configured" in findings(start_gateway(platforms={}))["failing-deliveries"]
 
 
+def test_a_platform_that_is_gone_is_found_as_soon_as_status_tells_of_it(start_gateway, telegram):
+    before = start_gateway()
+    telegram.go_down()
+    before.send([message("backup failed", f"job-{n}") for n in range(2)])
+    before.stop()
+    found = findings(start_gateway(platforms={}))
+    assert found["failing-deliveries"] == "2 messages waiting for telegram, which is not configured"
+
+
 def test_a_restart_loop_but_not_restarts_that_were_asked_for(console, monkeypatch):
     for _ in range(3):
         console.request("POST", "/v1/actors/restart?name=latch")

@@ -211,3 +211,27 @@ def test_the_chart_counts_by_the_owners_day_and_by_source(start_gateway):
 
 def test_every_kind_of_event_has_words():
     assert set(story.TITLES) == set(KINDS.values())
+
+
+def test_the_inbox_counts_what_is_held_and_does_not_understate_what_waits(gateway):
+    gateway.send({"source": "news", "text": "This week", "severity": "low"})
+    assert "1 message held for later" in read(gateway, "/")
+    gateway.send([observation(f"disk/{n}") for n in range(150)])
+    assert b"<title>(99+) Inbox" in gateway.request("GET", "/").body
+
+
+def test_the_page_is_not_healthy_while_status_is_not(start_gateway, telegram):
+    telegram.go_down()
+    before = start_gateway()
+    before.send({"source": "ci", "text": "It failed"})
+    before.stop()
+    gateway = start_gateway(platforms={})
+    assert not gateway.request("GET", "/v1/status").body["healthy"]
+    assert b">1 problem</a>" in gateway.request("GET", "/").body
+
+
+def test_a_browser_that_signs_in_again_leaves_no_session_behind(gateway):
+    first = sign_in(gateway, new_code(gateway))
+    headers = {"X-Hushgate-Code": new_code(gateway), "X-Hushgate-Session": first}
+    second = request(gateway.url, "POST", "/session", headers=headers).body["session"]
+    assert (visit(gateway, first), visit(gateway, second)) == (401, 200)

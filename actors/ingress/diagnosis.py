@@ -1,7 +1,7 @@
 """What is wrong, and how to put it right. It only reads, so the command can run it while the gateway is down."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -51,10 +51,10 @@ _REMEDIES = [
         "actor-down",
         "The gateway's log has the cause. Its supervisor keeps trying to replace it.",
     ),
+    ("callbacks to", "failing-callbacks", "Check that the source's `callback_url` is up and answers with a 2xx."),
     ("triage", "triage-model", "Check `triage.model` and its server with `hushgate model check`."),
     ("no heartbeat|model is not working", "model-down", _MEND_MODEL),
     ("tokens are spent", "token-spend", "Raise `agent.daily_tokens`, or wait for midnight."),
-    ("callbacks to", "failing-callbacks", "Check that the source's `callback_url` is up and answers with a 2xx."),
     (
         "watchdog_url",
         "watchdog",
@@ -135,12 +135,13 @@ def _deliveries(
     stuck: defaultdict[str, list[Delivery]] = defaultdict(list)
     for delivery in reports.stuck_deliveries(views, now - _PATIENCE, _SAMPLE):
         stuck[delivery.platforms[0]].append(delivery)
-    for platform in sorted({*stuck, *tallies["failures"]}):
+    queued = reports.counts(views, now).queued
+    for platform in sorted({*stuck, *queued, *tallies["failures"]}):
         if any(finding.code == "failing-deliveries" and platform in finding.what for finding in told):
             continue
         waiting, failures = stuck[platform], tallies["failures"][platform]
-        what = f"{plural(len(waiting), 'message')} waiting for {platform}"
-        if waiting and settings and platform not in settings.platforms.configured:
+        what = f"{plural(queued.get(platform, 0), 'message')} waiting for {platform}"
+        if platform in queued and settings and platform not in settings.platforms.configured:
             yield Finding("failing-deliveries", f"{what}, which is not configured", f"Put `platforms.{platform}` back.")
         elif waiting:
             age = span(now - min(delivery.due_at for delivery in waiting))
@@ -167,7 +168,9 @@ def _token_spend(views: Views, settings: Settings, now: datetime) -> Iterator[Fi
 
 
 def _noisy_sources(tallies: reports.Tallies, hours: int, period: str) -> Iterator[Finding]:
-    for source, pings in tallies["pings"].most_common(_NAMED_SOURCES):
+    # The gateway's own are digests and replies, which neither fix would quieten.
+    senders = Counter({source: pings for source, pings in tallies["pings"].items() if source != GATEWAY})
+    for source, pings in senders.most_common(_NAMED_SOURCES):
         if pings > _PINGS_A_DAY * max(1, hours / 24):
             what = f"{source} pinged {pings:,} times {period}, from {plural(tallies['inputs'][source], 'input')}"
             fix = (

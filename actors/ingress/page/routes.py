@@ -117,6 +117,7 @@ class _Site:
         given = unquote(request.headers.get(CODE, "")).strip()
         if self._reception.gate.caller(given) != _OWNER and not self._sessions.spend_code(given):
             raise Unauthorized("That code is wrong, used or too old. Run hushgate open for another.")
+        self._sessions.end(request.headers.get(SESSION, ""))  # The browser is about to forget it.
         return reply({"session": self._sessions.begin()})
 
     async def sign_out(self, request: web.Request) -> web.Response:

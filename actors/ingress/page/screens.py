@@ -55,7 +55,8 @@ Screen = Callable[[Visit], dict[str, Any]]
 def show(screen: Screen, views: Views, reception: Reception, query: Mapping[str, str]) -> tuple[int, str]:
     settings = reception.services.settings.current
     now = reception.services.clock.now().astimezone(settings.timezone.info)
-    frame = {"now": now, "waiting": listings.count_waiting(views, 1000), "problems": reception.overseer.problems()}
+    status = reception.overseer.status(views, now)
+    frame = {"now": now, "waiting": listings.count_waiting(views, 100), "status": status}
     try:
         return 200, render(screen.__name__, **frame, **screen(Visit(views, reception, query, now)))
     except BadInput as error:
@@ -165,12 +166,7 @@ def activity(visit: Visit) -> dict[str, Any]:
 
 
 def system(visit: Visit) -> dict[str, Any]:
-    overseer = visit.reception.overseer
-    return {
-        "status": overseer.status(visit.views, visit.now),
-        "diagnosis": diagnose_live(visit.views, visit.reception, 24),
-        "root": overseer.actors(),
-    }
+    return {"diagnosis": diagnose_live(visit.views, visit.reception, 24), "root": visit.reception.overseer.actors()}
 
 
 SCREENS: dict[str, Screen] = {
