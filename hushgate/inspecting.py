@@ -158,8 +158,6 @@ def schedule_list(
             found = reports.schedule(views)
     if as_json:
         print_json(found)
-    elif not found:
-        say("nothing is held")
     else:
         rows = ((s.id, when(s.due_at), s.reason, s.source, s.messages, s.flow_id) for s in found)
         table(("ID", "DUE", "REASON", "SOURCE", "MESSAGES", "FLOW"), rows)
