@@ -43,8 +43,8 @@ class Pruner(Worker):
         now, last = self.clock.now(), retention.last_snapshot(self.views)
         if last and abs(now - last.recorded_at) < _EVERY:
             return None
-        before = now - timedelta(days=self.settings.retention_days)
-        cut = retention.last_event_before(self.views, before)
+        before = retention.believed_time(self.views, now) - timedelta(days=self.settings.retention_days)
+        cut = retention.last_event_before(self.views, before, now)
         return retention.steps(self.views, before, cut) if cut else None
 
     def _stop_pruning(self) -> None:

@@ -52,6 +52,8 @@ class DataFolder:
         self.log_id = path / "log-id"
         """Names the log in Redis that the store is a copy of."""
         self.launched = path / "launched"
+        self.successor = path / "successor"
+        """During a takeover, a link to where the new process waits for the listening socket."""
         # `rollback` names a config in the first and signals the gateway, which answers in the second.
         self.switch_request, self.switch_refusal = path / "switch-request", path / "switch-refusal"
         self._lock = path / "lock"
@@ -113,7 +115,7 @@ class DataFolder:
 
 def write_durably(path: Path, data: bytes) -> None:
     """Whole or not at all, and still there after a power cut."""
-    draft = path.with_suffix(".tmp")
+    draft = path.with_name(f".{path.name}.hushgate.tmp")
     try:
         with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(data)

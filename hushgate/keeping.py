@@ -28,7 +28,7 @@ def backup(
     from stream.views import Views
 
     folder, target = Target(config).folder(), file.resolve()
-    if target.is_relative_to(folder.path):
+    if target.is_relative_to(folder.path.resolve()):
         raise Failure(f"{file} is in the data folder; put it somewhere else")
     if not target.parent.is_dir():
         raise Failure(f"there is no folder {target.parent}")

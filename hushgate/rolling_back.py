@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from config import kept, loader
 from config.folder import DataFolder, Owner, write_durably
@@ -46,15 +47,18 @@ def require_reach(owner: Owner) -> None:
 @contextmanager
 def _restored(path: Path, text: bytes) -> Iterator[None]:
     """What the file held is saved beside it, and is put back if the body fails."""
-    path, rejected = path.resolve(), kept.contents(path)
-    if path.exists() and rejected == text:
+    path, existed = path.resolve(), path.exists()
+    rejected = path.read_bytes() if existed else b""
+    if existed and rejected == text:
         yield
         return
-    existed, saved = path.exists(), path.with_name(f"{path.name}.rejected-{time.strftime('%Y%m%d-%H%M%S')}")
+    when, which = time.strftime("%Y%m%d-%H%M%S"), kept.Written(None, rejected).digest[:6]
+    saved = path.with_name(f"{path.name}.rejected-{when}-{which}")
     try:
         if existed:
-            write_durably(saved, rejected)
-            path.write_bytes(text)  # In place, so that it keeps its owner and its mode.
+            with path.open("r+b") as file:
+                write_durably(saved, rejected)
+                _overwrite(file, text)
         else:
             write_durably(path, text)
     except OSError as error:
@@ -63,11 +67,20 @@ def _restored(path: Path, text: bytes) -> Iterator[None]:
         yield
     except (_Refused, loader.ConfigError) as error:
         if existed:
-            path.write_bytes(rejected)
+            with path.open("r+b") as file:
+                _overwrite(file, rejected)
         (saved if existed else path).unlink()
         raise Failure(f"nothing was stopped: the earlier config cannot run: {error}") from None
-    if existed:
-        warn(f"What {path} held is now in {saved.name}.")
+    finally:
+        if saved.exists():
+            warn(f"What {path} held is now in {saved.name}.")
+
+
+def _overwrite(file: BinaryIO, text: bytes) -> None:
+    """In place, so that it keeps its owner and its mode. It is never empty, which would load as the defaults."""
+    file.write(text)
+    file.truncate()
+    os.fsync(file.fileno())
 
 
 class _Refused(Exception):

@@ -26,11 +26,8 @@ from hushgate.client import Failure
 from hushgate.output import warn
 from hushgate.rolling_back import SWITCH, require_reach
 from stream.schema import StoreError, open_for_reading
-from stream.store import Unavailable
-from supervisors.gateway import CannotStart, Gateway, NeedsRestart, check_address
+from supervisors.gateway import CannotStart, Gateway, NeedsRestart, check_address, check_backend
 
-_STOP_SECONDS = 180
-"""Longer than a tree can take to stop."""
 _LOOK_SECONDS = 0.25
 
 
@@ -51,20 +48,18 @@ def serve(config: Path | None, *, takeover: bool = False, probe: bool = False) -
     happenings: queue.SimpleQueue[int | str] = queue.SimpleQueue()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, SWITCH):
         signal.signal(number, lambda number, _: happenings.put(number))
-    gateway = Gateway(settings, SystemClock(), give_up=happenings.put, wait=_STOP_SECONDS if predecessor else 0)
+    gateway = Gateway(settings, SystemClock(), give_up=happenings.put, predecessor=predecessor)
     handler = logging.StreamHandler()
     handler.setFormatter(_Redacting(gateway.redact))
     logging.basicConfig(handlers=[handler])
     log.setLevel(logging.INFO)
 
-    if predecessor:
-        with suppress(ProcessLookupError):
-            os.kill(predecessor.pid, signal.SIGTERM)
     try:
         with gateway:
             process = _Process(gateway, written)
             _tune_interpreter()
-            _greet(gateway, config)
+            if happenings.empty():  # Or it may have given up already.
+                _greet(gateway, config)
             if probe:
                 threading.Thread(target=_probe, args=[gateway.services.folder], name="probe", daemon=True).start()
             happening = process.run(happenings)
@@ -157,11 +152,8 @@ def _ready_to_take_over(settings: Settings) -> Owner | None:
     try:
         open_for_reading(folder.store).close()
         check_address(settings.http.listen, owner.url)
-        if settings.stream.backend == "redis":
-            from supervisors.hosts import check_redis
-
-            check_redis(settings)
-    except (StoreError, CannotStart, Unavailable) as error:
+        check_backend(settings)
+    except (StoreError, CannotStart) as error:
         raise Failure(f"nothing was stopped: {error}") from None
     # This also loads each SDK, which would otherwise be done in the gap.
     for name in settings.deliver_to:

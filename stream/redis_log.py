@@ -124,6 +124,7 @@ class RedisLog:
         self._keys = [f"{prefix}:{name}" for name in _KEYS]
         self._log, self._image = f"{prefix}:log", f"{prefix}:image"
         self._spool, self._tokens = f"{prefix}:spool", f"{prefix}:tokens"
+        self._ready = f"{prefix}:ready"
 
     def close(self) -> None:
         self._redis.close()
@@ -176,6 +177,12 @@ class RedisLog:
         if not all(found.values()):
             return None
         return [f"`{name} {good}`" for name, good in needed.items() if found[name][name] != good]
+
+    def say_ready(self, host: str, seconds: float) -> None:
+        self._redis.set(self._ready, host, px=int(seconds * 1000))
+
+    def has_ready_standby(self) -> bool:
+        return bool(self._redis.exists(self._ready))
 
     def spool(self, file: bytes) -> None:
         self._redis.rpush(self._spool, file)

@@ -3,7 +3,7 @@
 import sqlite3
 import zlib
 from collections.abc import Generator, Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -17,6 +17,8 @@ from stream.views import Views
 _ROWS_IN_A_PART = 2000
 _ROWS_IN_A_STEP = 512
 _ROWS_IN_A_LOOK = 250_000
+_DAY, _LONGEST_LEAP = timedelta(days=1), timedelta(days=7)
+_AT = "unixepoch(json_extract(body, '$.recordedAt'))"
 _STILL = {expiry.table: expiry.still for expiry in (*STATE, *HISTORY)}
 _OF_KIND = f"FROM events WHERE flow = '{FLOW}' AND json_extract(body, '$.kind') = ?"
 
@@ -29,11 +31,20 @@ def last_snapshot(views: Views) -> Event[Snapshot] | None:
     return next(iter(views.select_events(f"SELECT body {_OF_KIND} ORDER BY sequence DESC", KINDS[Snapshot])), None)
 
 
-def last_event_before(views: Views, before: datetime) -> int:
-    """It stops at the first newer one, so a clock that was once wrong can only make it keep more."""
-    sql = "SELECT sequence - 1 FROM events WHERE unixepoch(json_extract(body, '$.recordedAt')) >= ? ORDER BY sequence"
-    cut: int | None = views.value(f"{sql} LIMIT 1", int(before.timestamp()))
-    return views.head() if cut is None else cut
+def believed_time(views: Views, now: datetime) -> datetime:
+    """A clock that has leapt ahead is believed only once the log has lived a day by it."""
+    sql = f"SELECT {_AT} FROM events WHERE {_AT} < ? ORDER BY sequence DESC LIMIT 1"
+    settled: int | None = views.value(sql, (now - _DAY).timestamp())
+    return now if settled is None else min(now, datetime.fromtimestamp(settled, UTC) + _LONGEST_LEAP)
+
+
+def last_event_before(views: Views, before: datetime, now: datetime) -> int:
+    """It stops at the first one within retention. One dated after `now` neither stops it nor is the last."""
+    start = int(before.timestamp())
+    sql = f"SELECT sequence FROM events WHERE {_AT} BETWEEN ? AND ? ORDER BY sequence LIMIT 1"
+    first_kept = views.value(sql, start, now.timestamp()) or views.head() + 1
+    sql = f"SELECT sequence FROM events WHERE sequence < ? AND {_AT} < ? ORDER BY sequence DESC LIMIT 1"
+    return views.value(sql, first_kept, start) or 0
 
 
 def count_kept(views: Views, after: int, through: int) -> int:

@@ -2,12 +2,14 @@
 
 import hashlib
 import os
+import time
 from pathlib import Path
 
 import msgspec
 
 from config.folder import DataFolder, write_durably
 from config.source_tokens import SourceTokens
+from protocols.record import GATEWAY
 from stream.redis_log import RedisLog
 
 _REVOKED = ""
@@ -18,6 +20,12 @@ def pass_spool_on(folder: DataFolder, log: RedisLog) -> None:
     for file in sorted([*folder.spool.glob("*.json"), *folder.spool.glob("*.withdrawal")]):
         log.spool(msgspec.msgpack.encode((file.name, file.stat().st_mtime, file.read_bytes())))
         file.unlink()
+
+
+def tell_owner(log: RedisLog, id_: str, text: str) -> None:
+    """From any host, and with no use of its disk. However often an id is given, it is one message."""
+    body = msgspec.json.encode({"source": GATEWAY, "id": id_, "text": text})
+    log.spool(msgspec.msgpack.encode((f"{time.time_ns():020}-{os.getpid()}.json", time.time(), body)))
 
 
 def take_spool_in(folder: DataFolder, log: RedisLog) -> None:

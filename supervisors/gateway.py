@@ -2,10 +2,11 @@
 
 import os
 import shutil
+import signal
 import socket
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -26,8 +27,9 @@ from protocols.record import GATEWAY
 from protocols.reports import ActorReport, Judgment, Problem, Status
 from protocols.text import plural, span
 from stream import reports
-from stream.store import Commit, Store, Tenure
+from stream.store import Commit, Store, Tenure, Unavailable
 from stream.views import Views
+from supervisors import handover
 from supervisors.node import Node
 from supervisors.policy import Branch, Leaf
 from supervisors.supervisor import Environment, Restart, Suspend, start_node, stop_node
@@ -38,6 +40,8 @@ if TYPE_CHECKING:
     from supervisors.hosts import Host
 
 _ROOM_TO_START = 1024 * 1024
+_STOP_SECONDS = 180
+"""Longer than a tree can take to stop."""
 
 
 class CannotStart(Exception):
@@ -51,10 +55,12 @@ class NeedsRestart(Exception):
 class Gateway:
     """A context manager: running inside, stopped in order outside."""
 
-    def __init__(self, settings: Settings, clock: Clock, give_up: Callable[[str], None], *, wait: float = 0) -> None:
-        """`give_up` is called, from any thread, when only a new process can help. `wait` is for the data folder."""
+    def __init__(
+        self, settings: Settings, clock: Clock, give_up: Callable[[str], None], *, predecessor: Owner | None = None
+    ) -> None:
+        """`give_up` is called, from any thread, when only a new process can help. Entry stops the predecessor."""
         self._settings, self._folder, self._clock = LiveSettings(settings), DataFolder(Path(settings.data_dir)), clock
-        self._give_up, self._wait = give_up, wait
+        self._give_up, self._predecessor = give_up, predecessor
         self._secrets = settings.secrets()
         self._started_at = clock.now()
         self._running = ExitStack()
@@ -76,20 +82,35 @@ class Gateway:
         """Whatever a restart cannot cure is tried here first, so that it ends in one clear error."""
         folder = self._folder
         try:
-            resources.enter_context(folder.locked(self._wait))
+            inherited = self._lock_folder(resources)
             if shutil.disk_usage(folder.path).free < _ROOM_TO_START:
                 folder.reserve.unlink(missing_ok=True)
             self._secrets.append(folder.ensure_token())
             Store(folder.store).close()
             self._control = resources.enter_context(closing(_listen("127.0.0.1", 0)))
-            self._listen_in_public()
-            resources.callback(lambda: self._public.close())
+            self._listen_in_public(inherited)
+            resources.callback(self._leave_public)
         except (OSError, sqlite3.Error) as error:
             raise CannotStart(f"cannot use the data folder {folder.path}: {error}") from None
 
-    def _listen_in_public(self) -> None:
+    def _lock_folder(self, resources: ExitStack) -> socket.socket | None:
+        """Returns the predecessor's listening socket, if it left one that fits."""
+        if self._predecessor is None:
+            resources.enter_context(self._folder.locked())
+            return None
+        with handover.expecting(self._folder) as inbox:
+            with suppress(ProcessLookupError):
+                os.kill(self._predecessor.pid, signal.SIGTERM)
+            resources.enter_context(self._folder.locked(_STOP_SECONDS))
+            return handover.take(inbox, self._settings.current.http.listen)
+
+    def _leave_public(self) -> None:
+        with self._public:
+            handover.pass_on(self._folder, self._public, self._settings.current.http.listen)
+
+    def _listen_in_public(self, inherited: socket.socket | None = None) -> None:
         listen = self._settings.current.http.listen
-        self._public = _listen(listen.host, listen.port)
+        self._public = inherited or _listen(listen.host, listen.port)
         self.url, self.control_url = (local_url(*each.getsockname()[:2]) for each in (self._public, self._control))
         self._folder.announce(Owner(os.getpid(), self.url, self.control_url))
 
@@ -108,9 +129,12 @@ class Gateway:
         self._running.enter_context(self._host)
 
     def check_switch(self, settings: Settings) -> None:
-        if settings.data_dir != self._settings.current.data_dir:
+        current = self._settings.current
+        if settings.data_dir != current.data_dir:
             raise CannotStart(f"its `data_dir` is {settings.data_dir}, not {self._folder.path}")
         check_address(settings.http.listen, self.url)
+        if (settings.redis, settings.stream) != (current.redis, current.stream):
+            check_backend(settings)
 
     def switch(self, settings: Settings) -> None:
         """Starts the tree afresh on another config. It keeps the data folder, and connections wait meanwhile."""
@@ -158,6 +182,10 @@ class Gateway:
     @property
     def is_standby(self) -> bool:
         return self.services.journal.refusal is not None
+
+    @property
+    def disk_full(self) -> bool:
+        return self.services.journal.disk_full
 
     def _why_not_owner(self) -> str:
         owner = self._host and self._host.following
@@ -280,6 +308,16 @@ def _listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise CannotStart(f"cannot listen on {host}:{port}: {reason}; change `http.listen`") from None
+
+
+def check_backend(settings: Settings) -> None:
+    if settings.stream.backend == "redis":
+        from supervisors.hosts import check_redis
+
+        try:
+            check_redis(settings)
+        except Unavailable as error:
+            raise CannotStart(str(error)) from None
 
 
 def check_address(listen: Listen, predecessor_url: str) -> None:

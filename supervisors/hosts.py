@@ -5,6 +5,7 @@ All of it runs in real time, as Redis's expiry does.
 
 import math
 import os
+import shutil
 import sqlite3
 import threading
 import time
@@ -21,7 +22,7 @@ from actors.kit.actor import log
 from actors.kit.backoff import backoff
 from config.folder import DataFolder
 from config.settings import LiveSettings, Settings
-from protocols.events import HOST
+from protocols.events import HOST, fingerprint
 from protocols.record import GATEWAY
 from protocols.reports import Problem
 from protocols.text import plural
@@ -33,17 +34,22 @@ from stream.term import Term
 from supervisors.outage import OutageNotice
 
 _FOLLOW_SECONDS = 0.2
+_RETRY_SECONDS = 1
 _UPKEEP_SECONDS = 1
 _CHECK_SECONDS = 60
 _IMAGE_RETRY_SECONDS = 600
 _IMAGE_SECONDS = 86400
 _IMAGE_BYTES = 32 * 1024 * 1024
+_ROOM_TO_OWN = 256 * 1024 * 1024
+_UNFIT_SECONDS = 86400
 _LOCAL_TROUBLE = (OSError, sqlite3.Error, zlib.error)
 
 
 class Roles(Protocol):
     def owning(self, term: Term) -> AbstractContextManager[None]: ...
     def standing_by(self) -> AbstractContextManager[None]: ...
+    @property
+    def disk_full(self) -> bool: ...
 
 
 def _open_log(settings: Settings) -> RedisLog:
@@ -51,10 +57,22 @@ def _open_log(settings: Settings) -> RedisLog:
     return RedisLog(settings.redis.url.reveal(), settings.stream.prefix)
 
 
+def _risk(weak: list[str]) -> str:
+    return f"Redis can lose accepted messages until it is set to {', '.join(weak)}"
+
+
+def _refuse_a_weak_beginning(folder: DataFolder, state: State, weak: list[str] | None) -> None:
+    """Someone is there to read a refusal when a log is begun. Later, one would only silence every alert."""
+    if weak and state.position is None and not folder.log_id.exists():
+        raise Unavailable(f"{_risk(weak)}. Set that, or take the risk with `stream.check_durability: false`")
+
+
 def check_redis(settings: Settings) -> None:
     try:
         with closing(_open_log(settings)) as shared:
-            shared.state()
+            state = shared.state()
+            if settings.stream.check_durability:
+                _refuse_a_weak_beginning(DataFolder(Path(settings.data_dir)), state, shared.weak_settings())
     except RedisError as error:
         raise Unavailable(f"cannot use Redis: {error}") from None
 
@@ -73,7 +91,7 @@ class Host:
         self._stopping, self._settled, self._look_now = threading.Event(), threading.Event(), threading.Event()
         self._term: Term | None = None
         self._terms = self._idle_terms = 0
-        self._claim_at = self._image_at = self._check_at = 0.0
+        self._claim_at = self._image_at = self._check_at = self._fit_at = 0.0
         self._standing: Standing | None = None
         self._trouble: str | None = None
         self._weak_settings: str | None = None
@@ -115,7 +133,7 @@ class Host:
                         term = self._stand_by(lease)
                     if term and not self._stopping.is_set():
                         self._own(term)
-        except ForeignStore as error:
+        except (ForeignStore, Unavailable) as error:
             self._give_up(str(error))
         except Exception as error:
             log.exception("following the log in Redis failed")
@@ -137,12 +155,14 @@ class Host:
                     self._failed(error)
                 if self._term is None:
                     self._settled.set()
-                    self._stopping.wait(1 if self._trouble else _FOLLOW_SECONDS * (self._standing != "behind"))
+                    self._stopping.wait(
+                        _RETRY_SECONDS if self._trouble else _FOLLOW_SECONDS * (self._standing != "behind")
+                    )
         return self._term
 
     def _look(self, replica: Replica, lease: ExitStack) -> None:
         state = self._log.state()
-        self._check_settings()
+        self._check_settings(state)
         was, self._standing = self._standing, replica.follow(state, self._going_on)
         if self._standing == "ahead" and was != "ahead":
             if state.position or self._owner:
@@ -175,6 +195,8 @@ class Host:
         self._owner = owner
         sharing.share_tokens(self._folder, self._log)
         sharing.pass_spool_on(self._folder, self._log)
+        if time.monotonic() >= self._fit_at and shutil.disk_usage(self._folder.path).free >= _ROOM_TO_OWN:
+            self._log.say_ready(HOST, self._config.lease_s / 2)
         self._redis_works()
 
     def _claim(self, replica: Replica, state: State, lease: ExitStack) -> None:
@@ -194,16 +216,18 @@ class Host:
         if self._owner and self._owner.process != self._process:
             self._claim_at = time.monotonic() + self._config.lease_s
 
-    def _check_settings(self) -> None:
+    def _check_settings(self, state: State) -> None:
         if time.monotonic() < self._check_at or not self._config.check_durability:
             return
         weak = self._log.weak_settings()
+        _refuse_a_weak_beginning(self._folder, state, weak)
         self._check_at = math.inf if weak is None else time.monotonic() + _CHECK_SECONDS
-        found = f"Redis can lose accepted messages until it is set to {', '.join(weak)}" if weak else None
+        found = _risk(weak) if weak else None
         if weak is None:
             log.warning("Redis does not allow CONFIG GET: see for yourself that it has `appendfsync always`")
         elif found and found != self._weak_settings:
             log.warning("%s", found)
+            sharing.tell_owner(self._log, f"weak-redis-{fingerprint(found)}", found)
         self._weak_settings = found
 
     def _failed(self, error: Exception) -> None:
@@ -235,6 +259,9 @@ class Host:
                 if term.position != term.began_at:
                     self._redis_works()
                 with suppress(RedisError, *_LOCAL_TROUBLE):  # The lease and the disk watch will tell.
+                    if self._roles.disk_full and self._log.has_ready_standby():
+                        self._make_way(term)
+                        break
                     self._upkeep(term)
                 self._look_now.wait(_UPKEEP_SECONDS)
                 self._look_now.clear()
@@ -244,13 +271,21 @@ class Host:
         self._idle_terms = self._idle_terms + 1 if term.position == term.began_at else 0
         if self._idle_terms:
             self._failed(Fenced(term.why_ended))
-            self._claim_at = time.monotonic() + backoff(self._idle_terms, 1, 300)
+            self._claim_at = max(self._claim_at, time.monotonic() + backoff(self._idle_terms, 1, 300))
+
+    def _make_way(self, term: Term) -> None:
+        text = f"The disk of {HOST} is full, so a standby has taken over. Make room there, or it cannot stand by."
+        sharing.tell_owner(self._log, f"made-way-{self._process}-{term.holder.term}", text)
+        log.error("%s", text)
+        # Under a quota its disk still shows room, and two such hosts would hand the lease to and fro.
+        self._fit_at = time.monotonic() + _UNFIT_SECONDS
+        self._claim_at = time.monotonic() + self._config.lease_s
 
     def _upkeep(self, term: Term) -> None:
-        self._check_settings()
+        state = self._log.state()
+        self._check_settings(state)
         sharing.share_tokens(self._folder, self._log)
         sharing.take_spool_in(self._folder, self._log)
-        state = self._log.state()
         # In step with the store's size, so that making images costs no more than the appends did.
         large = state.grown > max(_IMAGE_BYTES, self._folder.store.stat().st_size // 2)
         if (large or (state.grown and state.image_age_seconds > _IMAGE_SECONDS)) and time.monotonic() > self._image_at:

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec.structs import replace
 
-from actors.platforms.base import Envelope, Platform, PlatformError
+from actors.platforms.base import Envelope, Platform, PlatformError, marked_as_repeat
 from actors.platforms.registry import open_platform
 from config.folder import DataFolder, write_durably
 from config.settings import LiveSettings
@@ -42,7 +42,7 @@ class OutageNotice:
     def __init__(self, settings: LiveSettings, folder: DataFolder, process: str) -> None:
         self._settings, self._file, self._process = settings, folder.path / "outage", process
         self._told = msgspec.json.decode(self._file.read_bytes(), type=_Told) if self._file.exists() else _Told()
-        self._works = False
+        self._works = self._in_doubt = False
         self._failing_since: float | None = None
         self._last_owner: Holder | None = None
         self._stopping = threading.Event()
@@ -104,22 +104,32 @@ class OutageNotice:
         recent = tuple(at for at in told.pinged_at if now - at < 86400)
         part, key = Part(text, bold=text.index("\n")), fingerprint((self._process, now))
         if not told.down and len(recent) < _PINGS_A_DAY:
-            if not (sent := self._ping(part, key)):
+            if sent := self._ping(part, key):
+                self._told = _Told(True, sent[0], sent[1], (*recent, now), fresh=True)
+            elif self._in_doubt:  # It may have arrived, so it counts.
+                self._told = replace(told, pinged_at=(*recent, now))
+            else:
                 return False
-            self._told = _Told(True, sent[0], sent[1], (*recent, now), fresh=True)
         elif told.platform not in settings.platforms.configured or self._correct(part, key):
             self._told = replace(told, down=not told.down, fresh=False)
         else:
             return False
         with suppress(OSError):
             write_durably(self._file, msgspec.json.encode(self._told))
-        return True
+        return self._told.down != told.down
 
     def _ping(self, part: Part, key: str) -> tuple[str, str] | None:
         """Returns the platform that took it, and its id there."""
+        repeat, self._in_doubt = self._in_doubt, False
         for name in self._settings.current.deliver_to:
             with suppress(PlatformError), self._connected(name) as platform:
-                return name, platform.send(part, Envelope(key))
+                try:
+                    sent = platform.send(marked_as_repeat(part) if repeat or self._in_doubt else part, Envelope(key))
+                except PlatformError as error:
+                    self._in_doubt |= error.fault == "unknown"
+                else:
+                    self._in_doubt = False
+                    return name, sent
         return None
 
     def _correct(self, part: Part, key: str) -> bool:

@@ -11,6 +11,7 @@ from process import Installation, wait_until
 from redis_server import free_port
 from traffic import TOKEN, Traffic
 
+from config import loader
 from config.folder import DataFolder
 from config.kept import Kept
 
@@ -65,6 +66,7 @@ def test_a_takeover_and_a_rollback_under_load_lose_nothing_and_never_have_two_li
         assert "the probe passed" in hushgate.ok("rollback").out
         traffic.wait_for_more()
 
+    assert traffic.refused == 0
     assert new.request("POST", "/v1/messages", {"text": "back"}, "the-first-token").status == 202
     assert (pid(new), hushgate.config.read_text()) == (new.process.pid, first)
     assert [file.read_text() for file in hushgate.folder.glob("config.yaml.rejected-*")] == [second]
@@ -74,7 +76,17 @@ def test_a_takeover_and_a_rollback_under_load_lose_nothing_and_never_have_two_li
     assert "no earlier config" in hushgate("rollback").complaint
 
 
-def test_what_cannot_work_is_refused_before_anything_is_stopped(hushgate, configure, live_telegram):
+def test_a_takeover_to_another_address_leaves_the_old_one(hushgate, configure):
+    configure()
+    old = hushgate.start()
+    configure(http={"listen": (address := f"127.0.0.1:{free_port()}")})
+    new = hushgate.start([*hushgate.command, "run", "--takeover"])
+    assert (new.url, pid(new)) == (f"http://{address}", new.process.pid)
+    with pytest.raises(ConnectionRefusedError):
+        pid(old)
+
+
+def test_what_cannot_work_is_refused_before_anything_is_stopped(hushgate, configure, live_telegram, start_redis):
     running = configure()
     gateway = start_healthy(hushgate)
     assert "no earlier config has run healthy" in hushgate("rollback").complaint
@@ -86,6 +98,7 @@ def test_what_cannot_work_is_refused_before_anything_is_stopped(hushgate, config
             "cannot listen on": {"http": {"listen": f"127.0.0.1:{taken.getsockname()[1]}"}},
             "cannot deliver to telegram": {"platforms": {"telegram": live_telegram.settings}},
             "cannot use Redis": {"redis": {"url": f"unix://{hushgate.folder}/none"}, "stream": {"backend": "redis"}},
+            "Redis can lose": {"redis": {"url": start_redis().url}, "stream": {"backend": "redis"}},
         }.items():
             configure(**config)
             assert complaint in hushgate("run", "--takeover").complaint
@@ -96,10 +109,12 @@ def test_what_cannot_work_is_refused_before_anything_is_stopped(hushgate, config
     lock.write_text(announced)
     assert pid(gateway) == gateway.process.pid
 
-    hushgate.config.write_text("data_dir: [")
+    hushgate.config.write_text(broken := "data_dir: [" + " " * loader.MAX_BYTES)
+    (owners_draft := hushgate.folder / "config.yaml.tmp").write_text("mine")
     assert "--data-dir" in hushgate("rollback").complaint
     hushgate.ok("rollback", "--data-dir", hushgate.data)
-    assert hushgate.config.read_text() == running
+    assert (hushgate.config.read_text(), owners_draft.read_text()) == (running, "mine")
+    assert [file.stat().st_size for file in hushgate.folder.glob("*.rejected-*")] == [len(broken)]
     [kept] = Kept(DataFolder(hushgate.data)).newest_first()
     assert TOKEN.encode() not in kept.text and stat.S_IMODE((hushgate.data / "healthy-configs").stat().st_mode) == 0o600
 

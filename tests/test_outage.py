@@ -1,6 +1,10 @@
 """Redis failing under a gateway in this process."""
 
+import os
 import signal
+import threading
+import time
+from types import SimpleNamespace
 
 import pytest
 from harness import InProcess, eventually, load_settings, request
@@ -9,11 +13,13 @@ from test_redis_log import remember
 from test_store import append
 
 from actors.kit.services import Services
+from actors.platforms.base import REPEAT_MARK, PlatformError
 from actors.platforms.console import Console
 from config.folder import DataFolder
 from config.loader import ConfigError
 from config.settings import LiveSettings
 from protocols.messages import Message
+from stream.redis_log import RedisLog
 from supervisors import hosts, outage
 from supervisors.gateway import Gateway
 from supervisors.outage import OutageNotice
@@ -51,6 +57,33 @@ def test_a_redis_that_hangs_gets_senders_refused_and_a_retry_is_stored_once(gate
         redis.process.send_signal(signal.SIGCONT)
     eventually(lambda: offer(gateway, "in doubt") == 202, 60)
     assert times_stored(gateway, "in doubt") == 1 and gateway.audit().ok
+
+
+def test_an_hour_without_redis_leaks_nothing_logs_little_and_pings_once(gateway, redis, monkeypatch, caplog, capsys):
+    skipped, look = 0, RedisLog.state
+
+    def a_second_later(log):
+        nonlocal skipped
+        skipped += skipped < 3600
+        return look(log)
+
+    def resources():
+        return len(os.listdir("/dev/fd")), threading.active_count()
+
+    files, threads = resources()
+    redis.kill()
+    assert offer(gateway, "refused") == 503
+    for module in (hosts, outage):  # They keep real time, as Redis's expiry does.
+        monkeypatch.setattr(
+            module, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + skipped, time=time.time)
+        )
+    monkeypatch.setattr(RedisLog, "state", a_second_later)
+    monkeypatch.setattr(hosts, "_RETRY_SECONDS", 0.0001)
+    eventually(lambda: skipped == 3600 and (gateway.gateway.services.folder.path / "outage").exists(), 60)
+    redis.start()
+    eventually(lambda: offer(gateway, "after") == 202, 60)
+    eventually(lambda: resources()[0] <= files + 10 and resources()[1] <= threads + 2)
+    assert capsys.readouterr().out.count("cannot use Redis") == 1 and len(caplog.records) <= 8
 
 
 def test_a_dropped_connection_costs_no_message_and_no_term(gateway, redis):
@@ -91,6 +124,19 @@ def test_a_redis_that_flaps_pings_three_times_a_day_across_restarts_and_the_last
         notice.stop()
     down, up = "hushgate cannot use Redis", "(edit) hushgate works again"
     assert said == [down, up] * 3 + [f"(edit) {down}", up]
+
+
+def test_a_notice_that_may_have_arrived_counts_as_a_ping(tmp_path, monkeypatch):
+    marked = []
+
+    def never_answer(_, part, envelope):
+        marked.append(REPEAT_MARK in part.text)
+        raise PlatformError("unknown", "no answer")
+
+    monkeypatch.setattr(Console, "send", never_answer)
+    notice = OutageNotice(LiveSettings(load_settings(tmp_path)), DataFolder(tmp_path), "process")
+    assert [notice._tell("down\nnow") for _ in range(4)] == [False, False, False, True]
+    assert marked == [False, True, True]
 
 
 def test_a_host_that_may_have_lost_its_lease_makes_no_edit(tmp_path, clock, capsys, monkeypatch):

@@ -19,6 +19,8 @@ from stream import expiry, retention
 from stream.store import Commit, Store, Tenure
 from stream.views import Views
 
+pytest_plugins = ["phones"]
+
 DAY = 86400
 LATER = START + timedelta(days=100)
 
@@ -34,7 +36,7 @@ def pruning(store, path, now=LATER):
     before = now - timedelta(days=90)
     with closing(Store(path)) as reader:
         views = Views(reader.db)
-        for step in retention.steps(views, before, retention.last_event_before(views, before)):
+        for step in retention.steps(views, before, retention.last_event_before(views, before, now)):
             store.append([Commit([Draft("hushgate", FLOW, step)], Origin("test", "", ""), Tenure("pruner"))], now)
             yield step
 
@@ -141,6 +143,34 @@ def test_audit_still_finds_damage_after_pruning(tampering, complaint, store, tmp
     list(pruning(store, tmp_path / "stream.sqlite"))
     store.db.execute(tampering)
     assert any(complaint in problem for problem in problems(store, LATER))
+
+
+def test_a_clock_that_leaps_years_ahead_and_back_costs_no_history_and_does_not_end_pruning(store, tmp_path):
+    def prune(now):
+        views = Views(store.db)
+        before = retention.believed_time(views, now) - timedelta(days=90)
+        if retention.last_event_before(views, before, now):
+            list(pruning(store, tmp_path / "stream.sqlite", now))
+
+    before_the_leap, wrong = story(store, "done"), START + timedelta(days=3650)
+    story(store, "done", wrong)
+    prune(wrong + timedelta(hours=23))
+    assert size_of(store, before_the_leap) == 4
+
+    after_it, recent = (story(store, "done", at) for at in (START, LATER - timedelta(days=2)))
+    prune(LATER)
+    assert [size_of(store, flow) for flow in (before_the_leap, after_it, recent)] == [0, 0, 4]
+
+
+def test_an_answer_to_a_question_that_was_pruned_settles_no_other(start_phone):
+    phone = start_phone(retention_days=2)
+    old, question = phone.ask("Deploy?", "yes", "no")
+    phone.taps(question, "no")
+    phone.restart(down_for=3 * DAY)
+    new, _ = phone.ask("Drop the table?", "yes", "no")
+    assert phone.answer(old) == 404
+    print(phone.taps(question, "yes"), phone.says("yes", question), phone.reacts(question))
+    assert phone.answer(new) == 204
 
 
 def test_a_standby_prunes_the_same_rows(start_redis, tmp_path):

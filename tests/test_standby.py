@@ -10,6 +10,7 @@ import pytest
 from harness import observation
 from process import CHECKOUT, Installation, wait_until
 from shared_store import PREFIX
+from test_disk_full import disk, post_until_refused, start_with_reserve  # noqa: F401
 from traffic import TOKEN, Traffic
 
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
@@ -173,11 +174,33 @@ def test_a_store_moves_to_redis_and_back_and_outlives_a_wiped_redis(host, start_
     assert "is not a copy of the log in Redis" in b("run").err
 
 
-def test_settings_with_which_redis_could_lose_messages_are_named(host, start_redis):
-    a = host("a", start_redis("--appendonly", "yes", "--maxmemory-policy", "allkeys-lru").url)
-    gateway = a.start()
-    weak = "until it is set to `appendfsync always`, `maxmemory-policy noeviction`"
-    assert weak in gateway.log and weak in a("status").out and owns(gateway)
+def test_no_log_is_begun_on_a_redis_that_could_lose_messages_and_one_weakened_later_is_told_of(host, start_redis):
+    redis = start_redis("--appendonly", "yes")
+    a = host("a", redis.url)
+    refusal = a("run")
+    assert "until it is set to `appendfsync always`. Set that" in refusal.complaint and not redis.client.keys()
+
+    redis.client.config_set("appendfsync", "always")
+    a.start().stop()
+    redis.client.config_set("maxmemory-policy", "allkeys-lru")
+    gateway, weak = a.start(), "until it is set to `maxmemory-policy noeviction`"
+    gateway.wait_for_console(weak)
+    assert weak in a("status").out and owns(gateway)
+
+
+def test_an_owner_with_a_full_disk_makes_way_only_for_a_standby(hushgate, disk, host, start_redis):  # noqa: F811
+    b = host("b", start_redis(*DURABLE).url)
+    hushgate.configure(**b.settings, data_dir=str(hushgate.folder / "disk" / "data"))
+    owner = start_with_reserve(hushgate)
+    disk.fill()
+    with suppress(ConnectionError):
+        post_until_refused(owner)
+    owner.wait_for_console("is full")
+
+    standby = b.start()
+    standby.wait_for_console("so a standby has taken over")
+    standby.wait_for_receipt(standby.post("an ordinary message"))
+    assert not owns(owner) and b.ok("audit")
 
 
 def test_it_works_under_the_documented_acl_and_says_what_it_cannot_check(host, start_redis):

@@ -17,7 +17,7 @@ class Traffic:
     """A context manager. Each message is offered to every URL until one accepts it."""
 
     def __init__(self, *urls):
-        self.urls, self.accepted, self.unanswered = urls, {}, 0
+        self.urls, self.accepted, self.refused = urls, {}, 0
         self._numbers, self._stopping = itertools.count(), threading.Event()
         self._senders = [threading.Thread(target=self._send) for _ in range(2)]
 
@@ -42,8 +42,8 @@ class Traffic:
                 return
             try:
                 status, body = request(url, "POST", "/v1/messages", {"source": "load", "id": text, "text": text}, TOKEN)
-            except (OSError, http.client.HTTPException):
-                self.unanswered += 1
+            except (OSError, http.client.HTTPException) as error:
+                self.refused += isinstance(error, ConnectionRefusedError)
                 continue
             if status == 202:
                 self.accepted[text] = body["flowId"]
