@@ -57,7 +57,8 @@ class Kept:
     def forget_after(self, config: Written) -> None:
         """So that a second rollback goes further back, and never to what the first one left."""
         kept = self.newest_first()
-        self._save(kept[[each.text for each in kept].index(config.text) :])
+        if config.text in (texts := [each.text for each in kept]):
+            self._save(kept[texts.index(config.text) :])
 
     def _save(self, configs: list[Written]) -> None:
         write_durably(self._file, msgspec.json.encode(configs))

@@ -35,7 +35,7 @@ def roll_back(folder: DataFolder, given: Path | None) -> Path:
             _have_it_switch(folder, owner, path)
         else:
             loader.load(path)
-    history.forget_after(target)
+            history.forget_after(target)
     return path
 
 

@@ -127,6 +127,9 @@ class _Process:
             write_durably(self._folder.switch_refusal, self._gateway.redact(str(error)).encode())
         else:
             self._gateway.switch(settings)
+            # Before it can be kept as the newest, which would put the rejected one next in line.
+            with suppress(OSError):
+                kept.Kept(self._folder).forget_after(written)
             self._runs(written)
             log.info("rolled back to %s, and listening on %s", written.path, self._gateway.url)
         request.unlink(missing_ok=True)

@@ -169,7 +169,8 @@ def test_an_answer_to_a_question_that_was_pruned_settles_no_other(start_phone):
     phone.restart(down_for=3 * DAY)
     new, _ = phone.ask("Drop the table?", "yes", "no")
     assert phone.answer(old) == 404
-    print(phone.taps(question, "yes"), phone.says("yes", question), phone.reacts(question))
+    assert phone.taps(question, "yes") == "That button no longer works."
+    assert phone.says("yes", question)[0].startswith("That answered nothing.")
     assert phone.answer(new) == 204
 
 
