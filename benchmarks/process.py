@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -37,7 +38,7 @@ def wait_until(condition: Callable[[], Any], what: str, seconds: float = 60, eve
     return result
 
 
-class Server:
+class Server(ABC):
     """A context manager: answering inside, stopped and removed outside."""
 
     post_path: str
@@ -46,9 +47,9 @@ class Server:
     def __init__(self) -> None:
         self.token = secrets.token_hex(16)
 
+    @abstractmethod
     def prepare(self) -> list[str]:
         """Writes its config into `folder`, and returns its command line."""
-        raise NotImplementedError
 
     def __enter__(self) -> Self:
         with ExitStack() as resources:
@@ -106,7 +107,7 @@ class Server:
     def memory_mb(self) -> float:
         return self.process.memory_info().rss / 1e6
 
-    def wait_until_decided(self) -> None:
+    def wait_until_decided(self) -> None:  # noqa: B027
         """For a server that works on after it has answered."""
 
 
