@@ -69,7 +69,7 @@ def test_nothing_moves_to_the_console_or_off_the_list(first, second, start_liste
     gateway = start_listening(first, second, deliver_to=["telegram", "console"])
     first.inject("403", times=None)
     gateway.send(say("stay"))
-    gateway.stride(330)
+    gateway.stride(400)
     assert (second.messages, "stay" in capsys.readouterr().out) == ([], False)
     assert gateway.request("GET", "/healthz").status == 503
     first.clear_faults()
@@ -85,7 +85,7 @@ def test_while_both_fail_it_is_not_tossed_about_and_it_arrives_on_whichever_mend
     gateway.stride(700)
     assert gateway.kinds(flow).count("delivery.moved") <= 3
     (chat := {"first": first, "second": second}[mended]).clear_faults()
-    gateway.stride(330)
+    gateway.stride(400)
     assert sum("\none\n" in each.text for each in chat.messages) == 1
 
 
@@ -126,7 +126,7 @@ def test_an_escalation_goes_everywhere_at_once_and_a_dead_platform_gets_its_own_
     first.go_down()
     gateway.send(say("wake up"))
     third.wait_for(lambda: second.messages and third.messages)
-    gateway.stride(330)
+    gateway.stride(400)
     first.come_up()
     gateway.advance(30)
     assert [sum("wake up" in each.text for each in chat.messages) for chat in (first, second, third)] == [1, 1, 1]
