@@ -8,6 +8,7 @@ from typing import Any
 from actors.kit.services import DISK
 from actors.kit.worker import Worker
 from config.folder import write_durably
+from protocols.events import HOST
 from protocols.messages import Severity
 from protocols.reports import Problem
 
@@ -38,7 +39,7 @@ class DiskWatch(Worker):
         journal.disk_full = not folder.reserve.exists()
         low = self._free < min(_LOW_BYTES, total // 4)
 
-        where = f"the disk that holds {folder.path}"
+        where = f"the disk that holds {folder.path} on {HOST}"
         if journal.disk_full:
             text, severity = f"{where} is full: only criticals are accepted", Severity.CRITICAL
         elif low:

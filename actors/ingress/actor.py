@@ -22,6 +22,7 @@ from protocols.intake import MAX_REQUEST_BYTES
 from stream.fold import ANSWERS
 
 _DRAIN_SECONDS = 2
+_REQUEST_SECONDS = 0.25
 
 
 class Serve:
@@ -64,8 +65,17 @@ class Ingress(Actor[Serve]):
     def teardown(self) -> None:
         with self._runner:
             if self._server:
-                self._answers.close()
-                self._runner.run(self._server.cleanup())
+                self._runner.run(self._close(self._server))
+
+    async def _close(self, server: web.AppRunner) -> None:
+        for site in server.sites:
+            await site.stop()
+        self._answers.close()
+        await asyncio.sleep(0)
+        # aiohttp drops a connection whose request is still on its way, and many senders never retry.
+        if server.server and server.server.connections:
+            await asyncio.sleep(_REQUEST_SECONDS)
+        await server.cleanup()
 
     def probe(self) -> None:
         self.probed = True
