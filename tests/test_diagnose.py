@@ -200,7 +200,8 @@ def test_a_store_that_cannot_be_read(hushgate):
 
 
 def test_a_standby(start_redis, tmp_path):
-    config = {"redis": {"url": start_redis().url}, "stream": {"backend": "redis"}, "bridge": {"prefix": "test"}}
+    redis = start_redis("--appendonly", "yes", "--appendfsync", "always")
+    config = {"redis": {"url": redis.url}, "stream": {"backend": "redis"}, "bridge": {"prefix": "test"}}
     for name in ("a", "b"):
         (tmp_path / name).mkdir()
     with Installation(tmp_path / "a") as owner, Installation(tmp_path / "b") as standby:
