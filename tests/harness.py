@@ -7,10 +7,14 @@ from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from actors import disk
 from actors.ingress.actor import Ingress
 from config import loader
 from stream.audit import audit
 from supervisors.gateway import Gateway
+
+# Each gateway writes its reserve at its first start, and only those in processes of their own ever fill a disk.
+disk._RESERVE_BYTES = 4096
 
 START = datetime(2027, 1, 4, 9, tzinfo=UTC)
 
