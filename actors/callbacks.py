@@ -4,17 +4,17 @@ import hashlib
 import hmac
 from concurrent.futures import Future
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
-import aiohttp
 import msgspec
 
 from actors.kit.backoff import backoff
+from actors.kit.calling import Failure, call
 from actors.kit.jobs import JobRunner
-from protocols.events import KINDS, Draft, Event, new_flow_id
+from actors.kit.notices import once_a_day
+from config.calendar import local_day
+from protocols.events import KINDS, Draft, Event
 from protocols.inbound import CallbackRequested, JobFinished, JobTried
-from protocols.messages import Message
-from protocols.record import GATEWAY
 from protocols.reports import Problem
 from stream.callbacks import next_callbacks
 from stream.views import Job
@@ -24,16 +24,10 @@ _GIVE_UP_IF_REFUSED_AFTER = timedelta(minutes=15)
 _TRIES_IN_LINE = 5
 """About half a minute. Then it steps aside for its source's later ones, and `status` shows it."""
 _MAX_RUNNING = 256
-_TIMEOUT_SECONDS = 10
+_NO_URL = Failure("it no longer has a callback URL")
 
 
-class _Failure(NamedTuple):
-    why: str
-    """In words that hold no part of the URL."""
-    patience: timedelta = _GIVE_UP_AFTER
-
-
-class Callbacks(JobRunner[_Failure | None]):
+class Callbacks(JobRunner[Failure | None]):
     topic = KINDS[CallbackRequested]
     _failing: tuple[str, ...] = ()
 
@@ -48,10 +42,10 @@ class Callbacks(JobRunner[_Failure | None]):
                 self.begin(job, self._post(job.event))
         return min(waits, default=None)
 
-    async def _post(self, event: Event[CallbackRequested]) -> _Failure | None:
+    async def _post(self, event: Event[CallbackRequested]) -> Failure | None:
         source, request = self.settings.sources.get(event.source), event.payload
         if source is None or source.callback_url is None or source.callback_secret is None:
-            return _Failure("it no longer has a callback URL", timedelta())
+            return _NO_URL
         about = {
             "flowId": event.flow_id,
             "source": event.source,
@@ -66,31 +60,20 @@ class Callbacks(JobRunner[_Failure | None]):
             "X-Hushgate-Timestamp": timestamp,
             "X-Hushgate-Signature": f"sha256={signature.hexdigest()}",
         }
-        try:
-            async with (
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_TIMEOUT_SECONDS)) as session,
-                session.post(str(source.callback_url), data=body, headers=headers, allow_redirects=False) as response,
-            ):
-                status = response.status
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            return _Failure(f"it did not answer ({type(error).__name__})")
-        if 200 <= status < 300:
-            return None
-        refused = status < 500 and status not in (408, 429)
-        return _Failure(f"it answered {status}", _GIVE_UP_IF_REFUSED_AFTER if refused else _GIVE_UP_AFTER)
+        return await call("POST", str(source.callback_url), body, headers)
 
-    def outcome(self, job: Job, result: Future[_Failure | None]) -> list[Draft[Any]]:
+    def outcome(self, job: Job, result: Future[Failure | None]) -> list[Draft[Any]]:
         event, failure, now = job.event, result.result(), self.clock.now()
         if failure is None:
             return [Draft(event.source, event.flow_id, JobFinished(event.sequence))]
-        if now - event.recorded_at < failure.patience:
+        patience = _GIVE_UP_IF_REFUSED_AFTER if failure.refused else _GIVE_UP_AFTER
+        if failure is not _NO_URL and now - event.recorded_at < patience:
             retry_at = now + timedelta(seconds=backoff(job.tries + 1, 1, 600))
             return [Draft(event.source, event.flow_id, JobTried(event.sequence, failure.why, retry_at))]
         text = f"Your answer did not reach {event.source}: {failure.why}. See: hushgate trace {event.flow_id}"
         return [
             Draft(event.source, event.flow_id, JobFinished(event.sequence, failure.why)),
-            # The id makes it once a day for each source.
-            Draft(GATEWAY, new_flow_id(), Message(text, id=f"callback-{event.source}-{now.date()}")),
+            once_a_day(f"callback-{event.source}", local_day(self.settings, now), text),
         ]
 
     def problems(self) -> list[Problem]:

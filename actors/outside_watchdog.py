@@ -6,9 +6,8 @@ from contextlib import closing
 from datetime import datetime
 from typing import Any
 
-import aiohttp
-
 from actors.kit.actor import Birth
+from actors.kit.calling import Failure, call
 from actors.kit.loop import SideLoop
 from actors.kit.services import Services
 from actors.kit.worker import Worker
@@ -18,19 +17,6 @@ from protocols.reports import Problem
 _EVERY_SECONDS = 60
 # Not at once, or a gateway that dies on every start would look alive.
 _FIRST_AFTER_SECONDS = 5
-_TIMEOUT_SECONDS = 10
-
-
-async def _ping(url: str) -> str | None:
-    """Returns what went wrong, in words that hold no part of the URL."""
-    try:
-        async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_TIMEOUT_SECONDS)) as session,
-            session.get(url, allow_redirects=False) as response,
-        ):
-            return None if 200 <= response.status < 300 else f"it answered {response.status}"
-    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-        return f"it did not answer ({type(error).__name__})"
 
 
 class OutsideWatchdog(Worker):
@@ -41,8 +27,8 @@ class OutsideWatchdog(Worker):
         self._gateway_problems = problems
         self._due_at = self.clock.monotonic() + _FIRST_AFTER_SECONDS
         self._loop: SideLoop | None = None
-        self._call: Future[str | None] | None = None
-        self._trouble: str | None = None
+        self._call: Future[Failure | None] | None = None
+        self._trouble: Failure | None = None
         self._answered_at: datetime | None = None
 
     def work(self) -> float | None:
@@ -56,7 +42,7 @@ class OutsideWatchdog(Worker):
             self._due_at = now + _EVERY_SECONDS
             if self._call is None and not any(problem.serious for problem in self._gateway_problems()):
                 self._loop = self._loop or self.resources.enter_context(closing(SideLoop(f"{self.tenure.name}-loop")))
-                self._call = self._loop.submit(_ping(url.reveal()))
+                self._call = self._loop.submit(call("GET", url.reveal()))
                 self._call.add_done_callback(lambda _: self.wake())
         return self._due_at - now
 
@@ -64,4 +50,4 @@ class OutsideWatchdog(Worker):
         return {"lastAnsweredAt": self._answered_at, "calling": self._call is not None}
 
     def problems(self) -> list[Problem]:
-        return [Problem(f"cannot ping `watchdog_url`: {self._trouble}")] if self._trouble else []
+        return [Problem(f"cannot ping `watchdog_url`: {self._trouble.why}")] if self._trouble else []

@@ -10,14 +10,14 @@ from actors.bridge.envelopes import BusEvent
 from actors.bridge.linked import POLL_SECONDS, Linked
 from actors.bridge.subscription import Inbox, Subscription
 from actors.kit.actor import Birth
+from actors.kit.notices import once_a_day
 from actors.kit.services import Services
 from config.calendar import local_day
 from protocols.aggregates import GAP_SECONDS
 from protocols.bridge import ROUTE, Observed
 from protocols.events import HOST, Draft, Origin, new_flow_id
 from protocols.intake import MAX_TEXT_BYTES, BadInput
-from protocols.messages import Message, Severity
-from protocols.record import GATEWAY
+from protocols.messages import Severity
 from stream import bridge
 from stream.store import Commit, Refused
 
@@ -145,9 +145,7 @@ class Bridge(Linked):
             return
         now, dead = self.clock.now(), self.config.dead_list
         text = f"Events on Redis could not be read, and are in the list {dead}. The first: {errors[items[0]]}"
-        # The id makes it once a day.
-        notice = Message(text, id=f"bridge-dead-{local_day(self.settings, now)}", severity=Severity.LOW)
-        self.append([Draft(GATEWAY, new_flow_id(), notice)])
+        self.append([once_a_day("bridge-dead", local_day(self.settings, now), text, Severity.LOW)])
         letters = (
             {"error": errors[item], "from": key, "at": now, "item": item[:MAX_TEXT_BYTES].decode(errors="replace")}
             for item in items

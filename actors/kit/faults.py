@@ -6,9 +6,9 @@ from datetime import date
 from typing import Any
 
 from actors.kit.actor import log
-from protocols.events import Decision, Draft, Event, new_flow_id
-from protocols.messages import Message, Severity
-from protocols.record import GATEWAY
+from actors.kit.notices import once_a_day
+from protocols.events import Decision, Draft, Event
+from protocols.messages import Severity
 
 Inputs = list[Event[Any]]
 Drafts = list[Draft[Any]]
@@ -47,5 +47,4 @@ def _give_up(decider: str, event: Event[Any], cause: str, salvage: Salvage, toda
     if not any(type(draft.payload) is Decision for draft in drafts):
         drafts.insert(0, Draft(event.source, event.flow_id, Decision([event.sequence], decider, "observe", reason)))
     text = f"The {decider} failed on an input from {event.source} ({cause}). `hushgate trace {event.flow_id}` shows it."
-    fault = Message(text, id=f"{decider}-failed-{today}", severity=Severity.HIGH)
-    return [*drafts, Draft(GATEWAY, new_flow_id(), fault)]
+    return [*drafts, once_a_day(f"{decider}-failed", today, text, Severity.HIGH)]

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from actors.kit.notices import once_a_day
 from actors.kit.receipts import Receipts
 from actors.kit.worker import BATCH
 from config.calendar import local_day
@@ -29,9 +30,9 @@ def review(views: Views, event: Event[AlertsDeadline], settings: Settings, now: 
     receipts.record(event, Decision([event.sequence], "latch", "observe", reason, incidents=tuple(lapsed)))
 
     silent = reporting.silent and not reporting.back
-    message = None
+    notice = None
     if reporting.back:
-        message = _about_silence(source, "resolved", f"{source} is reporting again.")
+        notice = _about_silence(source, "resolved", f"{source} is reporting again.")
     elif lapsed and not silent:
         silent = any(_quiet_since(each, reporting.heard_at) for each in lapsed)
         if silent:
@@ -40,16 +41,16 @@ def review(views: Views, event: Event[AlertsDeadline], settings: Settings, now: 
                 f"It left {plural(reporting.open, 'alert')} firing, whose state is now unknown. "
                 f"The first to run out:\n{_names(lapsed)}"
             )
-            message = _about_silence(source, "open", text)
+            notice = _about_silence(source, "open", text)
         else:
             text = (
                 f"{source} stopped reporting some alerts, though it still sends others. "
                 f"They stay open, and their state is unknown:\n{_names(lapsed)}"
             )
-            message = Message(text, id=f"lapsed-{source}-{local_day(settings, now)}")
+            notice = once_a_day(f"lapsed-{source}", local_day(settings, now), text)
     receipts.derive(Draft(source, event.flow_id, Reporter(silent, reporting.next_end)))
-    if message:
-        receipts.derive(Draft(GATEWAY, new_flow_id(), message))
+    if notice:
+        receipts.derive(notice)
 
 
 def _quiet_since(lapsed: Incident, heard_at: datetime) -> bool:
@@ -58,8 +59,9 @@ def _quiet_since(lapsed: Incident, heard_at: datetime) -> bool:
     return heard_at <= lapsed.last_observed_at + (lapsed.watch.ends_at - lapsed.last_observed_at) / 2
 
 
-def _about_silence(source: str, state: State, text: str) -> Message:
-    return Message(text, severity=Severity.HIGH, evidence=Evidence(incident_name(source, "stopped-reporting"), state))
+def _about_silence(source: str, state: State, text: str) -> Draft[Message]:
+    evidence = Evidence(incident_name(source, "stopped-reporting"), state)
+    return Draft(GATEWAY, new_flow_id(), Message(text, severity=Severity.HIGH, evidence=evidence))
 
 
 def _names(incidents: list[Incident]) -> str:

@@ -6,6 +6,7 @@ A call's prompt is charged before it is made. One that hangs, is cancelled or di
 from datetime import date, datetime
 from typing import NamedTuple
 
+from actors.kit.notices import once_a_day
 from config.calendar import local_day
 from config.settings import Settings
 from protocols.events import Draft, new_flow_id
@@ -36,8 +37,7 @@ class Budget:
 
     def notice(self) -> Draft[Message]:
         text = f"Today's {self._limit:,} model tokens are spent. The rules decide until midnight."
-        # The id makes it once a day, across restarts too.
-        return Draft(GATEWAY, new_flow_id(), Message(text, id=f"budget-{self._day}"))
+        return once_a_day("budget", self._day, text)
 
     def _draft(self, tokens: int, day_total: int, failure: str | None = None) -> Draft[TokensSpent]:
         return Draft(GATEWAY, new_flow_id(), TokensSpent(tokens, self._day, day_total, failure))
