@@ -9,7 +9,7 @@ from actors.holding.sitting import sit
 from actors.kit.lease import HEARTBEAT
 from actors.kit.worker import BATCH, Worker
 from protocols.events import Event
-from protocols.inbound import OwnerMessage
+from protocols.inbound import OwnerMessage, command_mark
 
 _GRACE_SECONDS = 60
 
@@ -17,8 +17,9 @@ _GRACE_SECONDS = 60
 def claim(desk: Desk, event: Event[Any]) -> None:
     if isinstance(event.payload, OwnerMessage):
         desk.record(event, "deliver", "the owner is told that the agent is down")
-        text = "The agent is down. Messages still reach you, raw, and /status still works."
-        desk.reply(event, event.payload.platform, text)
+        platform = event.payload.platform
+        text = f"The agent is down. Messages still reach you, raw, and {command_mark(platform)}status still works."
+        desk.reply(event, platform, text)
     else:
         apply_rules(desk, event)
 

@@ -123,6 +123,10 @@ def submission(body: Body, fixed_source: str | None = None, path: str = "$") -> 
         raise TooLarge(f"`{path}.text` is over the limit of {MAX_TEXT_BYTES // 1024} KiB")
     if any(choice.isspace() for choice in body.choices or ()):
         raise BadInput(f"`{path}.choices` holds a blank one, which no button can show")
+    expires_at = body.expires_at and in_range(body.expires_at, path, "expiresAt")
+    not_before = body.not_before and in_range(body.not_before, path, "notBefore")
+    if expires_at and not_before and expires_at <= not_before:
+        raise BadInput(f"`{path}.expiresAt` must be after `notBefore`, or it could never be sent")
     evidence, evidence_severity = _evidence(body.evidence, path) if body.evidence else (None, None)
     if evidence and evidence.anomaly_id and (body.choices or (body.kind or "").lower() == "ask"):
         raise BadInput(f"`{path}.evidence.anomalyId` makes it an incident, which cannot also be a question")
@@ -139,8 +143,8 @@ def submission(body: Body, fixed_source: str | None = None, path: str = "$") -> 
             kind=cast(Kind, _one_of(body.kind or ("ask" if body.choices else None), _KINDS, path, "kind")),
             topic=body.topic,
             choices=body.choices or (),
-            expires_at=body.expires_at and in_range(body.expires_at, path, "expiresAt"),
-            not_before=body.not_before and in_range(body.not_before, path, "notBefore"),
+            expires_at=expires_at,
+            not_before=not_before,
             evidence=evidence,
         ),
     )

@@ -16,7 +16,8 @@ def clip(text: str, length: int) -> str:
 
 
 def one_line(text: str, length: int) -> str:
-    return clip(" ".join(text[: 4 * length].split()), length)
+    """For a name or a label. A direction override in it would reverse the gateway's own words on its line."""
+    return clip(printable(" ".join(text[: 4 * length].split())), length)
 
 
 def plural(count: int, noun: str) -> str:

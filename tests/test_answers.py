@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from harness import observation
 
-from protocols.inbound import HELP
+from protocols.inbound import help_for
 
 pytest_plugins = ["phones"]
 
@@ -168,7 +168,7 @@ def test_a_reaction_to_an_alert_gets_home_without_a_word_to_the_owner(phone):
 
 def test_a_reply_to_the_gateway_s_own_words_is_conversation(phone):
     phone.says("/status")
-    assert phone.says("thanks", phone.last) == [HELP]
+    assert phone.says("thanks", phone.last) == [help_for("telegram")]
     assert phone.reacts(phone.last) == []
 
 

@@ -56,6 +56,16 @@ def test_an_odd_field_in_the_evidence_leaves_a_critical_critical(odd, latched):
     assert (message.severity, message.anomaly_id) == ("critical", latched)
 
 
+@pytest.mark.parametrize("data", [{"text": "x"}, {}])
+def test_a_producer_cannot_send_as_the_gateway_itself(data):
+    assert {parsed(data, source=name).source for name in ("hushgate", " hushgate ")} == {"redis-hushgate"}
+
+
+def test_what_would_expire_before_it_is_due_is_not_held():
+    message = parsed({"text": "x", "notBefore": "2999-01-01T00:00:00Z", "expiresAt": NINE.isoformat()}).message
+    assert (message.not_before, message.expires_at) == (None, NINE)
+
+
 def test_text_beside_the_data_counts_when_the_data_has_none():
     assert [parsed(data, message="outer").message.text for data in (None, {"prompt": "inner"})] == ["outer", "inner"]
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from harness import observation
 
-from protocols.inbound import HELP
+from protocols.inbound import help_for
 
 pytest_plugins = ["phones"]
 
@@ -26,8 +26,15 @@ def test_a_command_may_start_with_a_bang_or_name_the_bot_and_a_path_is_no_comman
     for written in ("!open", "/OPEN", "/open@hushgate_test_bot"):
         assert phone.says(written) == ["Nothing is open."]
     for written in ("/help", "/start", "/opener", "/open/file"):
-        assert phone.says(written) == [HELP]
+        assert phone.says(written) == [help_for("telegram")]
     assert [event.payload.text for event in phone.events("owner.message")] == ["/opener", "/open/file"]
+
+
+def test_on_slack_replies_name_the_commands_as_they_can_be_typed_there(start_phone):
+    phone = start_phone(platform="slack")
+    for written, named in {"!help": "!status", "hello": "!status", "!why": "!why", "!mute no such": "!mute"}.items():
+        (said,) = phone.says(written)
+        assert named in said and "/" not in said
 
 
 def test_open_lists_questions_and_then_incidents_worst_first(phone):

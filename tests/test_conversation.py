@@ -5,7 +5,7 @@ import sys
 import pytest
 from standins.model import decide_each
 
-from protocols.inbound import HELP
+from protocols.inbound import help_for
 
 pytest_plugins = ["phones"]
 ECHO = {"coder": {"command": [sys.executable, "-c", "print(input())"]}}
@@ -51,7 +51,7 @@ def test_the_model_sees_the_last_exchanges_but_not_what_a_command_showed(start_p
 
 
 def test_the_rules_judge_answers_with_help(phone):
-    assert phone.says("anything broken?") == [HELP]
+    assert phone.says("anything broken?") == [help_for("telegram")]
 
 
 def test_with_the_model_down_the_owner_is_told_that_the_agent_is(start_phone, model):
@@ -91,7 +91,7 @@ def test_ambient_talk_gets_no_reply_and_reaches_no_model(start_phone, model):
 def test_whatever_the_model_says_the_owner_gets_a_reply(start_phone, model, verdict):
     phone = start_phone(model)
     model.policy = decide_each(**verdict)
-    assert phone.says("anything broken?")[-1] == f"I have no answer to that.\n\n{HELP}"
+    assert phone.says("anything broken?")[-1] == f"I have no answer to that.\n\n{help_for('telegram')}"
 
 
 def test_the_model_may_pass_the_owner_s_words_to_the_sender_of_a_recent_message(start_phone, model):

@@ -140,6 +140,7 @@ def test_a_bad_body_names_the_field_and_nothing_of_its_request_is_stored(gateway
         ({**GOOD, "expiresAt": "2027-01-04T09:00:00"}, ".expiresAt`"),
         ({**GOOD, "expiresAt": "0001-01-01T00:00:00+14:00"}, ".expiresAt`"),
         ({**GOOD, "notBefore": "9999-12-31T23:59:59-14:00"}, ".notBefore`"),
+        ({**GOOD, "notBefore": "2999-01-01T09:00:00Z", "expiresAt": "2999-01-01T10:00:00+02:00"}, "must be after"),
         ({**GOOD, "evidence": {"anomalyId": 7}}, ".evidence.anomalyId`"),
         ({**GOOD, "evidence": {"anomaly_id": "x"}}, "did you mean `anomalyId`"),
         (observation("x", "sideways"), ".evidence.state`"),
@@ -160,6 +161,13 @@ def test_half_a_surrogate_pair_is_refused_by_name(gateway):
     for half in ("\ud83d", "\ude00", "\ud83d and more"):
         assert_refused(gateway, {**GOOD, "text": half}, "`$.text` holds half")
         assert_refused(gateway, [GOOD, {**GOOD, "evidence": {half: 1}}], "`$[1].evidence` holds half")
+
+
+def test_a_name_cannot_reverse_the_state_that_follows_it(gateway, telegram):
+    gateway.send(observation("disk\u202e", text="\u2067שמח\u2069"))
+    heading, text, *_ = telegram.pings[0].text.splitlines()
+    assert heading.endswith("disk\ufffd — open, normal")
+    assert text == "\u2067שמח\u2069"
 
 
 def test_nul_is_kept_and_tells_names_apart(gateway, telegram):

@@ -12,7 +12,7 @@ from actors.agent.links import adds_a_link
 from actors.holding.answers import send_home
 from actors.holding.desk import Desk
 from protocols.events import Draft, Event
-from protocols.inbound import HELP, Answer, OwnerMessage, WorkRequested
+from protocols.inbound import Answer, OwnerMessage, WorkRequested, help_for
 from protocols.text import one_line
 
 _EXCHANGES = 8
@@ -39,4 +39,4 @@ def answer_owner(desk: Desk, verdict: Verdict, event: Event[OwnerMessage]) -> No
         desk.reply(event, platform, words, in_conversation=True)
     else:
         desk.record(event, "deliver", "overruled, since the owner must get a reply with no new link in it")
-        desk.reply(event, platform, f"I have no answer to that.\n\n{HELP}")
+        desk.reply(event, platform, f"I have no answer to that.\n\n{help_for(platform)}")

@@ -5,12 +5,12 @@ from typing import Any
 from actors.holding.desk import Desk
 from actors.holding.rules import apply_rules
 from protocols.events import Event
-from protocols.inbound import HELP, OwnerMessage
+from protocols.inbound import OwnerMessage, help_for
 
 
 def judge(desk: Desk, event: Event[Any]) -> None:
     if isinstance(event.payload, OwnerMessage):
         desk.record(event, "deliver", "with no model, the owner is given help")
-        desk.reply(event, event.payload.platform, HELP)
+        desk.reply(event, event.payload.platform, help_for(event.payload.platform))
     else:
         apply_rules(desk, event)

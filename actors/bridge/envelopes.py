@@ -12,6 +12,7 @@ from actors.bridge.outcomes import OUTCOME_TYPES
 from protocols import intake
 from protocols.intake import BadInput, Body, Submission, TooLarge
 from protocols.messages import Message
+from protocols.record import GATEWAY
 from protocols.text import clip
 
 MAX_EVENT_BYTES = 1024 * 1024
@@ -59,7 +60,7 @@ def read(item: bytes, own_name: str) -> BusEvent | None:
 
 
 def _options(data: dict[str, Any], written_at: datetime | None) -> dict[str, Any]:
-    options = {name: data[name] for name in _OPTIONS.intersection(data)}
+    options = {name: data[name] for name in sorted(_OPTIONS.intersection(data))}
     if "anomalyId" in data:
         options["evidence"] = {name: data[name] for name in _OBSERVATION if name in data}
     # The lists and the channel keep no order among them, so the latch needs the producer's time.
@@ -87,7 +88,9 @@ def _lesser_evidence(evidence: object) -> Iterator[tuple[str, object]]:
 
 
 def _submission(fields: dict[str, Any]) -> Submission:
-    return intake.submission(_convert(fields, Body))
+    source, message = intake.submission(_convert(fields, Body))
+    # Under the gateway's own name it could resolve the gateway's incidents, or use up the ids of its notices.
+    return Submission(f"redis-{source}" if source == GATEWAY else source, message)
 
 
 def _convert(fields: dict[str, Any], kind: type[intake.T]) -> intake.T:

@@ -12,7 +12,7 @@ from actors.holding.desk import DIGEST, Desk
 from config.values import Duration
 from protocols.aggregates import Aggregate
 from protocols.events import Decision, Draft, Event
-from protocols.inbound import HELP, Inbound
+from protocols.inbound import Inbound, command_mark, help_for
 from protocols.reports import Problem
 from protocols.text import clip, one_line, plural, span
 from stream import reports
@@ -29,7 +29,7 @@ class Command(NamedTuple):
 
 
 def parse(text: str) -> Command | None:
-    """Slack keeps a leading slash for itself, so `!` works too. Other words, such as a path, are just text."""
+    """Either mark works anywhere. Other words, such as a path, are just text."""
     match = re.fullmatch(r"[/!](status|open|digest|mute|unmute|why|help|start)(?:\s+(.*))?", text.strip(), re.I | re.S)
     return Command(match[1].lower(), match[2] or "") if match else None
 
@@ -53,9 +53,11 @@ def obey(
         case "unmute":
             text = _unmute(desk, event, _scope(desk, command.argument))
         case "why":
-            text = _why(desk, target) if target else "Send /why as a reply to one of my messages."
+            text = (
+                _why(desk, target) if target else f"Send {command_mark(platform)}why as a reply to one of my messages."
+            )
         case _:
-            text = HELP
+            text = help_for(platform)
     # The owner is looking already, so it is no ping.
     desk.reply(event, platform, text, silent=True)
 
@@ -92,7 +94,9 @@ def _mute(desk: Desk, event: Event[Inbound], argument: str) -> str:
     name = _scope(desk, name)
     known = _known_source(desk, name)
     if not known and " " in name:
-        return f"Nothing is muted: no source is called “{clip(name, 80)}”. Write it like /mute 2h or /mute backups 30m."
+        mute = f"{command_mark(event.payload.platform)}mute"
+        advice = f"Write it like {mute} 2h or {mute} backups 30m."
+        return f"Nothing is muted: no source is called “{clip(name, 80)}”. {advice}"
     if length > _LONGEST_MUTE:
         return f"Nothing is muted: the longest mute is {span(_LONGEST_MUTE)}."
     source = known or name
@@ -119,7 +123,7 @@ def _unmute(desk: Desk, event: Event[Inbound], name: str) -> str:
     if changed:
         _change_mutes(desk, event, kept)
     if "" in kept:
-        return "Everything is still muted: /unmute by itself ends that."
+        return f"Everything is still muted: {command_mark(event.payload.platform)}unmute by itself ends that."
     return "Unmuted." if changed else "That is not muted." if name else "Nothing is muted."
 
 

@@ -15,7 +15,7 @@ from actors.holding.desk import Desk
 from actors.router import commands, lessons
 from protocols.aggregates import Aggregate
 from protocols.events import Draft, Event, Verb
-from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data
+from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data, command_mark
 from protocols.incidents import IncidentAction, Notice
 from protocols.page import PAGE, subject_of
 from protocols.record import GATEWAY
@@ -48,7 +48,7 @@ def route(desk: Desk, event: Event[Inbound], *, model: bool, problems: Callable[
         _answer_ask(desk, event, target, said, "reply" if inbound.kind == "message" else "reaction")
     elif target and said.lower() in INCIDENT_BUTTONS and (notices := _notices(desk, target)):
         _act_on_incidents(desk, event, notices, said.lower())
-    elif target and (told := _why_it_has_no_home(desk, target)):
+    elif target and (told := _why_it_has_no_home(desk, target, inbound.platform)):
         _settle(desk, event, "observe", told, aloud=inbound.kind == "message")
     elif target and target.reason not in ("reply", "digest"):
         via: Via = "reply" if inbound.kind == "message" else "reaction"
@@ -97,7 +97,7 @@ def _tap_on_page(desk: Desk, event: Event[Inbound]) -> None:
         _settle(desk, event, "drop", "That button no longer works.")
 
 
-def _why_it_has_no_home(desk: Desk, message: Aggregate) -> str | None:
+def _why_it_has_no_home(desk: Desk, message: Aggregate, platform: str) -> str | None:
     """To say that a reply was passed on, where nobody receives it, would leave someone waiting."""
     members = [] if message.reason in ("reply", "digest") else desk.views.members(message.id)
     inputs = [member.event for member in members]
@@ -105,7 +105,7 @@ def _why_it_has_no_home(desk: Desk, message: Aggregate) -> str | None:
         return None
     if any(isinstance(each.payload, Relayed) for each in inputs):
         return "That went to nobody: I cannot write for you there. Follow the link to reply."
-    return "That went to nobody: the message was my own. /status shows how things stand."
+    return f"That went to nobody: the message was my own. {command_mark(platform)}status shows how things stand."
 
 
 def _notices(desk: Desk, message: Aggregate) -> list[Event[Any]]:
