@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import closing
 from datetime import datetime
 from typing import Any
 
 from actors.kit.actor import Birth
 from actors.kit.calling import Failure, call
-from actors.kit.loop import SideLoop
 from actors.kit.services import Services
 from actors.kit.worker import Worker
 from protocols.events import KINDS, Configured
@@ -26,7 +24,6 @@ class OutsideWatchdog(Worker):
         super().__init__(birth, services)
         self._gateway_problems = problems
         self._due_at = self.clock.monotonic() + _FIRST_AFTER_SECONDS
-        self._loop: SideLoop | None = None
         self._call: Future[Failure | None] | None = None
         self._trouble: Failure | None = None
         self._answered_at: datetime | None = None
@@ -41,9 +38,7 @@ class OutsideWatchdog(Worker):
         if (now := self.clock.monotonic()) >= self._due_at:
             self._due_at = now + _EVERY_SECONDS
             if self._call is None and not any(problem.serious for problem in self._gateway_problems()):
-                self._loop = self._loop or self.resources.enter_context(closing(SideLoop(f"{self.tenure.name}-loop")))
-                self._call = self._loop.submit(call("GET", url.reveal()))
-                self._call.add_done_callback(lambda _: self.wake())
+                self._call = self.run_beside(call("GET", url.reveal()))
         return self._due_at - now
 
     def describe(self) -> dict[str, Any]:

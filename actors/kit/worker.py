@@ -2,12 +2,14 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from actors.kit.actor import Actor, Birth
 from actors.kit.clock import Cancel
+from actors.kit.loop import SideLoop
 from actors.kit.services import Services
 from config.settings import Settings
 from protocols.events import HOST, Draft, Origin, new_flow_id
@@ -16,6 +18,7 @@ from protocols.record import GATEWAY
 from stream.store import Commit, LostRace, Outcome, Refused, Unavailable
 from stream.views import Views
 
+T = TypeVar("T")
 BATCH = 1024
 _STORE_RETRY_SECONDS = 1.0
 _STOP_CHECK_SECONDS = 0.05
@@ -37,6 +40,7 @@ class Worker(Actor[Wake]):
         self.resources = ExitStack()
         self.origin = Origin("internal", f"{self.tenure.name}#{self.tenure.generation}", HOST)
         self._views: Views | None = None
+        self._side_loop: SideLoop | None = None
         self._woken = False
         self._alarm_at = math.inf
         self._cancel_alarm: Cancel = lambda: None
@@ -81,6 +85,14 @@ class Worker(Actor[Wake]):
             evidence = Evidence(anomaly_id, "open" if severity else "resolved")
             message = Message(text, severity=severity or Severity.NORMAL, evidence=evidence)
             self.append([Draft(GATEWAY, new_flow_id(), message)])
+
+    def run_beside(self, call: Coroutine[Any, Any, T]) -> Future[T]:
+        """For a slow call, which must not hold up the mailbox. Its end is a wake-up."""
+        if self._side_loop is None:
+            self._side_loop = self.resources.enter_context(closing(SideLoop(f"{self.tenure.name}-loop")))
+        result = self._side_loop.submit(call)
+        result.add_done_callback(lambda _: self.wake())
+        return result
 
     def wake(self) -> None:
         if not self._woken:

@@ -3,13 +3,12 @@
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
 from actors.kit.actor import Birth, log
 from actors.kit.backoff import backoff
-from actors.kit.loop import SideLoop
 from actors.kit.services import Services
 from actors.kit.worker import Worker
 from actors.listener.inbox import StoreInbox
@@ -41,7 +40,6 @@ class Listener(Worker):
     def __init__(self, birth: Birth, services: Services, platform: str) -> None:
         super().__init__(birth, services)
         self._platform = platform
-        self._loop: SideLoop | None = None
         self._run: Future[None] | None = None
         self._feed: Feed | None = None
         self._listening = False
@@ -74,10 +72,8 @@ class Listener(Worker):
 
     def _connect(self) -> None:
         cursor = self.views.latest(Cursor, self._platform)
-        self._loop = self._loop or self.resources.enter_context(closing(SideLoop(f"{self.tenure.name}-loop")))
         self._feed, self._listening = None, False
-        self._run = self._loop.submit(self._listen(cursor.payload.position if cursor else None))
-        self._run.add_done_callback(lambda _: self.wake())
+        self._run = self.run_beside(self._listen(cursor.payload.position if cursor else None))
 
     async def _listen(self, cursor: str | None) -> None:
         feed = open_feed(self._platform, self.settings.platforms, self.clock)

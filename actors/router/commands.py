@@ -52,10 +52,10 @@ def obey(
             text = _mute(desk, event, command.argument)
         case "unmute":
             text = _unmute(desk, event, _scope(desk, command.argument))
+        case "why" if target:
+            text = _why(desk, target)
         case "why":
-            text = (
-                _why(desk, target) if target else f"Send {command_mark(platform)}why as a reply to one of my messages."
-            )
+            text = f"Send {command_mark(platform)}why as a reply to one of my messages."
         case _:
             text = help_for(platform)
     # The owner is looking already, so it is no ping.
