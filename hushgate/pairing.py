@@ -9,6 +9,7 @@ from aiogram import Bot, exceptions
 
 from actors.platforms.base import Envelope, PlatformError
 from actors.platforms.telegram import FAILURES, Telegram, classify, close_bot, open_bot
+from actors.platforms.telegram_updates import KINDS
 from config import platforms
 from hushgate.client import Failure
 from protocols.deliveries import Part
@@ -53,8 +54,9 @@ async def _sender_of(code: str, bot: Bot) -> Owner:
     offset = None
     while True:
         try:
+            # Telegram remembers this list, and would drop the taps that come before the gateway's first poll.
             updates = await bot.get_updates(
-                offset, timeout=_POLL_SECONDS, allowed_updates=["message"], request_timeout=2 * _POLL_SECONDS
+                offset, timeout=_POLL_SECONDS, allowed_updates=list(KINDS), request_timeout=2 * _POLL_SECONDS
             )
         except (exceptions.TelegramNetworkError, exceptions.TelegramServerError):
             await asyncio.sleep(1)

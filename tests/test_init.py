@@ -66,6 +66,8 @@ def test_a_stranger_gets_from_a_token_to_a_ping_through_the_gateway(live_telegra
     assert [str(each) for each in (settings.timezone, settings.latch.remind_after)] == ["Europe/Berlin", "45m"]
     assert settings.quiet_hours is settings.watchdog_url is None
     assert len(live_telegram.pings) == 1 and not live_telegram.unacknowledged
+    live_telegram.raises("callback_query", {})
+    assert live_telegram.updates.queue.pop(), "a tap that comes before the gateway's first poll is kept"
 
     path.write_text(path.read_text() + "http: {listen: '127.0.0.1:0'}\n")
     hushgate.config = None
