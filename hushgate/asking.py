@@ -13,7 +13,7 @@ from hushgate import options
 from hushgate.client import Failure, Target
 from hushgate.output import print_json, say, warn
 from hushgate.questions import Line, Outcome, question
-from hushgate.sending import Text, new_id, read_text
+from hushgate.sending import Link, Title, new_id, read_text
 
 # 1 is trouble and 2 is wrong usage, as for every command.
 SAID_NO, NO_ANSWER = 3, 4
@@ -33,8 +33,8 @@ def ask(
     timeout: Annotated[str, Option(help="How long it stays open, like 90s, 10m or 2h.")] = "1d",
     source: Annotated[str, Option(help="Who is asking.")] = "cli",
     id_: Annotated[str | None, Option("--id", help="The same id again means the same question and answer.")] = None,
-    title: Text = None,
-    link: Annotated[str | None, Option(help="The message's `url` field.")] = None,
+    title: Title = None,
+    link: Link = None,
     severity: Annotated[str | None, Option(help="A critical one sounds even in quiet hours.")] = None,
     config: options.Config = None,
     url: options.Url = None,
@@ -109,7 +109,7 @@ def mcp(
     url: options.Url = None,
     token: options.Token = None,
 ) -> None:
-    """Serve notify, ask, report_incident and get_answer to an AI agent, over standard input and output."""
+    """Let an AI agent notify and ask you. An MCP server on standard input and output."""
     from hushgate.mcp_tools import server  # The SDK takes a second to import.
 
     server(Target(config, url, token), source).run()

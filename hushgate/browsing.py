@@ -11,7 +11,7 @@ from protocols.text import plural
 
 
 def open_page(
-    browser: Annotated[bool, Option(help="Without one, only print the link and its code.")] = True,
+    browser: Annotated[bool, Option(help="With --no-browser, only print the link and its code.")] = True,
     sign_out: Annotated[bool, Option("--sign-out", help="Sign every browser out instead.")] = False,
     config: options.Config = None,
     url: options.Url = None,
@@ -22,9 +22,11 @@ def open_page(
     if sign_out:
         say(f"signed out {plural(client.call('DELETE', '/v1/page/sessions', dict[str, int])['ended'], 'browser')}")
         return
-    code = client.call("POST", "/v1/page/codes", dict[str, str])["code"]
-    # The last is the public address. What follows # is sent to no server, and so is in no proxy's log.
-    link = f"{client.urls[-1]}/#{code}"
+    maker, answer = client.reach("POST", "/v1/page/codes", dict[str, str])
+    # A code works only on the host that made it. Of a local gateway's addresses, the last is the public one.
+    address, code = maker if url else client.urls[-1], answer["code"]
+    # What follows # is sent to no server, and so is in no proxy's log.
+    link = f"{address}/#{code}"
     say(f"{link}\nOn another device, open the page and type {code}. It works once, within five minutes.")
     if browser:
         import webbrowser

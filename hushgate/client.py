@@ -35,10 +35,16 @@ class Client(NamedTuple):
     token: str
 
     def call(self, method: str, path: str, kind: type[T], body: bytes | None = None, timeout: float = 5) -> T:
+        return self.reach(method, path, kind, body, timeout)[1]
+
+    def reach(
+        self, method: str, path: str, kind: type[T], body: bytes | None = None, timeout: float = 5
+    ) -> tuple[str, T]:
+        """The URL that answered, and its answer."""
         troubles = []
         for url in self.urls:
             try:
-                return self._call(url, method, path, kind, body, timeout)
+                return url, self._call(url, method, path, kind, body, timeout)
             except Down as down:  # A standby refuses, and another of the hosts may own.
                 troubles.append(str(down))
         raise Down("; ".join(dict.fromkeys(troubles)))

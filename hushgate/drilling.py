@@ -20,7 +20,7 @@ def drill(
     token: options.Token = None,
     as_json: options.Json = False,
 ) -> None:
-    """Stop the live agent, prove that a message still arrives, and restore it. Takes about one heartbeat TTL."""
+    """Prove that messages arrive without the model. It stops the live agent for about one heartbeat TTL."""
     client = Target(config, url, token).client()
     flow = client.call("POST", f"/v1/drill{'?armWeekly' * arm_weekly}", dict[str, str])["flowId"]
     shown = 0

@@ -196,7 +196,7 @@ def _tree_lines(report: ActorReport, indent: str) -> Iterator[str]:
 
 
 def audit(config: options.Config = None, as_json: options.Json = False) -> None:
-    """Check receipts, ping caps, deliveries and views against the log. Exits non-zero on a fault."""
+    """Check the promises against the log. Exits non-zero on a fault."""
     from stream.audit import audit as check
 
     with open_store(Target(config)) as views:

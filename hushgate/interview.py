@@ -154,7 +154,7 @@ def _config_text(answers: Answers) -> str:
 
     return f"""\
 # This file holds the bot's token, so only you can read it.
-# `hushgate config check` shows every setting. SIGHUP reloads all but `platforms` and `data_dir`.
+# `hushgate config check` shows every setting. SIGHUP reloads all here but `platforms` and `data_dir`.
 
 platforms:
   telegram:

@@ -1,4 +1,4 @@
-"""The commands that run the gateway or change what it is doing."""
+"""The commands that change what the gateway is doing, and `config check`."""
 
 import sys
 import time
@@ -28,7 +28,7 @@ def restart(
     token: options.Token = None,
     as_json: options.Json = False,
 ) -> None:
-    """Have the supervisor replace an actor, and wait for its successor."""
+    """Replace an actor, and wait for its successor."""
     client = Target(config, url, token).client()
 
     def actors() -> dict[str, ActorReport]:
@@ -73,7 +73,7 @@ def snooze(
     url: options.Url = None,
     token: options.Token = None,
 ) -> None:
-    """Hear no more of an incident for a while, unless it resolves or gets worse."""
+    """Quiet an incident for a while. You still hear if it resolves or gets worse."""
     try:
         seconds = Duration.parse(duration).length.total_seconds()
     except ValueError as error:
@@ -105,7 +105,7 @@ def schedule_cancel(
     token: options.Token = None,
     as_json: options.Json = False,
 ) -> None:
-    """Cancel a message that is waiting for its notBefore, or the weekly drill."""
+    """Cancel a --not-before message, or the weekly drill."""
     client = Target(config, url, token).client()
     waiting = client.call("GET", "/v1/schedule", list[dict[str, object]])
     if not (found := [held["id"] for held in waiting if id_ in (str(held["id"]), held["flowId"])]):

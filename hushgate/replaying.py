@@ -18,7 +18,7 @@ def replay(
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show what this config would have sent, on a simulated clock, sending nothing."""
+    """Show what this config would have sent. It runs on a simulated clock, and sends nothing."""
     if (since is not None) + (file is not None) + demo != 1:
         raise Failure("give one of --since 7d, --file FILE and --demo")
     settings = loader.load(loader.find(config))

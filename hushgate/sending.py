@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from typing import Annotated, Any, NamedTuple
 
+import msgspec
 from typer import Argument, Option
 
 from hushgate import options
@@ -15,15 +16,16 @@ from hushgate.output import print_json, say, warn
 from protocols import intake
 
 _PATIENCE_SECONDS = 1.0
-Text = Annotated[str | None, Option(show_default=False)]
+Title = Annotated[str | None, Option(help="Shown above the text.")]
+Link = Annotated[str | None, Option(metavar="URL", help="Shown below the text.")]
 
 
 def send(
     text: Annotated[str | None, Argument(help="The message. Default: standard input.")] = None,
     source: Annotated[str, Option(help="Who is sending.")] = "cli",
     id_: Annotated[str | None, Option("--id", help="Sending the same id again does nothing.")] = None,
-    title: Text = None,
-    link: Annotated[str | None, Option(help="The message's `url` field.")] = None,
+    title: Title = None,
+    link: Link = None,
     severity: Annotated[str | None, Option(help="low, normal, high or critical.")] = None,
     kind: Annotated[str | None, Option(help="alert, ask, receipt, digest or progress.")] = None,
     topic: Annotated[str | None, Option(help="Progress on one topic edits one message.")] = None,
@@ -50,8 +52,8 @@ def send(
         kind=kind,
         topic=topic,
         choices=choice,
-        expiresAt=_time(expires_at),
-        notBefore=_time(not_before),
+        expiresAt=_time("--expires-at", expires_at),
+        notBefore=_time("--not-before", not_before),
         evidence=_evidence(_given(anomalyId=anomaly_id, state=state, observedAt=observed_at), evidence),
     )
     sent = submit(Target(config, url, token), body)
@@ -117,13 +119,19 @@ def read_text(text: str | None) -> str:
     return sys.stdin.buffer.read(intake.MAX_TEXT_BYTES + 4).decode("utf-8-sig", errors="replace")
 
 
-def _time(written: str | None) -> str | None:
+def _time(flag: str, written: str | None) -> str | None:
+    if written is None:
+        return None
     from datetime import UTC, datetime
 
     from config.values import Duration
 
     with suppress(ValueError):
         return (datetime.now(UTC) + Duration.parse(written).length).isoformat()
+    try:
+        msgspec.convert(written, datetime)
+    except msgspec.ValidationError:
+        raise Failure(f"{flag} takes a delay like 2h, or a time like 2027-01-04T09:00:00Z") from None
     return written
 
 

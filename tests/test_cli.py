@@ -95,7 +95,7 @@ def test_a_damaged_spool_file_is_set_aside_and_blocks_nothing(hushgate):
         (["hi", "--kind", "shout"], "", "`$.kind` must be one of"),
         (["hi", "--evidence", "{"], "", "--evidence is not JSON"),
         (["hi", "--state", "resolved"], "", "need --anomaly-id"),
-        (["hi", "--not-before", "tomorrow"], "", "notBefore"),
+        (["hi", "--not-before", "tomorrow"], "", "--not-before takes a delay"),
     ],
     ids=["empty", "too long", "kind", "evidence", "state", "time"],
 )
@@ -109,6 +109,12 @@ def test_a_remote_gateway_that_does_not_answer_is_a_failure_and_nothing_is_spool
     monkeypatch.setenv("HUSHGATE_URL", dead_url)
     assert "needs a token" in hushgate("send", "hi").complaint
     assert not hushgate.data.exists()
+
+
+def test_open_links_to_the_host_that_made_the_code(hushgate, running, dead_url):
+    for urls in (f"{running.url},{dead_url}", f"{dead_url},{running.url}"):
+        printed = hushgate.ok("open", "--no-browser", "--url", urls, "--token", running.token).out
+        assert printed.startswith(f"{running.url}/#")
 
 
 def test_a_source_token_sends_under_its_own_name_and_may_not_look_around(hushgate):
