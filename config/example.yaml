@@ -1,4 +1,5 @@
-# Every key is optional. ${NAME} reads the environment. Check a file with `hushgate config check`.
+# The common keys; docs/configuration.md has them all. Every section is optional.
+# ${NAME} reads the environment. Check a file with `hushgate config check`.
 
 # data_dir: /var/lib/hushgate      # default: the platform's state folder
 timezone: America/Los_Angeles      # default: the machine's
@@ -23,7 +24,7 @@ platforms:
     token: ${TELEGRAM_TOKEN}
     owner_id: 1001
 
-deliver_to: [telegram]             # default: the first platform above, else the console
+deliver_to: [telegram]             # default: the first configured of telegram, discord, slack, apprise
 quiet_hours: 22:00-07:00           # default: none
 
 burst:
@@ -36,12 +37,13 @@ digest:
 latch:
   remind_after: 30m                # default: an unacknowledged critical pings again once a day
 
-agent:                             # default: no model; the rules judge decides
-  model: claude-sonnet-4-6         # a pinned id on any OpenAI-compatible server
-  base_url: https://api.anthropic.com/v1/
+# With no model, which is the default, the rules judge decides. A model is sent your ordinary messages.
+# agent:
+  # model: claude-sonnet-4-6       # a pinned id on any OpenAI-compatible server
+  # base_url: https://api.anthropic.com/v1/
   # api_key: ${MODEL_KEY}
-  # prompts: prompts               # your edits of the policy; `hushgate model prompts` starts the folder
-  daily_tokens: 1000000
+  # prompts: prompts               # your edits of the policy; `hushgate model prompts DIR` starts the folder
+  # daily_tokens: 1000000
 
 heartbeat:
   refresh_ms: 15000
