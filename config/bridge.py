@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from config.section import Section
-from config.values import Secret, Url
+from config.values import SecretUrl
 
 _OTHERS_KEYS = ("agent-loop", "proposal", "cache")
 
@@ -17,19 +17,13 @@ class Bridge(Section, frozen=True):
     name: str = "koko"
     max_results: Annotated[int, Meta(ge=0)] = 500_000
     """While the results list is this long, further ones wait in the store. Zero: none are written."""
-    inngest_url: Secret | None = None
-    """A secret, since it ends in the event key."""
+    inngest_url: SecretUrl | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w.:-]+", self.prefix) or self.prefix.partition(":")[0] in _OTHERS_KEYS:
             raise ValueError(f"`prefix` takes letters, digits and . : - _, and is none of {', '.join(_OTHERS_KEYS)}")
         if not re.fullmatch(r"[\w.-]+", self.name) or self.name == "gateway":
             raise ValueError("`name` takes letters, digits and . - _, and is not gateway, whose keys need `mode: own`")
-        if self.inngest_url:
-            try:
-                Url(self.inngest_url.reveal())
-            except ValueError as error:
-                raise ValueError(f"`inngest_url`: {error}") from None
 
     @property
     def emits(self) -> bool:

@@ -1,4 +1,4 @@
-"""The settings under `checks`, and the address of the outside watchdog."""
+"""The settings under `checks`."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from config.section import Section
-from config.values import Secret, SeverityWord, Url, Value, Zone
+from config.values import SeverityWord, Value, Zone
 
 _Minutes = Annotated[float, Meta(gt=0, le=366 * 24 * 60)]
 
@@ -26,14 +26,6 @@ class Cron(Value):
         except CronSimError as error:
             raise ValueError(f"{self._text!r} is not a cron schedule ({error}); write one like 0 3 * * *") from None
         return run and run.astimezone(UTC)
-
-
-class WatchdogUrl(Secret):
-    """Whoever knows it can pose as the gateway."""
-
-    def __init__(self, text: str) -> None:
-        Url(text)
-        super().__init__(text)
 
 
 class Check(Section, frozen=True):

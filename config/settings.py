@@ -6,14 +6,14 @@ import msgspec
 from msgspec import Meta, field
 
 from config.bridge import Bridge
-from config.checks import Check, WatchdogUrl
+from config.checks import Check
 from config.models import Server, check_pinned
 from config.platforms import Platforms
 from config.prompting import read_prompts
 from config.redis import Redis, Stream
 from config.section import Section
 from config.triage import Model, Nudge, Telemetry, Triage, check_models
-from config.values import Duration, Hours, Listen, Secret, SeverityWord, TimeOfDay, Url, Zone
+from config.values import Duration, Hours, Listen, Secret, SecretUrl, SeverityWord, TimeOfDay, Url, Zone
 from protocols.judgment import Launch
 from protocols.messages import Severity
 
@@ -125,7 +125,7 @@ class Settings(Section, frozen=True, kw_only=True):
     models: dict[str, Model] = {}
     telemetry: Telemetry = Telemetry()
     checks: dict[str, Check] = {}
-    watchdog_url: WatchdogUrl | None = None
+    watchdog_url: SecretUrl | None = None
     redis: Redis = Redis()
     bridge: Bridge = Bridge()
     stream: Stream = Stream()

@@ -106,3 +106,11 @@ class SeverityWord(Value):
         if text.lower() not in SEVERITY_WORDS:
             raise ValueError(f"{text!r} is not a severity; write low, normal, high or critical")
         self.level = SEVERITY_WORDS[text.lower()]
+
+
+class SecretUrl(Secret):
+    """Its path holds a key, so whoever knows it can pose as the gateway."""
+
+    def __init__(self, text: str) -> None:
+        Url(text)
+        super().__init__(text)

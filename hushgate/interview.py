@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 import typer
 
 from config import loader
-from config.checks import WatchdogUrl
 from config.folder import DataFolder, write_durably
 from config.platforms import Telegram
-from config.values import Duration, Hours, Secret, Url, Zone
+from config.values import Duration, Hours, Secret, SecretUrl, Url, Zone
 from hushgate.client import Failure
 from hushgate.output import say, warn
 
@@ -44,7 +43,7 @@ _CHECKS: dict[str, Callable[[str], object]] = {
     "timezone": Zone,
     "quiet_hours": Hours,
     "remind_after": Duration,
-    "watchdog_url": WatchdogUrl,
+    "watchdog_url": SecretUrl,
     "api_url": Url,
 }
 _QUESTIONS = {
