@@ -10,7 +10,8 @@ from config.calendar import local_day
 from protocols.inbound import Mutes
 
 _STATE = re.compile(r"\b(disk|link|queue|fan)\S* — (open|resolved|all good)(?: again)?(?:, (normal|high|critical))?")
-_STORM_PINGS = 6
+_STORM_PINGS = 8
+"""The free three, then what gathers, which a model and a gap can each split further."""
 
 
 def check_promises(run):
