@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 from harness import observation, request
 from process import Installation, wait_until
-from redis_server import free_port
 
 from actors.platforms.base import REPEAT_MARK
+from config.folder import DataFolder
 
 TOKEN = "the-owner"
 SENDERS = 4
@@ -32,17 +32,15 @@ class Trial(NamedTuple):
     audit_problems: list
 
 
-def _send_until(done, url, name, accepted):
+def _send_until(done, folder, name, accepted):
     """Each message has a source of its own, so that each is a delivery that a kill can cut short."""
     for number in count():
         mark = f"<{name}.{number}>"
         seen = [{**observation(f"disk-{n}"), "id": f"{mark}{n}"} for n in range(5)]
+        body = [{"source": mark, "id": "1", "text": "x"}, *seen]
         while True:
             with suppress(OSError, HTTPException):
-                if (
-                    request(url, "POST", "/v1/messages", [{"source": mark, "id": "1", "text": "x"}, *seen], TOKEN)[0]
-                    == 202
-                ):
+                if (owner := folder.owner()) and request(owner.url, "POST", "/v1/messages", body, TOKEN).status == 202:
                     break
             time.sleep(0.01)
         accepted.append(mark)
@@ -51,21 +49,24 @@ def _send_until(done, url, name, accepted):
 
 
 def trial(hushgate, kills, seed=0):
-    chance, port, accepted, done = random.Random(seed), free_port(), [], threading.Event()
-    hushgate.configure(http={"listen": f"127.0.0.1:{port}", "token": TOKEN})
-    url, console = f"http://127.0.0.1:{port}", hushgate.folder / "console"
-    senders = [threading.Thread(target=_send_until, args=(done, url, n, accepted), daemon=True) for n in range(SENDERS)]
+    chance, accepted, done = random.Random(seed), [], threading.Event()
+    hushgate.configure(http={"listen": "127.0.0.1:0", "token": TOKEN})
+    folder, console = DataFolder(hushgate.data), hushgate.folder / "console"
+    senders = [
+        threading.Thread(target=_send_until, args=(done, folder, n, accepted), daemon=True) for n in range(SENDERS)
+    ]
     for sender in senders:
         sender.start()
     with console.open("ab") as output:
         for _ in range(kills):
             command, before = [*hushgate.command, "run", "--config", hushgate.config], len(accepted)
-            with subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL) as gateway:
+            with subprocess.Popen(command, stdout=output, stderr=subprocess.PIPE) as gateway:
                 try:
                     # One kill in five comes while it is starting.
                     if chance.random() > 0.2:
-                        wait_until(lambda before=before: len(accepted) > before)
+                        wait_until(lambda before=before: len(accepted) > before or gateway.poll())
                     time.sleep(chance.uniform(0, 0.4))
+                    assert gateway.poll() is None, gateway.stderr.read()
                 finally:
                     gateway.kill()
 
