@@ -1,5 +1,6 @@
 """The gateway as a process: signals, logging, and its exit status."""
 
+import ctypes
 import gc
 import logging
 import os
@@ -29,6 +30,8 @@ from stream.schema import StoreError, open_for_reading
 from supervisors.gateway import CannotStart, Gateway, NeedsRestart, check_address, check_backend
 
 _LOOK_SECONDS = 0.25
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _Redacting(logging.Formatter):
@@ -181,6 +184,10 @@ def _tune_interpreter() -> None:
     gc.set_threshold(20_000)
     # A message crosses several threads, and at each may wait this long for a busy one to yield.
     sys.setswitchinterval(0.001)
+    # glibc raises these each time a large block is freed, and each thread then keeps what its largest message took.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for threshold in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            mallopt(threshold, 1024 * 1024)
 
 
 def _greet(gateway: Gateway, config: Path | None) -> None:

@@ -294,7 +294,7 @@ def test_a_restart_on_request_replaces_every_actor_and_loses_nothing(gateway, te
 
 
 def test_a_wedged_agent_is_shown_fenced_and_replaced(gateway, telegram, wedge):
-    old, held = gateway.node("agent").actor, wedge(Agent, "_commit")
+    old, held = gateway.node("agent").actor, wedge(Agent, "_sort")
     flow = gateway.post({"source": "ci", "text": "the build is red"})
     assert held.wait(10)
     gateway.advance(4 * PROBE_SECONDS, ignoring=["agent"])
