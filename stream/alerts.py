@@ -1,14 +1,14 @@
 """The views of alerts that are resent: rows so narrow that a flood of resends rewrites no incident."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
 import msgspec
 
 from protocols.events import Event
-from protocols.incidents import Incident
+from protocols.incidents import Incident, Key
 from protocols.prometheus import AlertsDeadline, Counted, Reporter
 from stream.schema import TIMERS, execute_rows
 
@@ -22,28 +22,22 @@ _HEARD = """INSERT INTO reporters (source, heard_at, check_at) VALUES {rows}
                 back = back OR (silent AND excluded.heard_at > heard_at)"""
 
 
-def watch(db: sqlite3.Connection, incidents: Iterable[Incident]) -> None:
-    """Takes incidents as the latch wrote them, with every resend so far counted in."""
-    watched, closed = [], []
-    heard: dict[str, float] = {}
-    first_end: dict[str, int] = {}
+def watch(db: sqlite3.Connection, incidents: Sequence[Incident]) -> None:
+    """Takes incidents as the latch wrote them, in order, with every resend so far counted in."""
+    watched: dict[Key, tuple[object, ...] | None] = {}
+    # A row for each, since merging them would make a reporter depend on how its events were batched.
+    heard = []
     for incident in incidents:
-        if (watch := incident.watch) is None:
-            continue
-        source = incident.source
-        heard[source] = max(heard.get(source, 0), incident.last_observed_at.timestamp())
-        if incident.status != "open":
-            closed.append(incident.key)
-            continue
-        end = None if watch.lapsed_at else int(watch.ends_at.timestamp())
-        if end is not None:
-            first_end[source] = min(first_end.get(source, end), end)
-        seen_at = _text(incident.last_observed_at)
-        watched.append((watch.flow_id, *incident.key, incident.at_rest, 0, seen_at, end, None))
+        if watch := incident.watch:
+            is_open, seen_at = incident.status == "open", incident.last_observed_at
+            end = int(watch.ends_at.timestamp()) if is_open and not watch.lapsed_at else None
+            heard.append((incident.source, seen_at.timestamp(), end))
+            row = (watch.flow_id, *incident.key, incident.at_rest, 0, _text(seen_at), end, None)
+            watched[incident.key] = row if is_open else None
     sql = "DELETE FROM alerts WHERE (source, anomaly) IN (SELECT column1, column2 FROM (VALUES {rows}))"
-    execute_rows(db, sql, closed)
-    execute_rows(db, "REPLACE INTO alerts VALUES {rows}", watched)
-    execute_rows(db, _HEARD, [(source, at, first_end.get(source)) for source, at in heard.items()])
+    execute_rows(db, sql, [key for key, row in watched.items() if row is None])
+    execute_rows(db, "REPLACE INTO alerts VALUES {rows}", list(filter(None, watched.values())))
+    execute_rows(db, _HEARD, heard)
 
 
 def count(db: sqlite3.Connection, source: str, counted: Counted) -> Iterable[str]:

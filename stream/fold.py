@@ -13,7 +13,7 @@ from protocols.aggregates import LATEST_DIGEST, Aggregate, AggregateDeadline, So
 from protocols.bridge import Observed
 from protocols.deliveries import Delivery
 from protocols.events import Configured, Decision, Event, lane_of, repeat_id
-from protocols.incidents import Incident, IncidentDeadline, Key, Notice, Pinged
+from protocols.incidents import Incident, IncidentDeadline, Notice, Pinged
 from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpent
 from protocols.messages import DueMessage, Message
 from protocols.prometheus import Resent
@@ -47,7 +47,7 @@ class Fold:
         self._inputs: list[tuple[int, str, int]] = []
         self._receipts: list[tuple[int, int]] = []
         self._members: list[tuple[int, int, str | None]] = []
-        self._incidents: dict[Key, Incident] = {}
+        self._incidents: list[Incident] = []
         self._memories: dict[str, SourceMemory] = {}
         self._aggregates: dict[int, Aggregate] = {}
         self._repeats: Counter[int] = Counter()
@@ -73,10 +73,9 @@ class Fold:
         self._receipts += [(input_, event.sequence) for input_ in decision.inputs]
         if decision.told:
             self.topics.add(ROUTED)
-        if incident := decision.incident:
-            self._incidents[incident.key] = incident
-        for incident in decision.incidents:
-            self._incidents[incident.key] = incident
+        if decision.incident:
+            self._incidents.append(decision.incident)
+        self._incidents += decision.incidents
         if decision.counted:
             self._write_incidents()
             self.topics.update(alerts.count(self._db, event.source, decision.counted))
@@ -122,14 +121,14 @@ class Fold:
                 (incident.closed_at or incident.opened_at).timestamp(),
                 _json(incident),
             )
-            for incident in self._incidents.values()
+            for incident in {each.key: each for each in self._incidents}.values()
         ]
         sql = """INSERT INTO incidents (source, anomaly, status, check_at, moved_at, state) VALUES {rows}
                  ON CONFLICT DO UPDATE SET status = excluded.status, check_at = excluded.check_at,
                      moved_at = excluded.moved_at, state = excluded.state"""
         execute_rows(self._db, sql, rows)
         if rows:
-            alerts.watch(self._db, self._incidents.values())
+            alerts.watch(self._db, self._incidents)
             self._incidents.clear()
             self.topics.add(TIMERS)
 

@@ -50,6 +50,14 @@ def test_a_resend_of_a_message_that_has_been_pruned_gets_a_receipt_and_changes_n
     watched.expect()
 
 
+def test_views_do_not_depend_on_how_an_alerts_events_are_batched(watched):
+    # A low alert makes no delivery, so `audit` folds its opening and its end together.
+    for ends_in in (4 * MINUTE, -1):
+        watched.post(alert("Disk", watched.now, ends_in=ends_in, severity="low"))
+        watched.wait(5)
+    assert "resolved" in watched.receipts("latch")[-1].reason and watched.problems() == []
+
+
 def test_live_readings_are_no_change_and_the_next_message_shows_the_newest(watched):
     for used in range(90, 99):
         watched.fire("Disk", summary=f"{used}% full")
