@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
-from benchmarks.process import Failed, Gateway
+from benchmarks.process import Failed, Gateway, wait_until
 from benchmarks.report import Figure
 from config import loader
 from config.folder import DataFolder
@@ -78,6 +78,13 @@ class _Filled(Gateway):
             raise Failed(f"GET {path} answered {status}: {body[-300:]!r}")
         return seconds
 
+    def decide(self) -> float:
+        """A new incident, from the start of its POST until its ping is confirmed."""
+        name, started = f"new-{time.time_ns()}", time.perf_counter()
+        path = "/v1/flows/" + self.post({"source": name, "text": "down", "evidence": {"anomalyId": name}})["flowId"]
+        wait_until(lambda: "delivery.confirmed" in str(self.call("GET", path)), "a ping", every=0.001)
+        return time.perf_counter() - started
+
     def run(self, command: str) -> float:
         # Some exit non-zero, and rightly: these sources are noisy.
         return self.command(*command.format(flow=self.flow).split(), check=False)[0]
@@ -104,6 +111,7 @@ def measure(options: Namespace) -> Iterator[Figure]:
             yield from beside(f"page: {name}", partial(_Filled.get, path=path), _REQUESTS, ms=100)
         for path in ("/v1/status", "/v1/flows/{flow}", "/metrics"):
             yield from beside(f"GET {path}", partial(_Filled.get, path=path), 3 * _REQUESTS, times=2)
+        yield from beside("a new incident, decided and sent", _Filled.decide, 3 * _REQUESTS, times=2)
         for command in ("status", "trace {flow}"):
             yield from beside(f"hushgate {command}", partial(_Filled.run, command=command), _RUNS, times=2)
         for command in ("diagnose", "incidents", "schedule list"):

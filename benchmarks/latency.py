@@ -13,7 +13,7 @@ from benchmarks.report import Figure, percentile
 from tests.standins.telegram import FakeTelegram
 
 _SAMPLES = 20
-_FLOOD_SAMPLES = 12
+_FLOOD_SAMPLES = 100
 # The sender paces itself to one call a second. Any faster and that would be what is measured.
 _PACE_SECONDS = 1.05
 
@@ -49,14 +49,14 @@ def measure(options: Namespace) -> Iterator[Figure]:
             for probe, samples, fields in ((first, plain, {}), (second, incident, {"evidence": {"anomalyId": "disk"}})):
                 time.sleep(_PACE_SECONDS / 2 - 0.1)
                 samples.append(probe.milliseconds(**fields))
-        yield from _figures("message", plain, target=10)
-        yield from _figures("incident", incident, target=10)
-        yield from _figures("critical in a flood", _during_flood(first))
+        yield from _figures("message", plain, median=10)
+        yield from _figures("incident", incident, median=10)
+        yield from _figures("critical in a flood", _during_flood(first), p99=50)
 
 
 def _during_flood(probe: _Probe) -> list[float]:
     samples = []
-    with load.running(probe.gateway, load.Load(load.MESSAGE, seconds=60)) as flood:
+    with load.running(probe.gateway, load.Load(load.MESSAGE, seconds=2 * _FLOOD_SAMPLES)) as flood:
         # The flood's own first pings spend the sender's allowance.
         time.sleep(2)
         while len(samples) < _FLOOD_SAMPLES and flood.poll() is None:
@@ -67,6 +67,8 @@ def _during_flood(probe: _Probe) -> list[float]:
     return samples
 
 
-def _figures(name: str, samples: list[float], target: float | None = None) -> Iterator[Figure]:
-    yield Figure(f"{name}: median of {len(samples)}", statistics.median(samples), "ms", at_most=target)
-    yield Figure(f"{name}: p99 of {len(samples)}", percentile(samples, 99), "ms")
+def _figures(
+    name: str, samples: list[float], median: float | None = None, p99: float | None = None
+) -> Iterator[Figure]:
+    yield Figure(f"{name}: median of {len(samples)}", statistics.median(samples), "ms", at_most=median)
+    yield Figure(f"{name}: p99 of {len(samples)}", percentile(samples, 99), "ms", at_most=p99)
