@@ -42,7 +42,8 @@ class Judged(InProcess):
         eventually(at_rest)
 
     def _waiting_for_model(self):
-        agent = self.node("agent").actor
+        # A turn cannot end while the journal is down, and the journal is waiting for the clock.
+        agent = self.node("journal").actor and self.node("agent").actor
         return agent and agent.describe()["inTurn"] and not self.model.hanging
 
     def _quiet_seconds(self, ignoring):
