@@ -20,7 +20,8 @@ def test_code_acknowledges_while_the_model_hangs_and_then_the_model_answers(star
     assert phone.says("anything broken?") == ["Got it, one moment."]
     assert model.hanging and phone.chat.pings == []
     assert phone.does(model.answer) == ["Nothing broke overnight."]
-    assert [each["text"] for each in model.calls[-1].turn["inputs"]] == ["anything broken?"]
+    (asked,) = model.calls[-1].turn["inputs"]
+    assert (asked["text"], asked["commandMark"]) == ("anything broken?", "/")
 
 
 def test_commands_and_taps_work_while_the_model_hangs(start_phone, model):

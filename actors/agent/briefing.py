@@ -10,7 +10,7 @@ from actors.holding.desk import Desk
 from protocols.aggregates import Aggregate, AggregateDeadline
 from protocols.deliveries import Delivery
 from protocols.events import Event
-from protocols.inbound import OwnerMessage
+from protocols.inbound import OwnerMessage, command_mark
 from protocols.incidents import Notice
 from protocols.judgment import Handoff
 from protocols.messages import Message, Severity
@@ -122,7 +122,7 @@ def _input(desk: Desk, event: Event[Any]) -> dict[str, Any]:
         assert held is not None, "only the deadline of an open aggregate goes to the model"
         return {"type": "digest" if held.reason == "digest" else "deadline", **_group(desk, held, _MAX_MEMBERS)}
     if isinstance(payload, OwnerMessage):
-        return {"type": "owner", "text": _ends(payload.text)}
+        return {"type": "owner", "text": _ends(payload.text), "commandMark": command_mark(payload.platform)}
     message = message_of(desk, event)
     facts = message.evidence and message.evidence.evidence
     theirs = {
