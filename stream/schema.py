@@ -117,6 +117,7 @@ def open_for_writing(path: Path | str) -> sqlite3.Connection:
             PRAGMA fullfsync = ON;
             PRAGMA journal_size_limit = 8388608;
             PRAGMA temp_store = MEMORY;
+            PRAGMA secure_delete = ON;  -- Only some builds default to it, and pruned text must leave the file.
         """)
         if not path:
             # A temporary store has no crash to survive, so its rollback journal need not be a file.

@@ -206,3 +206,12 @@ def test_a_gateway_prunes_by_itself_and_what_was_open_goes_on_working(start_gate
     assert "disk is resolved" in telegram.pings[-1].text and gathered.text != gathered.first_text
     assert (gateway.audit().problems, gateway.gateway.problems()) == ([], [])
     assert {node.generation for node in gateway.gateway.root.walk()} == {1}
+
+
+def test_pruned_text_is_gone_from_the_file(tmp_path):
+    path = tmp_path / "stream.sqlite"
+    with closing(Store(path)) as store:
+        story(store, "delivered", text="hunter2 " * 2000)
+        story(store, "delivered", at=LATER)
+        list(pruning(store, path))
+    assert b"hunter2" not in path.read_bytes()
