@@ -11,6 +11,17 @@ from config.values import SeverityWord, Value, Zone
 _Minutes = Annotated[float, Meta(gt=0, le=366 * 24 * 60)]
 
 
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+
 class Cron(Value):
     def __init__(self, text: str) -> None:
         super().__init__(text)
@@ -22,7 +33,7 @@ class Cron(Value):
         from cronsim import CronSim, CronSimError  # Slow to import, and most configs have no schedule.
 
         try:
-            run = next(CronSim(self._text, after), None)
+            run = next(CronSim(_NICKNAMES.get(self._text, self._text), after), None)
         except CronSimError as error:
             raise ValueError(f"{self._text!r} is not a cron schedule ({error}); write one like 0 3 * * *") from None
         return run and run.astimezone(UTC)

@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,21 @@ import msgspec
 import platformdirs
 from msgspec import inspect
 
+from config.folder import DataFolder
 from config.prompting import read_prompts
 from config.settings import Http, Settings
 from config.values import Listen, Value
 
 MAX_BYTES = 1024 * 1024
 _NULLS = ("", "~", "null", "Null", "NULL")
+_SWITCHES = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 # One word straight after a #, where an item of a list should stand. With a colon it may be a secret URL.
 _UNQUOTED_CHANNEL = re.compile(
     rb"""(?:\s*-\s|\s*always_\w+:\s|[^#\[]*\[(?:(?:[^#"'\]]|"[^"]*"|'[^']*')*,)?)\s*(#[^\s#,\]:]+)\s*(?:[,\]#]|$)"""
 )
+_CHANNEL_IN_PROSE = re.compile(rb"""\s*about_me:\s+[^"'|>#\s][^#]*\s(#[^\s#]+)""")
+_DATA_DIR_LINE = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?data_dir:.*")
 _OVERRIDES = {
     "GATEWAY_HEARTBEAT_KEY": ("heartbeat", "key"),
     "GATEWAY_HEARTBEAT_REFRESH_MS": ("heartbeat", "refresh_ms"),
@@ -35,6 +40,7 @@ _YAML_HINTS = {
     r"character '\t'": "indent with spaces, not tabs",
     "mapping values are not allowed": "check the indent, and that a plain space follows each colon up to here",
     "undefined alias": "quote a value that starts with *",
+    "character '@'": "quote a value that starts with @",
 }
 
 
@@ -75,12 +81,25 @@ def load_data_dir(path: Path | None) -> Path:
     """All that a client needs. A cron job can then send without the gateway's secrets in its environment."""
     try:
         written = _read(path)
-        # A misspelt `data_dir` would spool to a folder that no gateway reads. No other mistake should cost a message.
+        # A misspelt `data_dir` would spool to a folder that no gateway reads.
         if "data_dir" not in written:
             _refuse_unknown(written, Settings.__struct_fields__, "")
         return _data_dir(written, path)
     except ValueError as error:
+        if path and (folder := _where_it_last_ran(path)):
+            return folder
         raise _error(path, error) from None
+
+
+def _where_it_last_ran(path: Path) -> Path | None:
+    """A bad edit leaves the gateway running on the old config, so it must not silence those who send to it."""
+    with suppress(OSError, ValueError, msgspec.DecodeError):
+        line = _DATA_DIR_LINE.search(_contents(path))
+        folder = _data_dir(_parse(line[0]) if line else {}, path)
+        launched = DataFolder(folder).last_launch()
+        if launched and Path(launched.config or usual_path()).resolve() == path.resolve():
+            return folder
+    return None
 
 
 def load_listen(path: Path | None) -> Listen:
@@ -93,10 +112,23 @@ def load_listen(path: Path | None) -> Listen:
         raise _error(path, error) from None
 
 
-def shown(settings: Settings) -> dict[str, Any]:
+def shown(path: Path | None) -> dict[str, Any]:
     """The effective config, with secrets hidden."""
-    tree: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(settings, enc_hook=str))
+    effective = msgspec.json.decode(msgspec.json.encode(load(path), enc_hook=str))
+    tree: dict[str, Any] = _masked(effective, _read(path), "")
     return tree
+
+
+def _masked(effective: Any, written: Any, key: str) -> Any:
+    """A URL or a command may hold a key: in its query, or in what it reads from the environment."""
+    if isinstance(effective, dict):
+        written = written if isinstance(written, dict) else {}
+        return {name: _masked(value, written.get(name), name) for name, value in effective.items()}
+    if key == "command":
+        return written if isinstance(written, list) else [written]
+    if key.endswith("_url") and isinstance(effective, str) and "://" in effective:
+        return re.sub(r"\?.+", "?(hidden)", written if written not in (None, *_NULLS) else effective)
+    return effective
 
 
 def _error(path: Path | None, error: Exception) -> ConfigError:
@@ -112,20 +144,33 @@ def _parse_value(kind: type[Value], written: object) -> Value:
 
 
 def _read(path: Path | None) -> dict[str, Any]:
-    if path is None:
-        return {}
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import MarkedYAMLError, YAMLError
+    return {} if path is None else _parse(_contents(path))
 
+
+def _contents(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise ValueError("the file is over the limit of 1 MiB")
-        _refuse_unquoted_channels(data)
-        tree = YAML(typ="base").load(data) or {}
     except OSError as error:
         raise ValueError(error.strerror) from None
+    if len(data) > MAX_BYTES:
+        raise ValueError("the file is over the limit of 1 MiB")
+    return data
+
+
+def _parse(data: bytes) -> dict[str, Any]:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import MarkedYAMLError, YAMLError
+    from ruamel.yaml.tokens import TagToken
+
+    _refuse_unquoted_channels(data)
+    try:
+        tree = YAML(typ="base").load(data) or {}
+        # Tags are passed over, so `token: !secret ci` would make `ci` the token.
+        for token in YAML(typ="base").scan(data) if b"!" in data else ():
+            if isinstance(token, TagToken):
+                line = token.start_mark.line + 1
+                raise ValueError(f"line {line}: YAML tags are not read; write ${{NAME}}, or quote the !")
     except MarkedYAMLError as error:
         # The library's own message quotes the line, an alias, or the values of a repeated key: any may be a secret.
         problem = re.split(r" with value|(?<=undefined alias)", str(error.problem))[0]
@@ -146,6 +191,9 @@ def _refuse_unquoted_channels(data: bytes) -> None:
         if found := _UNQUOTED_CHANNEL.match(line):
             name = found[1].decode(errors="replace")
             raise ValueError(f'line {number}: YAML reads {name} as a comment; write "{name}", with the quotes')
+        if found := _CHANNEL_IN_PROSE.match(line):
+            name = found[1].decode(errors="replace")
+            raise ValueError(f"line {number}: YAML reads {name} as a comment; put the whole text in quotes")
 
 
 def _data_dir(written: dict[str, Any], path: Path | None) -> Path:
@@ -192,6 +240,8 @@ def _prepare(node: Any, schema: inspect.Type, key: str) -> Any:
         return [_prepare(item, schema.item_type, key) for item in items]
     if isinstance(node, str):
         node = _substitute(node, key)
+        if isinstance(schema, inspect.BoolType):
+            return _SWITCHES.get(node.lower(), node)
     # msgspec's own complaint would not say which entry it means.
     if isinstance(schema, inspect.StructType | inspect.DictType):
         raise ValueError(f"`{key}` must hold settings, each written as `key: value`")
@@ -222,6 +272,6 @@ def _substitute(text: str, key: str) -> str:
         return value
 
     # Taken as typed, `$CI_TOKEN` or `${CI_TOKEN:-}` would be a token that anyone can guess.
-    if "${" in _VARIABLE.sub("", text) or re.match(r"\$[A-Z_][A-Z0-9_]*(/|$)", text):
+    if "${" in _VARIABLE.sub("", text) or re.match(r"\$[A-Za-z_]\w*(/|$)", text):
         raise ValueError(f"`{key}`: to read an environment variable, write exactly ${{NAME}}")
     return _VARIABLE.sub(lookup, text)

@@ -22,6 +22,8 @@ class Name(Value):
         self.means_dms = text.upper() == "DM"
         if not self.key:
             raise ValueError('a name is empty. YAML reads an unquoted # as a comment: write "#random", with the quotes')
+        if "*" in text:
+            raise ValueError(f"{text!r} has a wildcard, and those are not read; write each name or id")
         if "," in text:
             raise ValueError(f"{text!r} is several names; write each as an item of its own, as in [one, two]")
 

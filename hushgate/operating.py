@@ -120,7 +120,12 @@ def schedule_cancel(
 def config_check(config: options.Config = None, as_json: options.Json = False) -> None:
     """Check the config, and print it with defaults filled in and secrets hidden."""
     path = loader.find(config)
-    effective = loader.shown(loader.load(path))
+    effective = loader.shown(path)
+    if urls := loader.load(path).platforms.apprise:
+        from actors.platforms.apprise import Apprise
+
+        if unusable := Apprise(urls).unusable:
+            raise Failure(f"{path}: {'; '.join(unusable)}")
     if as_json:
         print_json(effective)
         return

@@ -97,7 +97,7 @@ class _Process:
                 return happening
 
     def _runs(self, written: kept.Written) -> None:
-        self._written, self._kept = written, False
+        self._written, self._kept, self._gateway.refused_reload = written, False, None
         launched = Launched(written.path, written.digest, _run_as_service())
         with suppress(OSError):  # A full disk must not stop the gateway.
             write_durably(self._folder.launched, msgspec.json.encode(launched))
@@ -113,6 +113,7 @@ class _Process:
             settings, written = kept.load(Path(self._written.path) if self._written.path else None)
             self._gateway.reload(settings)
         except (loader.ConfigError, NeedsRestart, OSError) as error:
+            self._gateway.refused_reload = str(error)
             log.error("the old config stays: %s", error)
         else:
             self._runs(written)

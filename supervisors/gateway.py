@@ -65,6 +65,8 @@ class Gateway:
         self._started_at = clock.now()
         self._running = ExitStack()
         self._host: Host | None = None
+        self.refused_reload: str | None = None
+        """Why the config file is not the one that runs."""
         self.services = self._new_services(None)
 
     def __enter__(self) -> Self:
@@ -237,7 +239,8 @@ class Gateway:
         return [*not_owner, *self._faults()]
 
     def _faults(self) -> list[Problem]:
-        return [*self.root.problems(), *(self._host.problems() if self._host else ())]
+        refused = [Problem(f"the old config stays: {self.redact(self.refused_reload)}")] if self.refused_reload else []
+        return [*self.root.problems(), *(self._host.problems() if self._host else ()), *refused]
 
     def runs_healthy(self) -> bool:
         """Whether its config has shown that it works."""

@@ -163,3 +163,9 @@ def test_a_question_that_came_by_sms_is_put_in_the_chat_when_that_works_again(sm
     gateway.settle()
     assert gateway.request("GET", f"/v1/flows/{flow}/answer").body["answer"] == "yes"
     assert (len(sms.messages), gateway.audit().problems) == (1, [])
+
+
+def test_config_check_refuses_a_url_that_apprise_cannot_use(hushgate):
+    hushgate.configure(platforms={"apprise": {"urls": ["nope://hunter2"]}})
+    checked = hushgate("config", "check")
+    assert checked.status == 1 and "urls[0]` is not a URL" in str(checked) and "hunter2" not in str(checked)

@@ -233,7 +233,7 @@ def outside():
 
 
 def test_the_watchdog_is_pinged_only_while_the_gateway_is_healthy_and_its_url_stays_secret(
-    start_gateway, outside, clock, caplog
+    tmp_path, start_gateway, outside, clock, caplog
 ):
     gateway = start_gateway(watchdog_url=f"http://127.0.0.1:{outside.server_port}/s3cret", **BASE)
 
@@ -251,4 +251,4 @@ def test_the_watchdog_is_pinged_only_while_the_gateway_is_healthy_and_its_url_st
     assert pings_after(60) == 3 and set(outside.paths) == {"/s3cret"}
     shown = [gateway.request("GET", path).body for path in ("/v1/status", "/v1/actors")]
     assert "it answered 500" in str(shown)
-    assert "s3cret" not in str([shown, caplog.text, loader.shown(gateway.gateway.services.settings.current)])
+    assert "s3cret" not in str([shown, caplog.text, loader.shown(tmp_path / "config.yaml")])

@@ -2,6 +2,7 @@ import re
 from datetime import time, timedelta
 
 import pytest
+from harness import START
 from process import CHECKOUT
 
 from config import loader
@@ -97,6 +98,11 @@ def test_a_variable_is_taken_as_text_and_never_as_yaml(load, monkeypatch):
         ("http:\n  token: ${NEVER_SET}", "NEVER_SET, which is not set"),
         ("http:\n  token: $CI_TOKEN", "write exactly ${NAME}"),
         ("http:\n  token: ${CI_TOKEN:-none}", "write exactly ${NAME}"),
+        ("http:\n  token: $ci_token", "write exactly ${NAME}"),
+        ("http:\n  token: !secret ci_token", "line 2: YAML tags are not read"),
+        ("triage:\n  about_me: I own #payments", "put the whole text in quotes"),
+        ("triage: {channels: {slack: {always_noise: [bots-*]}}}", "wildcard"),
+        ("checks:\n  backup:\n    cron: @daily", "quote a value that starts with @"),
         ("data_dir: $HOME/hushgate", "write exactly ${NAME}"),
         ("http: {token: ${CI_TOKEN}}", 'quote "${NAME}"'),
         ("burst:\n\tfree: 1", "indent with spaces"),
@@ -124,6 +130,7 @@ def test_a_bad_config_names_the_cause(complaint, text, cause):
         "http: {token: *hunter2}",
         "http: {token: [hunter2]}",
         "http: hunter2",
+        "http: {token: !hunter2 }",
         "platforms: {telegram: {token: hunter2, owner_id: 1}}",
         "platforms: {telegram: {token: '1:a', owner_id: 1, api_url: 'https://me:hunter2@example.com'}}",
     ],
@@ -142,3 +149,28 @@ def test_a_client_does_not_fall_back_to_the_default_folder_on_a_misspelt_data_di
 
     with pytest.raises(loader.ConfigError, match="did you mean `data_dir`"):
         loader.load_data_dir(path)
+
+
+def test_a_switch_may_be_written_in_yamls_other_words(load):
+    settings = load("triage: {enabled: Off}\nnudge: {only: yes}")
+    assert (settings.triage.enabled, settings.nudge.only) == (False, True)
+
+
+def test_crons_nicknames_are_schedules(load):
+    settings = load('timezone: UTC\nchecks: {backup: {cron: "@daily"}}')
+    assert settings.checks["backup"].next_run(START, settings.timezone) == START.replace(hour=0) + timedelta(days=1)
+
+
+def test_a_key_in_a_url_or_a_command_is_not_shown(load, monkeypatch, tmp_path):
+    monkeypatch.setenv("KEY", "hunter2")
+    load(
+        """
+        sources: {ci: {callback_url: "https://ci.example/${KEY}", callback_secret: hunter2}}
+        agent: {base_url: "https://model.example/v1?key=hunter2"}
+        workers: {coder: {command: [coder, "--key=${KEY}"]}}
+        """
+    )
+    shown = loader.shown(tmp_path / "config.yaml")
+    assert "hunter2" not in str(shown)
+    assert shown["sources"]["ci"]["callback_url"] == "https://ci.example/${KEY}"
+    assert shown["agent"]["base_url"] == "https://model.example/v1?(hidden)"

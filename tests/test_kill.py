@@ -136,6 +136,18 @@ def test_sighup_reloads_the_config_and_a_bad_file_leaves_the_old_one(hushgate):
     reload("the old config stays: .*did you mean `burst`", sources=second, brust={})
     reload("the old config stays: .*`http.listen`", sources=second, http={"listen": "127.0.0.1:1"})
     assert (status_for("first"), status_for("second")) == (202, 401)
+    assert [finding["code"] for finding in hushgate("diagnose", "--json").json["findings"]] == ["config"]
+
+    reload("(?s)stays.*the config is reloaded", sources=second)
+    assert hushgate("status", "--json").json["healthy"]
+
+
+def test_a_bad_edit_of_the_config_does_not_stop_those_who_send(hushgate):
+    hushgate.config.write_text(f"data_dir: {hushgate.data}\nhttp: {{listen: '127.0.0.1:0'}}\n")
+    hushgate.start()
+    hushgate.config.write_text(hushgate.config.read_text() + "burst: {free: 3\n")
+
+    assert hushgate("send", "db is down", "--json").json["flowId"]
 
 
 def test_a_store_from_a_newer_version_is_refused_and_left_alone(hushgate):

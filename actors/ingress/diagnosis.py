@@ -39,6 +39,7 @@ _MEND_MODEL = "Run `hushgate model check`; `driver.jsonl` in the data folder say
 
 # An actor words its own trouble. The first pattern that fits gives it a code and a fix.
 _REMEDIES = [
+    ("^the old config stays", "config", "Mend the file and reload it, or `hushgate rollback`."),
     (
         "another program listens",
         "duplicate-poller",

@@ -30,23 +30,23 @@ class Apprise(Platform):
 
     def __init__(self, config: platforms.Apprise) -> None:
         self._services: dict[str, apprise.NotifyBase] = {}
-        self._unusable: list[str] = []
+        self.unusable: list[str] = []
         for index, url in enumerate(config.urls):
             key = f"`platforms.apprise.urls[{index}]`"
             with quiet_logs():  # Its log lines may quote a URL, which is a password.
                 service = apprise.Apprise.instantiate(url.reveal())
             if service is None:
-                self._unusable.append(f"{key} is not a URL that Apprise can use")
+                self.unusable.append(f"{key} is not a URL that Apprise can use")
             elif len(service) > 1:
                 # Apprise fails the whole URL if one of them fails, so the others would get every retry.
-                self._unusable.append(f"{key} has {len(service)} recipients: give each a URL of its own")
+                self.unusable.append(f"{key} has {len(service)} recipients: give each a URL of its own")
             else:
                 self._services[key] = service
 
     def connect(self) -> None:
         if not self._services:
-            raise PlatformError("blocked", "; ".join(self._unusable))
-        self.trouble = self.trouble or "; ".join(self._unusable) or None
+            raise PlatformError("blocked", "; ".join(self.unusable))
+        self.trouble = self.trouble or "; ".join(self.unusable) or None
 
     def send(self, part: Part, envelope: Envelope) -> str:
         """It has arrived if any URL took it. Trying again for the sake of one would repeat it on the others."""
@@ -58,7 +58,7 @@ class Apprise(Platform):
             for key, service in self._services.items()
             if not _notify(service, part, attach=not envelope.doubt)
         ]
-        trouble = "; ".join(faults + self._unusable)
+        trouble = "; ".join(faults + self.unusable)
         if len(faults) == len(self._services):
             raise PlatformError("unknown", trouble)
         self.trouble = trouble or None
