@@ -95,6 +95,16 @@ def test_a_push_with_no_publish_is_delivered_and_its_outcomes_come_back(bus, sta
     assert not bus.redis.exists(WORK) and not bus.refusals() and status(gateway)["healthy"]
 
 
+def test_a_key_that_is_not_a_list_is_named_and_holds_up_no_other(bus, start):
+    bus.redis.set(WORK, "a string")
+    gateway = start("own")
+    bus.redis.lpush("test:events:gateway", event("the export failed"))
+    polling(gateway, lambda: texts(gateway))
+    assert [each["what"] for each in status(gateway)["problems"]] == [
+        f"the bridge cannot read {WORK}, which is not a list"
+    ]
+
+
 @pytest.mark.parametrize("mode", ["observe", *WORKING_MODES])
 def test_only_own_drains_the_gateways_lists(bus, start, mode):
     gateway = start(mode)
@@ -123,7 +133,7 @@ def test_an_event_that_is_both_pushed_and_published_is_sent_once(bus, start, mod
 
 def test_an_event_with_no_text_is_recorded_and_waits_for_the_digest(bus, start):
     gateway = start("claim", {"digest": {"at": "09:10"}})
-    bus.redis.lpush(WORK, event(type="deploy.finished", build=412, severity="critical"))
+    bus.redis.lpush(WORK, event(type="deploy.finished", build=412, severity="high"))
     polling(gateway, lambda: stored(gateway))
     assert not texts(gateway, "delivery.confirmed")
     gateway.advance(600)

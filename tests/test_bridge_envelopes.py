@@ -119,3 +119,17 @@ def test_any_event_is_refused_or_can_be_stored(data, id_, ts):
 def test_a_config_that_would_touch_other_peoples_keys_or_cannot_work_is_refused(keys):
     with pytest.raises(ConfigError, match=next(iter(keys))):
         settings_for(bridge=keys)
+
+
+def test_an_event_with_no_text_waits_for_the_digest_unless_it_is_critical_or_about_an_incident():
+    assert parsed({"severity": "error", "title": "Backup"}).message.kind == "digest"
+    critical = parsed({"error": "Payments down", "severity": "critical"}).message
+    assert (critical.kind, critical.severity) == ("alert", "critical") and "Payments down" in str(critical.evidence)
+    closing = parsed({"anomalyId": "db", "state": "resolved"}).message
+    assert (closing.text, closing.anomaly_id, closing.evidence.state) == ("job.failed", "db", "resolved")
+
+
+@pytest.mark.parametrize(("word", "state"), [("Firing", "open"), ("ok", "resolved")])
+def test_a_producers_own_word_for_a_state_and_a_numbered_condition_are_latched(word, state):
+    evidence = parsed({"text": "x", "anomalyId": 17, "state": word}).message.evidence
+    assert (evidence.anomaly_id, evidence.state) == ("17", state)

@@ -4,6 +4,7 @@ from contextlib import closing
 from typing import Any
 
 import msgspec
+from redis import ResponseError
 
 from actors.bridge import envelopes
 from actors.bridge.envelopes import BusEvent
@@ -18,6 +19,7 @@ from protocols.bridge import ROUTE, Observed
 from protocols.events import HOST, Draft, Origin, new_flow_id
 from protocols.intake import MAX_TEXT_BYTES, BadInput
 from protocols.messages import Severity
+from protocols.reports import Problem
 from stream import bridge
 from stream.store import Commit, Refused
 
@@ -35,6 +37,7 @@ class Bridge(Linked):
         self._subscription: Subscription | None = None
         self._behind: set[str] = set()
         """The lists that have not been seen empty since we connected."""
+        self._not_lists: frozenset[str] = frozenset()
         self._owner_told: bool | None = None
         self._bad = 0
         self._last_bad: str | None = None
@@ -63,7 +66,7 @@ class Bridge(Linked):
 
     def _drain(self, key: str) -> bool:
         """Returns whether there may be more."""
-        items: list[Any] = self.redis.lrange(key, -_BATCH, -1)[::-1]
+        items = self._oldest(key)
         if self._congested:
             items = [item for item in items if self._is_critical(item)]
         if items:
@@ -79,6 +82,18 @@ class Bridge(Linked):
         if len(items) < _BATCH and not self._congested:
             self._behind.discard(key)
         return len(items) == _BATCH
+
+    def _oldest(self, key: str) -> list[Any]:
+        try:
+            items: list[Any] = self.redis.lrange(key, -_BATCH, -1)[::-1]
+        except ResponseError as error:
+            if not str(error).startswith("WRONGTYPE"):
+                raise
+            # It must not hold up the other lists.
+            self._not_lists |= {key}
+            return []
+        self._not_lists -= {key}
+        return items
 
     def _take_published(self) -> bool:
         if self._congested or not (items := self._inbox.oldest(_BATCH * 2)):
@@ -165,6 +180,10 @@ class Bridge(Linked):
                 "bridge", self.trouble or "the bridge reads from Redis again", Severity.HIGH if lasting else None
             )
             self._owner_told = lasting
+
+    def problems(self) -> list[Problem]:
+        unusable = (Problem(f"the bridge cannot read {key}, which is not a list") for key in sorted(self._not_lists))
+        return [*super().problems(), *unusable]
 
     def describe(self) -> dict[str, Any]:
         state = {"mode": self.config.mode, "subscribed": self._subscription is not None, "waiting": len(self._inbox)}

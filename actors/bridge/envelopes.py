@@ -11,7 +11,7 @@ import msgspec
 from actors.bridge.outcomes import OUTCOME_TYPES
 from protocols import intake
 from protocols.intake import BadInput, Body, Submission, TooLarge
-from protocols.messages import Message
+from protocols.messages import Message, Severity
 from protocols.record import GATEWAY
 from protocols.text import clip
 
@@ -19,6 +19,10 @@ MAX_EVENT_BYTES = 1024 * 1024
 _TEXT_FIELDS = ("text", "message", "prompt")
 _OPTIONS = frozenset(Body.__struct_encode_fields__) - {"text", "source", "id"}
 _OBSERVATION = ("anomalyId", "state", "observedAt", "evidence")
+_STATES = {
+    **dict.fromkeys(("firing", "alerting", "triggered", "active", "down"), "open"),
+    **dict.fromkeys(("ok", "recovered", "cleared", "closed", "up"), "resolved"),
+}
 _LONGEST_ID = 256
 _LATEST_SECONDS = 1e11
 """A larger timestamp is in milliseconds."""
@@ -53,20 +57,34 @@ def read(item: bytes, own_name: str) -> BusEvent | None:
     named = {"source": envelope.source or "redis", "id": _id(envelope, whole), "topic": envelope.type[:256] or None}
     texts = (fields.get(name) for fields in (data, whole) for name in _TEXT_FIELDS)
     text = next((text for text in texts if isinstance(text, str) and text.strip()), None)
-    if text is None:
-        summary = {"text": clip(envelope.type.strip(), 256) or "an event", "kind": "digest", "evidence": {"data": data}}
-        return BusEvent(*_submission(named | summary), written_at)
-    return BusEvent(*_with_what_fits(named | {"text": text}, _options(data, written_at)), written_at)
+    options = _options(data, written_at)
+    if text is not None:
+        return BusEvent(*_with_what_fits(named | {"text": text}, options), written_at)
+    named |= {"text": clip(envelope.type.strip(), 256) or "an event", "evidence": {"data": data}}
+    # Words or none, a resolution must close its incident, and a critical cannot wait for the morning.
+    source, message = _with_what_fits(named, options)
+    if message.anomaly_id or message.severity is Severity.CRITICAL:
+        return BusEvent(source, message, written_at)
+    return BusEvent(*_submission(named | {"kind": "digest"}), written_at)
 
 
 def _options(data: dict[str, Any], written_at: datetime | None) -> dict[str, Any]:
     options = {name: data[name] for name in sorted(_OPTIONS.intersection(data))}
     if "anomalyId" in data:
         options["evidence"] = {name: data[name] for name in _OBSERVATION if name in data}
-    # The lists and the channel keep no order among them, so the latch needs the producer's time.
-    if written_at and isinstance(evidence := options.get("evidence"), dict) and "anomalyId" in evidence:
-        options["evidence"] = {"observedAt": written_at, **evidence}
+    if isinstance(evidence := options.get("evidence"), dict) and "anomalyId" in evidence:
+        options["evidence"] = _observation(evidence, written_at)
     return options
+
+
+def _observation(fields: dict[str, Any], written_at: datetime | None) -> dict[str, Any]:
+    # The lists and the channel keep no order among them, so the latch needs the producer's time.
+    ours = {"observedAt": written_at, **fields} if written_at else dict(fields)
+    if type(fields["anomalyId"]) is int:
+        ours["anomalyId"] = str(fields["anomalyId"])
+    if isinstance(state := fields.get("state"), str):
+        ours["state"] = _STATES.get(state.lower(), state)
+    return ours
 
 
 def _with_what_fits(required: dict[str, Any], options: dict[str, Any]) -> Submission:
@@ -83,7 +101,7 @@ def _with_what_fits(required: dict[str, Any], options: dict[str, Any]) -> Submis
 def _lesser_evidence(evidence: object) -> Iterator[tuple[str, object]]:
     """Worst first. One odd field must not cost a critical its severity, nor an odd time a condition its latch."""
     if isinstance(evidence, dict):
-        yield "evidence", {"severity": evidence.get("severity"), "data": evidence}
+        yield "evidence", {name: evidence[name] for name in evidence.keys() & {"severity"}} | {"data": evidence}
         yield "evidence", {name: value for name, value in evidence.items() if name != "observedAt"}
 
 
