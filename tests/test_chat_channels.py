@@ -195,6 +195,13 @@ def test_a_bots_attachments_are_read_and_an_odd_event_stops_nothing(slack, start
     assert heard(gateway, "text", "by_bot", "mentions_owner") == [("@owner it broke", True, True)]
 
 
+def test_a_forward_with_no_words_of_its_own_is_read_from_its_attachment(slack, start_listening):
+    gateway = start_listening(slack)
+    forward = {"user": slack.user_id("alice"), "text": "", "attachments": [{"is_share": True, "text": "it broke"}]}
+    slack.api.record(forward, channel=slack.channel_id("ci"))
+    assert heard(gateway, "text", "by_bot") == [("it broke", False)]
+
+
 @pytest.mark.parametrize("token", ["xoxp-wrong", "xoxb-stand-in-token"])
 def test_a_bad_user_token_is_named_and_the_owner_is_still_heard(slack, start_listening, token):
     gateway = start_listening(slack, platforms={"slack": slack.settings | {"user_token": token}})

@@ -124,7 +124,14 @@ def test_a_test_button_works_twice_in_a_row_and_opens_nothing(path, headers, bod
 
 
 @pytest.mark.parametrize(
-    "text", ["3 tests failed", "test suite failed", "The latest message bounced", "Failed\nEnv: Testing"]
+    "text",
+    [
+        "3 tests failed",
+        "test suite failed",
+        "The latest message bounced",
+        "Down\nEnv: Testing",
+        "Could not send test message",
+    ],
 )
 def test_a_message_that_only_mentions_tests_can_still_become_a_count(text):
     assert translate("slack", {"text": text})[0].topic is None

@@ -136,7 +136,12 @@ def test_a_file_sent_to_ntfy_is_named_and_its_message_is_kept():
         "The door",
         "(A file came with this and was not kept: door.jpg)",
     ]
-    assert "not kept" in ntfy(b"\xff\xd8").text
+    assert "not kept" in ntfy(b"\xff\xd8\x00").text
+
+
+@pytest.mark.parametrize("body", ["Cannot read Größe".encode("latin-1"), "Cannot read Grö".encode()[:-1]])
+def test_text_sent_to_ntfy_is_kept_though_it_is_not_all_utf_8(body):
+    assert ntfy(body).text.startswith("Cannot read Gr\N{REPLACEMENT CHARACTER}")
 
 
 @pytest.mark.parametrize(

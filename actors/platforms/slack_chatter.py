@@ -93,7 +93,7 @@ class SlackChatter:
         if not (spoken and is_ts(ts) and (user or bot)) or user == self._reader.bot or where == self._reader.dm:
             return None
         by_owner, thread = user == self._reader.owner, thread if thread != ts else ""
-        said = _all_text(message) if bot else text_at(message, "text")
+        said = (not bot and text_at(message, "text")) or _all_text(message)
         targets = list(dict.fromkeys(reference[1] for reference in REFERENCE.finditer(said)))
         names = {target: await self._name(target) for target in targets[:_NAMES_A_MESSAGE]}
         text = unescape(REFERENCE.sub(lambda reference: as_typed(reference, names.get(reference[1], "")), said))
@@ -178,7 +178,7 @@ class SlackChatter:
 
 
 def _all_text(message: Json) -> str:
-    """A bot often says its piece in attachments or blocks. Under a person's message those are only previews."""
+    """A bot or a forward may say its piece in attachments or blocks. Under a person's words they are previews."""
     attached = (
         text_at(each, "text") or text_at(each, "fallback") or text_at(each, "title")
         for each in objects_at(message, "attachments")

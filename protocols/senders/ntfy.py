@@ -92,9 +92,9 @@ def _decoded(header: str) -> str:
 
 
 def _with_upload(text: str, upload: bytes, filename: str) -> str:
-    if not filename:
-        with suppress(UnicodeDecodeError):
-            return upload.decode().strip() or text
+    # ntfy would keep what is not UTF-8 as a file. Here it would be gone, and it may be a log cut in mid-character.
+    if not filename and b"\0" not in upload:
+        return upload.decode(errors="replace").strip() or text
     return f"{text}\n{file_not_kept(filename)}".strip()
 
 

@@ -19,6 +19,7 @@ _SAYS_IT_IS_A_TEST = re.compile(
     r"(?i:\btest(ing)? (notification|message|alert)\b|\bthis is (just )?a test\b|\Atest(ing)?\W*\Z)"
     r"|\bTestAlert\b|\A[^\n:]* Testing\Z"  # Grafana's and Uptime Kuma's.
 )
+_SAYS_IT_FAILED = re.compile(r"(?i)\b(fail(s|ed|ure)?|error|could not|cannot|unable)\b")
 _TEST_SAYS_SO_WITHIN = 300
 
 
@@ -70,7 +71,9 @@ def trial(message: Message, nonce: str) -> Message:
 def maybe_trial(message: Message, nonce: str) -> Message:
     """For formats in which only its words tell a test from any other message."""
     said = (message.title or "", message.text[:_TEST_SAYS_SO_WITHIN])
-    return trial(message, nonce) if any(map(_SAYS_IT_IS_A_TEST.search, said)) else message
+    # A job that "could not send the test message" says so on every run.
+    is_a_test = any(_SAYS_IT_IS_A_TEST.search(each) and not _SAYS_IT_FAILED.search(each) for each in said)
+    return trial(message, nonce) if is_a_test else message
 
 
 def file_not_kept(name: str) -> str:
