@@ -307,3 +307,13 @@ def test_a_mass_outage_is_a_few_messages_that_name_every_condition(day):
     day.expect("host-0-", "host-1-", "host-2-", "2,797 conditions")
     named = set(" ".join(message.text for message in day.messages).split())
     assert {f"host-{n}-down" for n in range(2800)} <= named
+
+
+@pytest.mark.parametrize("recovers", [True, False])
+def test_an_opening_that_is_held_by_not_before_pings_only_if_nothing_resolved_it_meanwhile(day, recovers):
+    day.send({**observation("site", severity="critical"), "notBefore": day.stamp(300)})
+    day.wait(60)
+    if recovers:
+        day.observe("site", "resolved")
+    day.wait(300)
+    day.expect(*[] if recovers else ["site — open, critical"])

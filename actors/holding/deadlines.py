@@ -39,6 +39,7 @@ def settled_by_time(desk: Desk, event: Event[Any]) -> bool:
             _cancel(desk, event)
         case Configured():
             _arm_digest(desk, event)
+            _review_quiet_hours(desk)
         case DrillFinished():
             _arm_drill(desk, event)
         case _:
@@ -63,7 +64,7 @@ def deadline_reached(desk: Desk, event: Event[AggregateDeadline], words: str | N
     elif aggregate.reason == "not-before":
         _close(desk, event, aggregate, "its time has come")
         for member, *_ in desk.views.members(aggregate.id):
-            desk.receipts.derive(Draft(member.source, member.flow_id, DueMessage(**asdict(member.payload))))
+            desk.receipts.derive(Draft(member.source, member.flow_id, _come_due(member)))
     elif not aggregate.critical and (until := desk.hushed_until(aggregate.source)):
         why = "quiet hours end" if until == desk.quiet_until else "the mute ends"
         desk.record(event, "aggregate", f"held until {why}", "extend", aggregate=replace(aggregate, deadline=until))
@@ -74,6 +75,14 @@ def deadline_reached(desk: Desk, event: Event[AggregateDeadline], words: str | N
         digest_due(desk, event, aggregate)
     else:
         desk.release(event, aggregate)
+
+
+def _come_due(held: Event[Message]) -> DueMessage:
+    due = DueMessage(**asdict(held.payload))
+    # It was observed when it was sent, so a resolution that came meanwhile is the later word.
+    if due.evidence and due.anomaly_id and not due.evidence.observed_at:
+        return replace(due, evidence=replace(due.evidence, observed_at=held.written_at))
+    return due
 
 
 def _cancel(desk: Desk, event: Event[AggregateCancel]) -> None:
@@ -108,6 +117,13 @@ def _arm_digest(desk: Desk, event: Event[Any]) -> None:
         desk.record(event, "aggregate", "the digest moves to its new time", "extend", aggregate=moved)
     else:
         desk.record(event, "observe", "the digest is already set")
+
+
+def _review_quiet_hours(desk: Desk) -> None:
+    """What waits for quiet hours that the config no longer has is looked at again."""
+    for held in desk.views.open_aggregates():
+        if held.reason == "quiet-hours" and held.deadline > (desk.quiet_until or desk.now):
+            desk.receipts.derive(Draft(held.source, held.flow_id, held.reached(brought_forward=True), held.id))
 
 
 def _arm_drill(desk: Desk, event: Event[DrillFinished]) -> None:
