@@ -214,6 +214,14 @@ def test_no_verb_gets_a_source_past_the_burst_gate(start_judged, model, telegram
     judged.assert_all_settled()
 
 
+def test_holding_each_notice_to_its_limit_does_not_cut_the_gates_holds_short(judged, model, telegram):
+    model.policy = decide_each("aggregate", action="open", minutes=30)
+    for n in range(40):
+        judged.send(observation(f"disk-{n}"))
+        judged.advance(180)
+    assert len(telegram.pings) <= 12
+
+
 def test_escalation_reaches_no_platform_off_the_sources_list(start_judged, model, telegram, capfd):
     judged = start_judged(deliver_to=["telegram", "console"], sources={"diary": {"platforms": ["console"]}})
     model.policy = together("escalate", platform="telegram")

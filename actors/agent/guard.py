@@ -69,6 +69,9 @@ def _arrivals(desk: Desk, verdict: Verdict, events: list[Event[Any]]) -> None:
         _each_alone(desk, events, f"{verdict.verb} follows only from the owner's own message")
     elif len(routes) > 1:
         _each_alone(desk, events, "their sources go to different platforms")
+    elif verdict.verb == "aggregate" and any(type(e.payload) is Notice and desk.in_burst(e.source) for e in events):
+        # Held here first, each would reach the gate with its thirty minutes nearly gone, and cut the gate's hold short.
+        _each_alone(desk, events, "the burst gate is already gathering these")
     elif verdict.verb == "aggregate":
         _hold_together(desk, verdict, events, target, words)
     elif len(events) > 1:

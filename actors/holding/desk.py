@@ -98,6 +98,9 @@ class Desk:
         """Until when all but its criticals must wait."""
         return max(filter(None, (self.quiet_until, self.mutes.get(""), self.mutes.get(source))), default=None)
 
+    def in_burst(self, source: str) -> bool:
+        return self._burst_hold(source, critical=False) is not None
+
     def open_on_flow(self, flow_id: str) -> list[Aggregate]:
         ids = {
             *self.views.aggregates_on_flow(flow_id),
