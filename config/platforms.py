@@ -76,5 +76,14 @@ class Platforms(Section, frozen=True):
         return tuple(name for name in self.__struct_fields__ if getattr(getattr(self, name), "listen", False))
 
     @property
+    def absent(self) -> tuple[str, ...]:
+        return tuple(name for name in self.__struct_fields__ if not getattr(self, name))
+
+    def chat_of(self, name: str) -> str | None:
+        """Telegram numbers the messages of each bot's chat from one, so an id means nothing in another chat."""
+        telegram = self.telegram if name == "telegram" else None
+        return f"{telegram.token.reveal().partition(':')[0]}/{telegram.owner_id}" if telegram else None
+
+    @property
     def configured(self) -> tuple[str, ...]:
         return (*(name for name in self.__struct_fields__ if getattr(self, name)), CONSOLE)

@@ -99,6 +99,8 @@ class Rendering(Record, frozen=True):
     omitted: tuple[int, ...] = ()
     rest: tuple[Part, ...] = ()
     silent: bool = False
+    chat: str | None = None
+    """Where its message ids hold, on a platform that uses them again elsewhere."""
 
 
 class PartConfirmed(Record, frozen=True):

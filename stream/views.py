@@ -287,9 +287,11 @@ class Views:
         sql = "SELECT state FROM deliveries WHERE pinged_at IS NOT NULL ORDER BY pinged_at DESC LIMIT ?"
         return self.states(Delivery, sql, limit)
 
-    def aggregate_posted_as(self, platform: str, message_id: str) -> int | None:
-        sql = "SELECT aggregate FROM posted WHERE platform = ? AND message_id = ?"
-        found: int | None = self.value(sql, platform, message_id)
+    def aggregate_posted_as(self, platform: str, message_id: str, chat: str | None = None) -> int | None:
+        sql = """SELECT aggregate FROM posted WHERE platform = ?1 AND message_id = ?2 AND (?3 IS NULL OR EXISTS (
+                     SELECT 1 FROM deliveries WHERE aggregate = posted.aggregate
+                     AND json_extract(state, '$.rendering.chat') = ?3))"""
+        found: int | None = self.value(sql, platform, message_id, chat)
         return found
 
     def pings_by_source(self, start: datetime, end: datetime) -> Sequence[tuple[str, int]]:

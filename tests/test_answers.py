@@ -233,3 +233,17 @@ def test_a_button_that_was_never_offered_changes_nothing(phone, data):
 
     assert phone.taps(question, "other") in ("That button no longer works.", "Already closed.")
     assert phone.answer(flow) == 204
+
+
+def test_a_choice_in_reply_to_the_gateways_own_correction_is_told_where_it_belongs(phone):
+    flow, question = phone.ask("Ship it?", "yes", "no")
+    phone.says("ok", question)
+    (told,) = phone.says("yes", phone.last)
+    assert told.startswith("That answered nothing") and phone.answer(flow) == 204
+
+
+def test_closing_by_hand_does_not_say_that_it_is_resolved(phone):
+    phone.post(observation("disk"))
+    incident = phone.last
+    assert phone.says("Close.", incident) == ["Closed: 1 incident."]
+    assert incident.text.startswith("⚪ monitor: disk — closed by you")

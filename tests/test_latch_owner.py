@@ -113,7 +113,7 @@ def test_closing_is_an_edit_and_a_sender_that_goes_on_reopens_it(day):
     day.act("close", "db")
     day.wait(HOUR)
     day.expect("open")
-    assert day.last_word("db") == "resolved"
+    assert day.last_word("db") == "closed by you"
     day.observe("db")
     day.wait(10 * MINUTE)
     day.expect("open again")

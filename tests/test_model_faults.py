@@ -337,3 +337,11 @@ def test_fallback_sends_a_due_aggregate_or_digest_as_its_members_texts(start_jud
     assert ping.text.startswith(RAW) and "Eh" not in ping.text
     assert all(each["text"] in ping.text for each in three_messages())
     judged.assert_all_settled()
+
+
+def test_fallback_keeps_a_messages_facts_and_severity(start_judged, model, telegram):
+    judged = start_judged()
+    model.go_down()
+    judged.send(message("Backup failed", severity="high", evidence={"host": "db7"}))
+    judged.advance(2)
+    assert [each.text for each in telegram.messages] == [f"{RAW}Backup failed\nhost: db7\n— 🟠 cron"]

@@ -111,6 +111,7 @@ class Truth:
 
 
 def plain(state):
+    state = "resolved" if state == "closed by you" else state
     return state and state.replace(" again", "").removesuffix(", acknowledged").removesuffix(", snoozed")
 
 

@@ -315,3 +315,10 @@ def test_a_question_that_is_withdrawn_as_it_comes_due_is_not_asked(day):
     day.simulation.append([*scheduler.due(day.views, day.now), Draft("cron", held.flow_id, AskWithdrawal())])
     day.wait(MINUTE)
     assert not day.messages and outcome_of_flow(day.views, held.flow_id)[1] == AskClosed("withdrawn")
+
+
+def test_the_burst_gate_cannot_hold_a_critical_until_it_has_expired(day):
+    for n in range(4):
+        day.say(f"fire {n}", severity="critical", expiresAt=day.stamp(20))
+    day.wait(60)
+    day.expect("fire 0", "fire 1", "fire 2", "fire 3")

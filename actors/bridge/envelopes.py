@@ -60,12 +60,12 @@ def read(item: bytes, own_name: str) -> BusEvent | None:
     options = _options(data, written_at)
     if text is not None:
         return BusEvent(*_with_what_fits(named | {"text": text}, options), written_at)
-    named |= {"text": clip(envelope.type.strip(), 256) or "an event", "evidence": {"data": data}}
+    summary = {**named, "text": clip(envelope.type.strip(), 256) or "an event", "evidence": {"data": data}}
     # Words or none, a resolution must close its incident, and a critical cannot wait for the morning.
-    source, message = _with_what_fits(named, options)
+    source, message = _with_what_fits(summary, options)
     if message.anomaly_id or message.severity is Severity.CRITICAL:
         return BusEvent(source, message, written_at)
-    return BusEvent(*_submission(named | {"kind": "digest"}), written_at)
+    return BusEvent(*_submission(summary | {"kind": "digest"}), written_at)
 
 
 def _options(data: dict[str, Any], written_at: datetime | None) -> dict[str, Any]:

@@ -52,6 +52,10 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
     # An edit shows the members that the message was sent with.
     left_out = set(delivery.rendering.omitted) if delivery.rendering else None
 
+    # The gate's own hold must not swallow a critical, so that time does not count towards its expiry.
+    gated = aggregate.reason == "burst" and aggregate.critical
+    aged = now - ((aggregate.closed_at or now) - aggregate.opened_at) if gated else now
+
     items: dict[object, Item] = {}
     omitted, pings = [], []
     for event, times, rewrite in members:
@@ -63,7 +67,7 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
             may_lapse = payload.nudge or (payload.direct and aggregate.reason != "direct")
             shown = not (may_lapse and answered(views, [payload.about]))
         else:
-            shown = _still_owed(payload, found, delivery) if found else not (payload.expired(now) or aggregate.outcome)
+            shown = _still_owed(payload, found, delivery) if found else not (payload.expired(aged) or aggregate.outcome)
         if not shown:
             omitted.append(event.sequence)
         elif found is None:

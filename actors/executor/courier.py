@@ -28,6 +28,7 @@ from stream.views import Views
 
 _MOVED_AT_ONCE = 10_000
 _LATE = timedelta(minutes=1)
+_OTHER_CHAT = "it was sent by another bot, or to another owner"
 _SETTLE_SECONDS = 2.0
 """After a gap, overdue timers and the spool get this long to join the catch-up."""
 
@@ -50,6 +51,7 @@ class Courier:
         """A moved message has told the owner of the present trouble."""
         self._name, self._platform, self._views, self._append = name, platform, views, append
         self._settings, self._clock = settings, clock
+        self._chat = settings.current.platforms.chat_of(name)
         self._pacer = Pacer(platform.limits, clock.monotonic())
         self._logbook = Logbook(append)
         self._settled_at: float | None = None
@@ -170,7 +172,8 @@ class Courier:
             laid_out = (
                 parts.lay_out(page, footer, limits.text) if limits.files else [parts.lay_out_as_one(page, footer)]
             )
-        rendering = Rendering(as_of, footer, contents.omitted, tuple(laid_out[1:]), _is_silent(delivery, contents))
+        silent = _is_silent(delivery, contents)
+        rendering = Rendering(as_of, footer, contents.omitted, tuple(laid_out[1:]), silent, self._chat)
         self._send(delivery, aggregate, laid_out, rendering, contents)
         return 0
 
@@ -237,6 +240,10 @@ class Courier:
 
     def _edit(self, delivery: Delivery, now: datetime) -> None:
         aggregate, limit = self._aggregate(delivery), self._platform.limits.text
+        if not self._in_this_chat(delivery):
+            gone = sent.DeliveryEdited(delivery.id, self._name, self._views.head(), delivery.posted, _OTHER_CHAT)
+            self._logbook.record(about(aggregate, gone))
+            return
         with self._views.snapshot():
             as_of, contents = self._views.head(), read_contents(self._views, aggregate, delivery, now)
         footer = delivery.rendering.footer if delivery.rendering else ""
@@ -297,7 +304,10 @@ class Courier:
     def _anchor(self, contents: Contents) -> str | None:
         incident = contents.items[0].incident if len(contents.items) == 1 and not contents.digest else None
         first = self._views.sent(incident.anchor, self._name) if incident and incident.anchor else None
-        return first.posted[0].message_id if first else None
+        return first.posted[0].message_id if first and self._in_this_chat(first) else None
+
+    def _in_this_chat(self, delivery: Delivery) -> bool:
+        return delivery.rendering is None or delivery.rendering.chat == self._chat
 
     def _aggregate(self, delivery: Delivery) -> Aggregate:
         aggregate = self._views.aggregate(delivery.aggregate)

@@ -39,22 +39,22 @@ def buttons(contents: Contents) -> tuple[Button, ...]:
 
 def _raw(contents: Contents, settings: Settings, room: int, now: datetime) -> Page:
     if len(contents.items) == 1 and contents.digest is None:
-        return _verbatim(contents.items[0])
+        return _verbatim(contents.items[0], settings)
     contents = contents._replace(aggregate=replace(contents.aggregate, words=None))
     page = _page(contents, settings, room - len(FALLBACK), now)
     return replace(page, heading=FALLBACK + page.heading)
 
 
-def _verbatim(item: Item) -> Page:
-    """The sender's text first and untouched. Who sent it, and an incident's real state, follow."""
+def _verbatim(item: Item, settings: Settings) -> Page:
+    """The sender's text first and untouched. Its facts, who sent it, and an incident's real state follow."""
     message = item.closing or item.message
     choices = f"Choices: {' / '.join(message.choices)}" if message.choices else None
-    whose = wording.incident_line(item.incident) if item.incident else f"— {one_line(item.source, 256)}"
-    title = f": {one_line(message.title, 1024)}" if message.title and not item.incident else ""
+    facts = wording.facts(message)
+    whose = wording.incident_line(item.incident) if item.incident else f"— {wording.heading(item, settings)}"
     if item.incident and len(message.text) > _LONGEST_BEFORE_STATE:
         # The state must be in the first part, where a glance finds it.
-        return Page(FALLBACK + whose, "\n".join(filter(None, (message.text, message.url))))
-    return Page("", "\n".join(filter(None, (FALLBACK + message.text, choices, message.url, whose + title))))
+        return Page(FALLBACK + whose, "\n".join(filter(None, (message.text, facts, message.url))))
+    return Page("", "\n".join(filter(None, (FALLBACK + message.text, facts, choices, message.url, whose))))
 
 
 def _page(contents: Contents, settings: Settings, room: int, now: datetime) -> Page:

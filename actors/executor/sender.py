@@ -3,6 +3,7 @@
 from contextlib import closing
 from typing import Any
 
+from actors.executor import strays
 from actors.executor.courier import Courier
 from actors.kit.actor import Birth
 from actors.kit.services import Services
@@ -22,7 +23,16 @@ class Sender(Worker):
         self._courier: Courier | None = None
         self._reported: bool | None = None
 
+    def setup(self) -> None:
+        # The console's sender always exists, so it looks after the queues that have none.
+        for platform in self.settings.platforms.absent if self._name == CONSOLE else ():
+            self.services.journal.subscribe(platform, self.tenure.name, self.wake)
+        super().setup()
+
     def work(self) -> float | None:
+        if self._name == CONSOLE and (moves := strays.moves(self.views, self.settings)):
+            self.append(moves)
+            return 0
         # Not in `setup`: the gateway accepts messages while a slow SDK loads.
         if self._courier is None:
             views = self.views

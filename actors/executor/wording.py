@@ -23,6 +23,8 @@ def local_time(at: datetime, settings: Settings) -> str:
 
 def state_of(incident: Incident) -> tuple[str, str]:
     """An icon and a few words."""
+    if incident.status == "resolved" and incident.closing is None:
+        return "⚪", "closed by you"
     if incident.status != "open":
         return _ENDINGS[incident.status]
     # A ping that is owed means that the snooze is over.
@@ -90,13 +92,13 @@ def _count(item: Item) -> str:
 
 
 def _words(message: Message) -> str:
-    facts = message.evidence.evidence if message.evidence else None
     choices = f"Choices: {' / '.join(message.choices)}" if message.choices else None
-    return "\n".join(filter(None, [message.text.strip("\r\n"), _facts(facts), choices, message.url]))
+    return "\n".join(filter(None, [message.text.strip("\r\n"), facts(message), choices, message.url]))
 
 
-def _facts(evidence: object) -> str:
+def facts(message: Message) -> str:
     """A glance at the evidence. The trace has all of it."""
+    evidence = message.evidence.evidence if message.evidence else None
     if not isinstance(evidence, dict):
         return "" if evidence is None else _fact(evidence)
     shown = [f"{one_line(name, 40)}: {_fact(value)}" for name, value in list(evidence.items())[:_MAX_FACTS]]

@@ -127,7 +127,7 @@ class Listener(Worker):
         if self._failure is None or self._contest():
             return None
         if any(not self._heard_at or at > self._heard_at for _, at in self._asks_older_than(_GAP)):
-            return f"Your answers on {self._platform} are not arriving, although sending works: {self._failure}"
+            return f"Your answers on {self._platform} are not arriving: {self._failure}"
         return None
 
     def _tell_owner(self) -> None:

@@ -137,6 +137,8 @@ def _change_mutes(desk: Desk, event: Event[Inbound], mutes: dict[str, datetime])
 
 
 def _why(desk: Desk, message: Aggregate) -> str:
+    if message.reason == "digest":
+        return f"It is the digest, which comes at {desk.settings.digest.at} if there is anything to say."
     members = desk.views.members(message.id, newest=3)
     flows = dict.fromkeys([member.event.flow_id for member in members] or [message.flow_id])
     lines = []

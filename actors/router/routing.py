@@ -38,7 +38,8 @@ def route(desk: Desk, event: Event[Inbound], *, model: bool, problems: Callable[
     if inbound.kind == "tap":
         (_tap_on_page if inbound.platform == PAGE else _tap)(desk, event)
         return
-    posted = desk.views.aggregate_posted_as(inbound.platform, inbound.target) if inbound.target else None
+    chat = desk.settings.platforms.chat_of(inbound.platform)
+    posted = desk.views.aggregate_posted_as(inbound.platform, inbound.target, chat) if inbound.target else None
     target, said = desk.aggregate(posted) if posted else None, inbound.text.strip()
     if inbound.kind == "message" and (command := commands.parse(inbound.text)):
         commands.obey(desk, event, command, target, problems)
@@ -46,8 +47,8 @@ def route(desk: Desk, event: Event[Inbound], *, model: bool, problems: Callable[
         _settle(desk, event, "observe", "I can read only text.")
     elif target and target.reason == "ask":
         _answer_ask(desk, event, target, said, "reply" if inbound.kind == "message" else "reaction")
-    elif target and said.lower() in INCIDENT_BUTTONS and (notices := _notices(desk, target)):
-        _act_on_incidents(desk, event, notices, said.lower())
+    elif target and (word := said.lower().rstrip(".!")) in INCIDENT_BUTTONS and (notices := _notices(desk, target)):
+        _act_on_incidents(desk, event, notices, word)
     elif target and (told := _why_it_has_no_home(desk, target, inbound.platform)):
         _settle(desk, event, "observe", told, aloud=inbound.kind == "message")
     elif target and target.reason not in ("reply", "digest"):
@@ -56,7 +57,7 @@ def route(desk: Desk, event: Event[Inbound], *, model: bool, problems: Callable[
         _settle(desk, event, "route", f"Passed on to {one_line(', '.join(sources), 200)}.", aloud=via == "reply")
     elif inbound.kind == "reaction":
         desk.record(event, "observe", "a reaction that no sender waits for")
-    elif not target and (ask := _ask_offering(desk, said)):
+    elif (not target or target.reason == "reply") and (ask := _ask_offering(desk, said)):
         # It may have been typed for an earlier question, and a wrong "yes" cannot be taken back.
         question = one_line(ask.payload.text, 80)
         _settle(desk, event, "observe", f"That answered nothing. Tap a button on “{question}”, or reply to it.")
