@@ -1,6 +1,7 @@
 import ipaddress
 import os
 import shutil
+import signal
 import sys
 import threading
 from contextlib import ExitStack
@@ -36,6 +37,9 @@ def _only_loopback(event, arguments):
 
 
 sys.addaudithook(_only_loopback)
+
+# A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_sessionfinish(session):
