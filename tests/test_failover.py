@@ -81,12 +81,13 @@ def test_nothing_moves_to_the_console_or_off_the_list(first, second, start_liste
 def test_while_both_fail_it_is_not_tossed_about_and_it_arrives_on_whichever_mends(first, second, gateway, mended):
     for chat in (first, second):
         chat.inject("403", times=None)
-    flow = gateway.send(say("one"))
+    flow = gateway.send(say("the build is red"))
     gateway.stride(700)
     assert gateway.kinds(flow).count("delivery.moved") <= 3
     (chat := {"first": first, "second": second}[mended]).clear_faults()
     gateway.stride(400)
-    assert sum("\none\n" in each.text for each in chat.messages) == 1
+    # Alone, or in a catch-up with the news that a platform failed.
+    assert sum(each.text.count("the build is red") for each in chat.messages) == 1
 
 
 def test_a_moved_incident_is_answered_and_kept_up_to_date_where_it_landed(first, second, gateway):
