@@ -21,7 +21,7 @@ class Call(NamedTuple):
 
     @property
     def turn(self):
-        return json.loads(self.body["messages"][1]["content"])
+        return json.loads(self.body["messages"][1]["content"].partition("\n")[0])
 
     @property
     def prompt(self):
