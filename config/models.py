@@ -7,6 +7,10 @@ from msgspec import Meta
 from config.section import Section
 from config.values import Secret, Url
 
+MaxTokens = Annotated[int, Meta(gt=0)]
+TokenParameter = Literal["auto", "max_tokens", "max_completion_tokens"]
+ResponseFormat = Literal["none", "json_object", "json_schema"]
+
 
 def check_pinned(key: str, model: str) -> None:
     name = model.strip().lower()
@@ -17,6 +21,6 @@ def check_pinned(key: str, model: str) -> None:
 class Server(Section, frozen=True):
     base_url: Url | None = None
     api_key: Secret | None = None
-    max_tokens: Annotated[int, Meta(gt=0)] = 4096
-    token_parameter: Literal["auto", "max_tokens", "max_completion_tokens"] = "auto"
-    response_format: Literal["none", "json_object", "json_schema"] = "none"
+    max_tokens: MaxTokens = 4096
+    token_parameter: TokenParameter = "auto"
+    response_format: ResponseFormat = "none"

@@ -3,14 +3,15 @@
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from config.models import Server, check_pinned
+from config.models import MaxTokens, ResponseFormat, Server, TokenParameter, check_pinned
 from config.section import Section
 from config.values import Secret, Url, Value
 from protocols.triage import Category
 
 CATEGORIES: dict[str, Category] = {"noise": "noise", "fyi": "fyi", "actionable": "actionable"}
+_OFF = ("none", "off", "no", "false", "disabled")
 
 
 class Name(Value):
@@ -72,7 +73,7 @@ class Override(Section, frozen=True):
 class Triage(Section, frozen=True):
     enabled: bool = True
     model: str | None = None
-    """A name under `models`, `auto` for the cheapest there, or the id of a model on the agent's server."""
+    """An entry under `models`, `auto` for the cheapest there, or the id of a model on the agent's server."""
     about_me: Annotated[str, Meta(max_length=2000)] = ""
     """Tells the model who the owner is and what concerns them."""
     debounce: Debounce = Debounce()
@@ -97,10 +98,17 @@ class Nudge(Section, frozen=True):
             raise ValueError("`only` needs `enabled`, or no mention would ever ping")
 
 
-class Model(Server, frozen=True, kw_only=True):
+class Model(Section, frozen=True):
+    """What it leaves out is the agent's or, with a `base_url` of its own, the default."""
+
     id: str
     cost: Annotated[float, Meta(ge=0)] | None = None
     """In any unit, so long as every entry has the same."""
+    base_url: Url | None = None
+    api_key: Secret | None = None
+    max_tokens: MaxTokens | None = None
+    token_parameter: TokenParameter | None = None
+    response_format: ResponseFormat | None = None
 
     def __post_init__(self) -> None:
         check_pinned("id", self.id)
@@ -121,7 +129,8 @@ class Classifier(NamedTuple):
 def _key(name: str, models: dict[str, Model]) -> str | None:
     if name.lower() == "auto":
         return min(models, key=lambda key: models[key].cost or 0, default=None)
-    return next((key for key in models if key.casefold() == name.casefold()), None)
+    known_as = [(key, key) for key in models] + [(model.id, key) for key, model in models.items()]
+    return next((key for each, key in known_as if each.casefold() == name.casefold()), None)
 
 
 def classifier(triage: Triage, models: dict[str, Model], agent: Server) -> Classifier | None:
@@ -130,10 +139,10 @@ def classifier(triage: Triage, models: dict[str, Model], agent: Server) -> Class
         return None
     name = _key(triage.model, models)
     entry = Model(id=triage.model) if name is None else models[name]
+    written = {key: value for key in Server.__struct_fields__ if (value := getattr(entry, key)) is not None}
     if entry.base_url:  # The agent's key is not for this server.
-        return Classifier(entry.id, entry, f"models.{name}")
-    written = [key for key, default in asdict(Server()).items() if getattr(entry, key) != default]
-    server = replace(agent, **{key: getattr(entry, key) for key in written})
+        return Classifier(entry.id, Server(**written), f"models.{name}")
+    server = replace(agent, **written)
     return Classifier(entry.id, server, "agent") if server.base_url else None
 
 
@@ -147,4 +156,12 @@ def check_models(triage: Triage, models: dict[str, Model], agent_has_server: boo
         if len(models) > 1 and (unpriced := [name for name, model in models.items() if model.cost is None]):
             raise ValueError(f"`triage.model` is auto, so `models.{unpriced[0]}` needs a `cost`")
     elif triage.model and _key(triage.model, models) is None:
+        # As a model's id, either mistake would send channel text to the agent's server.
+        if triage.model.lower() in _OFF:
+            raise ValueError(f"`triage.model` is {triage.model!r}, which is no model; for none, leave the key out")
+        if agent_has_server and any(model.base_url for model in models.values()):
+            raise ValueError(
+                f"`triage.model` is {triage.model!r}, which is not under `models` ({', '.join(models)});"
+                " to run it on the agent's server, give it an entry there with just its `id`"
+            )
         check_pinned("triage.model", triage.model)

@@ -41,6 +41,7 @@ digest: {at: 7:30}
 timezone: UTC
 """
 SERVER = "http://127.0.0.1:9/v1"
+LOCAL = {"id": "local-1", "cost": 0.5, "base_url": "http://127.0.0.1:8/v1"}
 
 
 @pytest.fixture
@@ -136,6 +137,11 @@ def test_a_real_comment_beside_a_list_is_still_a_comment(load):
         ({"triage": {"overrides": [{"match": {"author": "a"}, "default_category": "skip"}]}}, "not a category"),
         ({"triage": {"model": "haiku"}}, "`triage.model` must be a pinned id"),
         ({"triage": {"model": "auto"}}, "there is none"),
+        ({"triage": {"model": "None"}, "agent": {"base_url": SERVER}}, "for none, leave the key out"),
+        (
+            {"triage": {"model": "locl"}, "agent": {"base_url": SERVER}, "models": {"local": LOCAL}},
+            r"'locl', which is not under `models` \(local\)",
+        ),
         ({"models": {"a": {"id": "a-latest", "base_url": SERVER}}}, "`id` must be a pinned id"),
         ({"models": {"a": {"id": "a-1"}}}, "`models.a` needs a `base_url`"),
         ({"nudge": {"only": True, "enabled": False}}, "no mention would ever ping"),
@@ -151,19 +157,17 @@ def test_a_mistake_is_refused_with_its_cause(tmp_path, config, complaint):
 
 
 def test_the_model_runs_on_the_agents_server_unless_its_entry_names_another_which_never_gets_that_key():
-    models = {
-        "Mid": {"id": "mid-1", "cost": 3, "max_tokens": 99},
-        "local": {"id": "local-1", "cost": 0.5, "base_url": "http://127.0.0.1:8/v1"},
-    }
+    mid = {"id": "mid-1", "cost": 3, "max_tokens": 4096}
 
-    def chosen(name):
-        agent = {"base_url": SERVER, "api_key": "agent-key"}
+    def chosen(name, **models):
+        agent = {"base_url": SERVER, "api_key": "agent-key", "max_tokens": 99}
         model, server, _ = configured(settings_for(agent=agent, models=models, triage={"model": name}))
         return model, str(server.base_url), server.api_key and server.api_key.reveal(), server.max_tokens
 
-    assert chosen("other-2") == ("other-2", SERVER, "agent-key", 4096)
-    assert chosen("mid") == ("mid-1", SERVER, "agent-key", 99)
-    assert chosen("AUTO") == chosen("local") == ("local-1", "http://127.0.0.1:8/v1", None, 4096)
+    assert chosen("other-2", Mid=mid) == ("other-2", SERVER, "agent-key", 99)
+    assert chosen("mid", Mid=mid, local=LOCAL) == ("mid-1", SERVER, "agent-key", 4096)
+    for name in ("AUTO", "local", "local-1"):
+        assert chosen(name, Mid=mid, local=LOCAL) == ("local-1", LOCAL["base_url"], None, 4096)
 
 
 def test_only_triage_model_lets_a_model_be_asked_and_it_needs_a_server(load):
