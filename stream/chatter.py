@@ -82,13 +82,21 @@ def answered(views: Views, sequences: Iterable[int]) -> set[int]:
     return {sequence for (sequence,) in views.db.execute(sql, [as_list(sequences)])}
 
 
-def awaits_sending(views: Views, flows: Iterable[str]) -> bool:
-    """Whether what was relayed on any of them is held, or queued for a platform."""
-    sql = """SELECT 1 FROM json_each(?) AS flows CROSS JOIN events ON flow = flows.value
+def awaiting_answer(views: Views, platform: str, limit: int) -> list[ChannelMessage]:
+    """The newest of the mentions and DMs whose nudge is still to come."""
+    sql = f"""SELECT message FROM aggregates CROSS JOIN members ON members.aggregate = aggregates.id
+                  CROSS JOIN passed ON message = input
+              WHERE open AND key LIKE 'nudge/' || ? || '%' AND NOT {_ANSWERED} ORDER BY message DESC LIMIT ?"""
+    return list(channel_messages(views, [each for (each,) in views.db.execute(sql, [platform, limit])]).values())
+
+
+def awaits_sending(views: Views, flow: str) -> bool:
+    """Whether what was relayed on it is held, or queued for a platform."""
+    sql = """SELECT 1 FROM events
                  CROSS JOIN members ON input = sequence CROSS JOIN aggregates ON aggregates.id = members.aggregate
-             WHERE json_extract(state, '$.reason') != 'nudge' AND (open OR EXISTS (
+             WHERE flow = ? AND json_extract(state, '$.reason') != 'nudge' AND (open OR EXISTS (
                  SELECT 1 FROM deliveries WHERE aggregate = aggregates.id AND +status = 'queued'))"""
-    return bool(views.value(sql, msgspec.json.encode(list(flows)).decode()))
+    return bool(views.value(sql, flow))
 
 
 def chatter_of(views: Views, digest: Aggregate) -> Chatter:

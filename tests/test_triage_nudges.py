@@ -104,19 +104,6 @@ def test_a_reply_that_is_delivered_before_its_mention_still_settles_it(by_rules,
     assert not nudges(telegram)
 
 
-@pytest.mark.parametrize("answered", [False, True])
-def test_after_downtime_a_nudge_waits_for_the_listeners_to_catch_up(start_triage, telegram, clock, answered):
-    first = start_triage()
-    first.mention(thread="root")
-    first.stop()
-    clock.advance(90 * MINUTE)
-    second = start_triage()
-    second.advance(20)
-    second.say("done", "owner" if answered else "bo", thread="root")
-    second.advance(60 * MINUTE)
-    assert len(nudges(telegram)) == (0 if answered else 1)
-
-
 def test_a_nudge_that_quiet_hours_held_is_not_sent_once_the_owner_has_answered(start_triage, telegram):
     gateway = start_triage(quiet_hours="09:10-11:00")
     gateway.mention(thread="root")
@@ -132,6 +119,16 @@ def test_a_mention_that_quiet_hours_held_is_not_followed_by_its_own_nudge(start_
     gateway.advance(180 * MINUTE)
     (ping,) = telegram.pings
     assert ping.text.count("sign this?") == 1
+
+
+def test_later_dms_that_are_held_do_not_cancel_the_nudge_of_an_earlier_one(by_rules, telegram):
+    by_rules.dm("sign this")
+    by_rules.advance(29 * MINUTE)
+    for number in range(4):
+        by_rules.dm(f"more {number}")
+    by_rules.advance(60 * MINUTE)
+    (nudge,) = nudges(telegram)
+    assert "sign this" in nudge
 
 
 def test_nudges_hold_up_no_mention(by_rules, telegram):

@@ -118,7 +118,7 @@ def start_triage(tmp_path, clock, telegram, classifier, open_chat):
 
         def start(chat=None, **config):
             where = platforms(chat) if chat else {"platforms": {"telegram": {**telegram.settings, "listen": False}}}
-            wiring = load_settings(tmp_path, heartbeat=LONG_LEASE, **where, **config), clock, classifier
+            wiring = load_settings(tmp_path, heartbeat=LONG_LEASE, **where | config), clock, classifier
             started.append(running.enter_context(TriagingChat(*wiring, chat) if chat else Triaging(*wiring)))
             return started[-1]
 

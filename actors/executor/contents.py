@@ -64,8 +64,7 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
         if left_out is not None:
             shown = event.sequence not in left_out
         elif type(payload) is Relayed:
-            may_lapse = payload.nudge or (payload.direct and aggregate.reason != "direct")
-            shown = not (may_lapse and answered(views, [payload.about]))
+            shown = not ((payload.nudge or payload.direct) and answered(views, [payload.about]))
         else:
             shown = _still_owed(payload, found, delivery) if found else not (payload.expired(aged) or aggregate.outcome)
         if not shown:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from actors.kit.address import Address
 from actors.kit.clock import Clock
+from actors.kit.hearing import Hearing
 from actors.kit.lease import Lease
 from config.folder import DataFolder
 from config.settings import LiveSettings
@@ -103,6 +104,7 @@ class Services:
     lease: Lease
     journal: JournalQueue = field(default_factory=JournalQueue)
     platforms_down: set[str] = field(default_factory=set)
+    hearing: Hearing = field(default_factory=Hearing)
     agent: Address[ToAgent] = field(default_factory=Address)
     driver: Address[ToDriver] = field(default_factory=Address)
     term: "Term | None" = None

@@ -62,6 +62,8 @@ class Listener(Worker):
             self._connect()
         if self._run and self._feed and now - self._sign_of_life > self._feed.deaf_after_seconds:
             raise Deaf(f"connected to {self._platform}, but heard nothing for {now - self._sign_of_life:.0f} s")
+        if self._run and self._listening and self._heard_at and self._feed and not self._feed.backlog:
+            self.services.hearing.caught_up(self._platform, self._heard_at)
         self._tell_owner()
         if self._gap and now >= self._gap[0]:
             self._reoffer_asks(self._gap[1])
@@ -96,6 +98,7 @@ class Listener(Worker):
         wait = max(error.retry_after, backoff(self._failures, 0.5, (self._feed or Feed).longest_backoff_seconds))
         self._connect_at = now + (_BAD_CREDENTIALS_RETRY_SECONDS if isinstance(error, BadCredentials) else wait)
         self._run, self._failure = None, error
+        self.services.hearing.lost(self._platform)
 
     def _heard(self) -> None:
         now, before = self.clock.now(), self._heard_at

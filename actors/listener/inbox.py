@@ -14,11 +14,14 @@ from protocols.events import HOST, Decision, Draft, Origin, new_flow_id
 from protocols.inbound import Cursor, Inbound
 from protocols.record import GATEWAY
 from protocols.triage import ChannelMessage
+from stream.chatter import awaiting_answer
 from stream.fold import ROUTED
 from stream.reports import trace
 from stream.store import Tenure, Unavailable
 
 _VERDICT_SECONDS = 2
+_MAX_AWAITING = 50
+"""Each costs a call to the platform at every connection."""
 
 
 class StoreInbox:
@@ -37,6 +40,10 @@ class StoreInbox:
         self._origin = Origin(platform, tenure.name, HOST)
         self._routed = Signal(asyncio.get_running_loop())
         services.journal.subscribe(ROUTED, tenure.name, self._routed.fire)
+
+    def awaiting_answer(self) -> list[ChannelMessage]:
+        with closing(self._services.open_views()) as views:
+            return awaiting_answer(views, self._platform, _MAX_AWAITING)
 
     def heard(self) -> None:
         self._heard()

@@ -82,7 +82,7 @@ class DiscordChatter:
             sent_at=self._clock.now(),
         )
 
-    async def missed(self, since: datetime) -> AsyncIterator[list[Reading]]:
+    async def missed(self, awaiting: list[ChannelMessage], since: datetime) -> AsyncIterator[list[Reading]]:
         oldest = time_snowflake(since)
         for server in (each["id"] for each in await self._list(partial(self._api.get_guilds, 200))):
             channels = await self._list(partial(self._api.get_all_guild_channels, server))
@@ -91,6 +91,24 @@ class DiscordChatter:
                 if int(channel.get("last_message_id") or 0) >= oldest:
                     found += await self._history(channel["id"], oldest)
             yield [partial(self._past, each, server) for each in sorted(found, key=lambda each: int(each["id"]))]
+            yield [partial(self._reaction_to_a_mention, each, server) for each in found if each.get("reactions")]
+        for asked in awaiting:
+            get = partial(self._api.get_message, asked.thread or asked.channel_id, asked.message_id)
+            if message := await self._chatter.from_history(partial(self._api.fetch, dict, get)):
+                yield [partial(self._owners_reaction, message)]
+
+    async def _reaction_to_a_mention(self, message: Any, server: str) -> ChannelMessage | None:
+        return await self._owners_reaction(message) if await self._mentions_owner(message, server) else None
+
+    async def _owners_reaction(self, message: Any) -> ChannelMessage | None:
+        """A message counts its reactions, and only a further call for each says whose they are."""
+        where, id_, owner = message["channel_id"], message["id"], self._reader.owner
+        for sign in (each["emoji"] for each in message.get("reactions", ())):
+            name = f"{sign['name']}:{sign['id']}" if sign.get("id") else sign["name"]
+            users = await self._list(partial(self._api.get_reaction_users, where, id_, name, PAGE, int(owner) - 1))
+            if any(user["id"] == owner for user in users):
+                return await self.reaction({"user_id": owner, "channel_id": where, "message_id": id_, "emoji": sign})
+        return None
 
     async def _past(self, message: Any, server: str) -> Item | None:
         return self._reader.message(message, in_dm=False) or await self.message(message, server)

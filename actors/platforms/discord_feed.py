@@ -97,7 +97,7 @@ class _Listening:
 
     async def _hear_chatter(self) -> None:
         await self._ready.wait()
-        await self._chatter.run(self._servers.missed)
+        await self._chatter.run(partial(self._servers.missed, self._inbox.awaiting_answer()))
 
     async def _hear_owner(self) -> None:
         reading = asyncio.create_task(self._session.run())

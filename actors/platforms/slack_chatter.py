@@ -49,7 +49,7 @@ class SlackChatter:
         item = await self._message(message, where, direct)
         return item and replace(item, id=f"{item.id}:edit:{edited}", kind="edit", sent_at=_time(edited))
 
-    async def missed(self, since: datetime) -> AsyncIterator[list[Reading]]:
+    async def missed(self, awaiting: list[ChannelMessage], since: datetime) -> AsyncIterator[list[Reading]]:
         web, oldest = self._api.for_owner, int(since.timestamp() * 1_000_000)
         kinds = "public_channel" if web is self._api.web else "public_channel,private_channel,mpim,im"
         places = await self._read(partial(web.users_conversations, types=kinds, exclude_archived=True), "channels")
@@ -61,18 +61,29 @@ class SlackChatter:
             for parent in [each for each in history if moment(text_at(each, "latest_reply")) >= oldest]:
                 replies = partial(web.conversations_replies, channel=where, ts=parent["ts"])
                 history += await self._read(partial(replies, oldest=f"{since.timestamp() - 1:.6f}"), "messages")
-            new = {ts: each for each in history if moment(ts := text_at(each, "ts")) >= oldest}
-            yield [
-                reading for ts in sorted(new, key=moment) for reading in self._past(new[ts], where, _is_direct(place))
-            ]
+            yield self._past(history, where, _is_direct(place), oldest)
+        for asked in awaiting:
+            where, ts = asked.channel_id, asked.message_id
+            replies = partial(web.conversations_replies, channel=where, ts=asked.thread or ts)
+            thread = await self._read(partial(replies, oldest=f"{float(ts) - 1:.6f}"), "messages")
+            for message in (each for each in thread if text_at(each, "ts") == ts):
+                yield self._owners_reactions(message, where)
+            yield self._past(thread, where, asked.direct, oldest)
 
-    def _past(self, message: Json, where: str, direct: bool) -> list[Reading]:
-        async def read() -> Item | None:
+    def _past(self, history: list[Json], where: str, direct: bool, oldest: int) -> list[Reading]:
+        async def read(message: Json) -> Item | None:
             return self._reader.message(message, where, direct=direct) or await self._message(message, where, direct)
 
+        new = {ts: each for each in history if moment(ts := text_at(each, "ts")) >= oldest}
+        readings: list[Reading] = []
+        for ts in sorted(new, key=moment):
+            readings += [partial(read, new[ts]), *self._owners_reactions(new[ts], where)]
+        return readings
+
+    def _owners_reactions(self, message: Json, where: str) -> list[Reading]:
         ts, reactions = message["ts"], objects_at(message, "reactions")
-        owners = (text_at(each, "name") for each in reactions if self._reader.owner in each.get("users", ()))
-        return [read, *(partial(self._reaction, where, ts, name, ts) for name in owners)]
+        names = (text_at(each, "name") for each in reactions if self._reader.owner in each.get("users", ()))
+        return [partial(self._reaction, where, ts, name, ts) for name in names]
 
     async def _read(self, method: Method, key: str, down_to: int = 0) -> list[Json]:
         found: list[Json] = []

@@ -121,7 +121,7 @@ class _Run:
 
     async def _hear_chatter(self) -> None:
         await self._connected.wait()
-        await self._chatter.run(self._channels.missed)
+        await self._chatter.run(partial(self._channels.missed, self._inbox.awaiting_answer()))
 
     async def _stay_connected(self) -> None:
         opened: deque[float] = deque(maxlen=_RENEWALS_A_MINUTE)

@@ -154,7 +154,11 @@ class Triage(Worker):
             self.report("triage-model", "Triage's model works again.", None)
 
     def _sorter(self) -> Sorter:
-        return Sorter(self.views, self.settings, self.clock.now())
+        return Sorter(self.views, self.settings, self.clock.now(), self._catching_up)
+
+    def _catching_up(self, platform: str) -> bool:
+        listening = platform in self.settings.platforms.listening
+        return listening and self.services.hearing.worth_waiting_for(platform, self.clock)
 
     def _commit(
         self, sorter: Sorter, beside: Sequence[Draft[Any]] = (), read_at: int | None = None, turn: Turn | None = None

@@ -5,7 +5,7 @@
 - It writes no aggregate but its own, so a flood of chatter cannot make another decider lose a race.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -26,14 +26,15 @@ from stream.views import Views
 
 Heard = Event[ChannelMessage]
 
-_LATE = timedelta(seconds=30)
-_CATCH_UP = timedelta(minutes=1)
-"""After downtime the listeners need this long to bring in what the owner did meanwhile."""
+_LOOK_AGAIN = timedelta(minutes=1)
 
 
 class Sorter:
-    def __init__(self, views: Views, settings: Settings, now: datetime) -> None:
-        self._views, self._settings, self._now = views, settings, now
+    def __init__(
+        self, views: Views, settings: Settings, now: datetime, catching_up: Callable[[str], bool] = lambda _: False
+    ) -> None:
+        """`catching_up` says of a platform that an answer of the owner's there may not be stored yet."""
+        self._views, self._settings, self._now, self._catching_up = views, settings, now, catching_up
         self._desk = Desk(views, settings, now, "triage")
         self.classified: list[tuple[Heard, Triaged]] = []
         self._told: dict[tuple[str, str], bool] = {}
@@ -189,14 +190,15 @@ class Sorter:
             desk.record(event, "aggregate", "the owner has answered, so no nudge", "close", aggregate=closed)
             return
         due = waiting[0].recorded_at + timedelta(minutes=self._settings.nudge.mention_timeout_m)
-        if self._now - held.deadline > _LATE:
-            due = max(due, self._now + _CATCH_UP)
+        why = "an answer may yet come in time"
+        if due <= self._now and self._catching_up(platform := waiting[0].payload.platform):
+            due, why = self._now + _LOOK_AGAIN, f"the {platform} listener is behind, and may yet bring an answer"
         if due > self._now:
             # A new deadline sets the timer again only if it differs.
             later = replace(held, deadline=due + due.resolution * (due == held.deadline))
-            desk.record(event, "aggregate", "an answer may yet come in time", "extend", aggregate=later)
+            desk.record(event, "aggregate", why, "extend", aggregate=later)
             return
-        if awaits_sending(self._views, (member.flow_id for member in waiting)):
+        if awaits_sending(self._views, waiting[0].flow_id):
             desk.record(event, "aggregate", "its own ping is still to come, so no nudge", "close", aggregate=closed)
             return
         desk.record(event, "aggregate", f"{plural(len(waiting), 'message')} with no answer", "close", aggregate=closed)

@@ -140,12 +140,16 @@ class FakeDiscord(StandIn):
         """No stranger can reach the owner's DM. The gateway must not count on that, so here one can."""
         with self._changed:
             channel = getattr(message, "channel", DM)
+            stored, user = self._rest.said[channel][str(message.id)], STRANGER if stranger else OWNER
+            sign = {"id": "7001" if custom else None, "name": emoji}
+            stored["reactions"] = [*stored.get("reactions", []), {"emoji": sign, "count": 1, "me": False}]
+            self._rest.reacted[stored["id"], emoji + ":7001" * custom].append(user)
             event = {
-                "user_id": (STRANGER if stranger else OWNER)["id"],
+                "user_id": user["id"],
                 "channel_id": channel,
-                "message_id": str(message.id),
-                "message_author_id": self._rest.said[channel][str(message.id)]["author"]["id"],
-                "emoji": {"id": "7001" if custom else None, "name": emoji},
+                "message_id": stored["id"],
+                "message_author_id": stored["author"]["id"],
+                "emoji": sign,
                 "burst": False,
                 "type": 0,
             }

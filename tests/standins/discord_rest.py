@@ -109,6 +109,8 @@ class Rest:
         ("GET", "/guilds/{server}/channels", "channels"),
         ("GET", "/guilds/{server}/threads/active", "threads"),
         ("GET", "/channels/{channel}/messages", "history"),
+        ("GET", "/channels/{channel}/messages/{message_id}", "message"),
+        ("GET", "/channels/{channel}/messages/{message_id}/reactions/{emoji}", "reactors"),
         ("POST", "/channels/{channel}/messages", "send"),
         ("PATCH", "/channels/{channel}/messages/{message_id}", "edit"),
         ("POST", "/interactions/{interaction}/{token}/callback", "callback"),
@@ -121,6 +123,8 @@ class Rest:
         self.places = {CHANNEL: {"name": "general", "type": 0}, PRIVATE_CHANNEL: {"name": "private", "type": 0}}
         """The server's channels and threads."""
         self.interactions = {}
+        self.reacted = defaultdict(list)
+        """The users, by message and emoji as a path writes it."""
         self._gateway, self._monotonic, self._now, self._bucket = (
             gateway,
             monotonic,
@@ -201,6 +205,17 @@ class Rest:
         if "after" in query:
             return [each for each in said if int(each["id"]) > int(query["after"])][:limit][::-1]
         return said[-limit:][::-1]
+
+    def message(self, query, channel, message_id):
+        if message_id not in self.said[channel]:
+            raise Refusal(404, "Unknown Message", 10008)
+        return self._gateway.as_seen(self.said[channel][message_id], self._gateway.allowed_intents)
+
+    def reactors(self, query, channel, message_id, emoji):
+        _require(1 <= (limit := int(query.get("limit", 25))) <= 100, "limit is 1 to 100")
+        return [user for user in self.reacted[message_id, emoji] if int(user["id"]) > int(query.get("after", 0))][
+            :limit
+        ]
 
     def send(self, body, channel):
         if channel != DM:
