@@ -129,8 +129,8 @@ class Classifier(NamedTuple):
 def _key(name: str, models: dict[str, Model]) -> str | None:
     if name.lower() == "auto":
         return min(models, key=lambda key: models[key].cost or 0, default=None)
-    known_as = [(key, key) for key in models] + [(model.id, key) for key, model in models.items()]
-    return next((key for each, key in known_as if each.casefold() == name.casefold()), None)
+    by_id = [key for key, model in models.items() if model.id.casefold() == name.casefold()]
+    return next((key for key in models if key.casefold() == name.casefold()), by_id[0] if len(by_id) == 1 else None)
 
 
 def classifier(triage: Triage, models: dict[str, Model], agent: Server) -> Classifier | None:
@@ -161,7 +161,7 @@ def check_models(triage: Triage, models: dict[str, Model], agent_has_server: boo
             raise ValueError(f"`triage.model` is {triage.model!r}, which is no model; for none, leave the key out")
         if agent_has_server and any(model.base_url for model in models.values()):
             raise ValueError(
-                f"`triage.model` is {triage.model!r}, which is not under `models` ({', '.join(models)});"
-                " to run it on the agent's server, give it an entry there with just its `id`"
+                f"`triage.model` names no single entry under `models` ({', '.join(models)});"
+                " to run a model on the agent's server, give it an entry there with just its `id`"
             )
         check_pinned("triage.model", triage.model)

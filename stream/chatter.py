@@ -14,6 +14,7 @@ _MAX_FROM_BOTS = 10
 _MAX_CHANNELS = 8
 _MAX_THREADS = 3
 _MAX_NOISY = 5
+_AWAITED_SECONDS = 2 * 86400
 
 # A reaction may be timed by our clock and its message by the platform's, so that one is allowed a minute.
 _ANSWERED = f"""EXISTS (
@@ -83,10 +84,10 @@ def answered(views: Views, sequences: Iterable[int]) -> set[int]:
 
 
 def awaiting_answer(views: Views, platform: str, limit: int) -> list[ChannelMessage]:
-    """The newest of the mentions and DMs whose nudge is still to come."""
-    sql = f"""SELECT message FROM aggregates CROSS JOIN members ON members.aggregate = aggregates.id
-                  CROSS JOIN passed ON message = input
-              WHERE open AND key LIKE 'nudge/' || ? || '%' AND NOT {_ANSWERED} ORDER BY message DESC LIMIT ?"""
+    """The newest unanswered mentions and DMs, of those recent enough for a nudge or a digest to be still to come."""
+    sql = f"""SELECT message FROM passed INDEXED BY passed_of_age
+              WHERE noted_at >= (SELECT max(noted_at) FROM passed) - {_AWAITED_SECONDS}
+              AND personal AND place LIKE ? || '/%' AND NOT {_ANSWERED} ORDER BY message DESC LIMIT ?"""
     return list(channel_messages(views, [each for (each,) in views.db.execute(sql, [platform, limit])]).values())
 
 

@@ -140,7 +140,15 @@ def test_a_real_comment_beside_a_list_is_still_a_comment(load):
         ({"triage": {"model": "None"}, "agent": {"base_url": SERVER}}, "for none, leave the key out"),
         (
             {"triage": {"model": "locl"}, "agent": {"base_url": SERVER}, "models": {"local": LOCAL}},
-            r"'locl', which is not under `models` \(local\)",
+            r"names no single entry under `models` \(local\)",
+        ),
+        (
+            {
+                "triage": {"model": "local-1"},
+                "agent": {"base_url": SERVER},
+                "models": {"a": {"id": "local-1"}, "b": LOCAL},
+            },
+            "names no single entry",
         ),
         ({"models": {"a": {"id": "a-latest", "base_url": SERVER}}}, "`id` must be a pinned id"),
         ({"models": {"a": {"id": "a-1"}}}, "`models.a` needs a `base_url`"),

@@ -55,6 +55,35 @@ def test_a_mention_that_came_and_got_its_reaction_during_downtime_earns_no_nudge
     assert len(team_chat.pings) == 1 and not nudges(team_chat)
 
 
+def test_a_reaction_during_downtime_does_not_answer_a_later_mention_in_its_thread(team_chat, start_triage, clock):
+    gateway = start_triage(team_chat, nudge=SOON | {"only": True})
+    root = team_chat.posts("a subject", by="bob")
+    first = team_chat.posts(f"{team_chat.mention('owner')} first", thread=root)
+    gateway.advance(5)
+    gateway.stop()
+    with only_in_history(team_chat):
+        team_chat.reacts(first)
+        clock.advance(2 * MINUTE)
+        team_chat.posts(f"{team_chat.mention('owner')} second", thread=root)
+    start_triage(team_chat, nudge=SOON | {"only": True}).advance(5 * MINUTE)
+    (nudge,) = nudges(team_chat)
+    assert "second" in nudge and "first" not in nudge
+
+
+def test_a_reaction_during_downtime_stops_a_nudge_that_quiet_hours_hold(team_chat, start_triage):
+    config = {"nudge": SOON, "quiet_hours": "09:02-09:08"}
+    gateway = start_triage(team_chat, **config)
+    asked = team_chat.posts(f"{team_chat.mention('owner')} can you look?")
+    gateway.advance(90)
+    team_chat.posts("talk that moves the bookmark past it", by="bob", channel="dev")
+    gateway.advance(3 * MINUTE)
+    gateway.stop()
+    with only_in_history(team_chat):
+        team_chat.reacts(asked)
+    start_triage(team_chat, **config).advance(6 * MINUTE)
+    assert len(team_chat.pings) == 1
+
+
 def test_a_dm_that_was_answered_during_downtime_is_not_sent(open_chat, start_triage, clock):
     slack = open_chat("slack")
     gateway = start_triage(slack)

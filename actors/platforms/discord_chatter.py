@@ -83,7 +83,7 @@ class DiscordChatter:
         )
 
     async def missed(self, awaiting: list[ChannelMessage], since: datetime) -> AsyncIterator[list[Reading]]:
-        oldest = time_snowflake(since)
+        oldest, reactions = time_snowflake(since), list[Reading]()
         for server in (each["id"] for each in await self._list(partial(self._api.get_guilds, 200))):
             channels = await self._list(partial(self._api.get_all_guild_channels, server))
             found = []
@@ -91,11 +91,17 @@ class DiscordChatter:
                 if int(channel.get("last_message_id") or 0) >= oldest:
                     found += await self._history(channel["id"], oldest)
             yield [partial(self._past, each, server) for each in sorted(found, key=lambda each: int(each["id"]))]
-            yield [partial(self._reaction_to_a_mention, each, server) for each in found if each.get("reactions")]
-        for asked in awaiting:
-            get = partial(self._api.get_message, asked.thread or asked.channel_id, asked.message_id)
+            reactions += (partial(self._reaction_to_a_mention, each, server) for each in found if each.get("reactions"))
+        # Last, since each costs calls that would hold up a mention.
+        yield reactions + [partial(self._reaction_to_awaited, asked) for asked in awaiting]
+
+    async def _reaction_to_awaited(self, asked: ChannelMessage) -> ChannelMessage | None:
+        # A forum's post is in a thread that has its id.
+        for where in [asked.thread] if asked.thread else [asked.channel_id, asked.message_id]:
+            get = partial(self._api.get_message, where, asked.message_id)
             if message := await self._chatter.from_history(partial(self._api.fetch, dict, get)):
-                yield [partial(self._owners_reaction, message)]
+                return await self._owners_reaction(message)
+        return None
 
     async def _reaction_to_a_mention(self, message: Any, server: str) -> ChannelMessage | None:
         return await self._owners_reaction(message) if await self._mentions_owner(message, server) else None
@@ -107,7 +113,9 @@ class DiscordChatter:
             name = f"{sign['name']}:{sign['id']}" if sign.get("id") else sign["name"]
             users = await self._list(partial(self._api.get_reaction_users, where, id_, name, PAGE, int(owner) - 1))
             if any(user["id"] == owner for user in users):
-                return await self.reaction({"user_id": owner, "channel_id": where, "message_id": id_, "emoji": sign})
+                found = await self.reaction({"user_id": owner, "channel_id": where, "message_id": id_, "emoji": sign})
+                # Its time is not known, and must not be taken for one after a later mention in the thread.
+                return found and replace(found, sent_at=snowflake_time(int(id_)))
         return None
 
     async def _past(self, message: Any, server: str) -> Item | None:

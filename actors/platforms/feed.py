@@ -39,7 +39,7 @@ class Inbox(Protocol):
         """Stores a tap, and returns within two seconds what to tell whoever tapped."""
 
     def awaiting_answer(self) -> list[ChannelMessage]:
-        """Mentions and DMs that will earn a nudge. No history lists the reactions that they got while we were away."""
+        """Recent mentions and DMs with no answer. No history lists the reactions that they got while we were away."""
 
     def heard(self) -> None:
         """The platform has just shown, on the receiving connection, that it is there: a poll's end, or a pong."""
