@@ -1,17 +1,11 @@
 """Triage from end to end, through the real Slack and Discord SDKs."""
 
 import pytest
-from triaging import MINUTE, cheap
+from triaging import MINUTE, SOON, cheap, nudges
 
 from protocols.triage import ChannelMessage
 
 pytest_plugins = ["triaging"]
-
-SOON = {"mention_timeout_m": 3}
-
-
-def nudges(chat):
-    return [ping.text for ping in chat.pings if "No reply for" in ping.text]
 
 
 def test_eight_messages_in_a_thread_make_one_call(team_chat, start_triage, classifier):

@@ -5,15 +5,9 @@ from unittest.mock import patch
 
 import pytest
 from chats import platforms
-from triaging import MINUTE
+from triaging import MINUTE, SOON, nudges
 
 pytest_plugins = ["triaging"]
-
-SOON = {"mention_timeout_m": 3}
-
-
-def nudges(chat):
-    return [ping.text for ping in chat.pings if "No reply for" in ping.text]
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from protocols.triage import ChannelMessage, Triaged
 from stream.store import Commit, Tenure
 
 MINUTE = 60
+SOON = {"mention_timeout_m": 3}
 _IDS = count(1)
 
 
@@ -36,6 +37,10 @@ def said(text="hello", by="ana", channel="dev", **fields):
         "sent_at": START,
     }
     return ChannelMessage(text=text, **usual | fields)
+
+
+def nudges(chat):
+    return [ping.text for ping in chat.pings if "No reply for" in ping.text]
 
 
 def first_word(text):
