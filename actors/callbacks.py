@@ -8,16 +8,16 @@ from typing import Any
 
 import msgspec
 
-from actors.kit.backoff import backoff
-from actors.kit.calling import Failure, call
-from actors.kit.jobs import JobRunner
-from actors.kit.notices import once_a_day
+from actors.runtime.backoff import backoff
+from actors.runtime.http_call import Failure, call
+from actors.runtime.jobs import JobRunner
 from config.calendar import local_day
+from policy.notices import once_a_day
 from protocols.events import KINDS, Draft, Event
 from protocols.inbound import CallbackRequested, JobFinished, JobTried
 from protocols.reports import Problem
-from stream.callbacks import next_callbacks
-from stream.views import Job
+from stream.views.callbacks import next_callbacks
+from stream.views.reader import Job
 
 _GIVE_UP_AFTER = timedelta(days=1)
 _GIVE_UP_IF_REFUSED_AFTER = timedelta(minutes=15)

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from actors.kit.receipts import Receipts
-from actors.kit.worker import BATCH, Worker
+from actors.runtime.worker import Worker
 from config.checks import Check
 from config.settings import Settings
+from policy.receipts import Receipts
 from protocols.checks import CHECKS, CheckDeadline, CheckPinged, CheckRemoved, CheckState
 from protocols.events import KINDS, Configured, Decision, Draft, Event, fingerprint, new_flow_id
 from protocols.incidents import IncidentAction
 from protocols.messages import DueMessage, Evidence, Severity, State
 from protocols.text import span
-from stream.views import Views
+from stream.views.reader import BATCH, Views
 
 # A job on a clock that is a little ahead of ours reports before its run is due.
 _EARLY = timedelta(seconds=30)

@@ -5,9 +5,9 @@ import os
 import shutil
 from typing import Any
 
-from actors.kit.services import DISK
-from actors.kit.worker import Worker
-from config.folder import write_durably
+from actors.runtime.services import DISK
+from actors.runtime.worker import Worker
+from config.state.folder import write_durably
 from protocols.events import HOST
 from protocols.messages import Severity
 from protocols.reports import Problem

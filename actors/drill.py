@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any, NamedTuple, Protocol
 
-from actors.kit.actor import Birth
-from actors.kit.services import Services
-from actors.kit.worker import Worker
+from actors.runtime.actor import Birth
+from actors.runtime.services import Services
+from actors.runtime.worker import Worker
 from protocols.deliveries import DeliveryConfirmed, FallbackDelivered
 from protocols.events import KINDS, Decision, Draft, Event, new_flow_id
 from protocols.judgment import DrillFinished, DrillRequested, DrillStep
 from protocols.messages import Message, Severity
 from protocols.record import GATEWAY
-from stream.reports import trace
+from stream.reports.queries import trace
 
 SOURCE = "hushgate-drill"
 _POLL_SECONDS = 0.1

@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from actors.holding.choice import FALLBACK_AFTER, judge_for
-from actors.holding.desk import Desk
-from actors.holding.rules import apply_rules
-from actors.holding.sitting import sit
-from actors.kit.lease import HEARTBEAT
-from actors.kit.worker import BATCH, Worker
+from actors.runtime.lease import HEARTBEAT
+from actors.runtime.worker import Worker
+from policy.batch import sit
+from policy.decisions import Desk
+from policy.judges import FALLBACK_AFTER, judge_for
+from policy.rules_judge import apply_rules
 from protocols.events import Event
 from protocols.inbound import OwnerMessage, command_mark
+from stream.views.reader import BATCH
 
 _GRACE_SECONDS = 60
 

@@ -5,9 +5,9 @@ from contextlib import closing, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from actors.kit.actor import log
-from actors.kit.lease import HEARTBEAT
-from actors.kit.worker import Worker
+from actors.runtime.actor import log
+from actors.runtime.lease import HEARTBEAT
+from actors.runtime.worker import Worker
 from config.settings import Heartbeat
 from protocols.reports import Problem
 

@@ -4,8 +4,8 @@ import sqlite3
 from contextlib import closing
 from typing import Any
 
-from actors.kit.worker import Worker
-from stream import search
+from actors.runtime.worker import Worker
+from stream.reports import search
 
 _LOOK_SECONDS = 10
 _SWEEP_SECONDS = 3600

@@ -4,9 +4,9 @@ import time
 from contextlib import closing
 from typing import Any
 
-from actors.kit.actor import log
-from actors.kit.services import DISK, WRITES, Batch
-from actors.kit.worker import Worker
+from actors.runtime.actor import log
+from actors.runtime.services import DISK, WRITES, Batch
+from actors.runtime.worker import Worker
 from protocols.reports import Problem
 from stream.store import DiskFull, Store, Unavailable
 

@@ -5,10 +5,10 @@ from concurrent.futures import Future
 from datetime import datetime
 from typing import Any
 
-from actors.kit.actor import Birth
-from actors.kit.calling import Failure, call
-from actors.kit.services import Services
-from actors.kit.worker import Worker
+from actors.runtime.actor import Birth
+from actors.runtime.http_call import Failure, call
+from actors.runtime.services import Services
+from actors.runtime.worker import Worker
 from protocols.events import KINDS, Configured
 from protocols.reports import Problem
 

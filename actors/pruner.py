@@ -6,7 +6,7 @@ from datetime import timedelta
 from sqlite3 import ProgrammingError
 from typing import Any
 
-from actors.kit.worker import Worker
+from actors.runtime.worker import Worker
 from protocols.events import Draft
 from protocols.record import GATEWAY
 from protocols.upkeep import FLOW

@@ -3,13 +3,13 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from actors.kit.worker import BATCH, Worker
+from actors.runtime.worker import Worker
 from protocols.checks import CHECKS, CheckDeadline
 from protocols.events import Draft, new_flow_id
 from protocols.incidents import IncidentDeadline
 from protocols.prometheus import AlertsDeadline
-from stream.schema import TIMERS
-from stream.views import Views
+from stream.sql import TIMERS
+from stream.views.reader import BATCH, Views
 
 # Alarms count monotonic time, which misses sleep and clock corrections, so the wall clock is read this often.
 _LONGEST_WAIT_SECONDS = 10.0

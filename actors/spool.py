@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from actors.kit.actor import log
-from actors.kit.worker import Worker
+from actors.runtime.actor import log
+from actors.runtime.worker import Worker
 from protocols.events import HOST, Draft, Origin, new_flow_id
 from protocols.inbound import AskWithdrawal
 from protocols.intake import BadInput, Submission, read_request
 from protocols.messages import Severity
 from protocols.record import moment
 from protocols.reports import Problem
-from stream.reports import outcome_of_flow
+from stream.reports.queries import outcome_of_flow
 from stream.store import Commit, Refused
 
 _POLL_SECONDS = 2.0

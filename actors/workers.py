@@ -7,14 +7,14 @@ from concurrent.futures import Future
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from actors.kit import program
-from actors.kit.jobs import JobRunner
+from actors.runtime import program
+from actors.runtime.jobs import JobRunner
 from config import settings
-from config.source_tokens import SourceTokens
+from config.state.source_tokens import SourceTokens
 from protocols.events import KINDS, Draft
 from protocols.inbound import JobFinished, JobTried, Reply, WorkRequested
 from protocols.text import span
-from stream.views import Job
+from stream.views.reader import Job
 
 MAX_RUNNING = 4
 _ERROR_CHARACTERS = 1500

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.process import Failed, Gateway, replay, wait_until
 from benchmarks.report import Figure, skipped
-from tests.standins.telegram import FakeTelegram
+from tests.support.standins.telegram import FakeTelegram
 
 WHERE = "CSV files, gzipped or not, of the AIT Alert Data Set (ait-aecid/alert-data-set on GitHub)"
 _BATCH = 500

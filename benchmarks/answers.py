@@ -12,10 +12,10 @@ from typing import Any
 
 from benchmarks.process import Failed, Gateway, wait_until
 from benchmarks.report import Figure
-from tests.standins.discord import FakeDiscord
-from tests.standins.model import FakeModel
-from tests.standins.slack import FakeSlack
-from tests.standins.telegram import FakeTelegram
+from tests.support.standins.discord import FakeDiscord
+from tests.support.standins.model import FakeModel
+from tests.support.standins.slack import FakeSlack
+from tests.support.standins.telegram import FakeTelegram
 
 _SAMPLES = 12
 # The senders pace themselves to one call a second. Any faster and that would be what is measured.

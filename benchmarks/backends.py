@@ -14,7 +14,7 @@ from benchmarks import load
 from benchmarks.load import Load
 from benchmarks.process import Failed, Gateway, wait_until
 from benchmarks.report import Figure, skipped
-from tests.standins.telegram import FakeTelegram
+from tests.support.standins.telegram import FakeTelegram
 
 _LOADS = {"singly": Load(load.MESSAGE, 3), "in 64s": Load(load.MESSAGE, 3, batch=64)}
 _SAMPLES = 100

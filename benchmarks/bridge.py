@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.process import Gateway, wait_until
 from benchmarks.report import Figure, skipped
-from tests.redis_server import RedisServer
+from tests.support.redis_server import RedisServer
 
 _EVENTS = 40_000
 _CHANNEL, _WORK, _RESULTS = "test:gateway:events", "test:koko:events", "test:koko:results"

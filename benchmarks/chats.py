@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from benchmarks.process import Gateway, wait_until
 from benchmarks.report import Figure
-from tests.standins.discord import FakeDiscord
-from tests.standins.slack import FakeSlack
-from tests.standins.telegram import FakeTelegram
+from tests.support.standins.discord import FakeDiscord
+from tests.support.standins.slack import FakeSlack
+from tests.support.standins.telegram import FakeTelegram
 
 _CHANNEL_MESSAGES = 500
 

@@ -25,7 +25,7 @@ from typing import Any
 
 import psutil
 
-from actors.kit.clock import SystemClock
+from actors.runtime.clock import SystemClock
 from actors.triage.classifier import Classifier, configured, question
 from actors.triage.sorter import Sorter
 from benchmarks.process import Failed, wait_until, write_config
@@ -35,12 +35,12 @@ from config.settings import Settings
 from protocols.events import HOST, KINDS, Draft, Origin, new_flow_id
 from protocols.record import GATEWAY
 from protocols.triage import ChannelMessage, Relayed
+from replay.deciders import Inputs
+from replay.simulation import Simulation
 from stream.store import Commit, Tenure
-from stream.views import Views
-from supervisors.deciders import Inputs
+from stream.views.reader import Views
 from supervisors.gateway import Gateway
-from supervisors.simulation import Simulation
-from tests.standins.model import FakeModel, sort_each
+from tests.support.standins.model import FakeModel, sort_each
 
 _WHERE = "IRC logs, such as the *.raw.txt of github.com/jkkummerfeld/irc-disentanglement (Kummerfeld et al., CC BY 4.0)"
 _START = datetime(2027, 1, 4, 9, tzinfo=UTC)

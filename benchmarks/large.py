@@ -15,11 +15,11 @@ from pathlib import Path
 from benchmarks.process import Failed, Gateway, wait_until
 from benchmarks.report import Figure
 from config import loader
-from config.folder import DataFolder
+from config.state.folder import DataFolder
 from protocols.intake import Submission
 from protocols.messages import Evidence, Message, Severity
-from stream import search
-from supervisors.simulation import Simulation
+from replay.simulation import Simulation
+from stream.reports import search
 
 _DAYS, _ROUNDS_A_DAY = 14, 12
 _SOURCES, _CONDITIONS = 20, 200

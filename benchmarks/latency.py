@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from benchmarks import load
 from benchmarks.process import Failed, Gateway, wait_until
 from benchmarks.report import Figure, percentile
-from tests.standins.telegram import FakeTelegram
+from tests.support.standins.telegram import FakeTelegram
 
 _SAMPLES = 20
 _FLOOD_SAMPLES = 100

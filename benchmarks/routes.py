@@ -9,7 +9,7 @@ from contextlib import closing
 
 from benchmarks.process import HOST, Failed, Gateway
 from benchmarks.report import Figure
-from tests import webhooks
+from tests.support import webhooks
 
 _SMALL_POSTS, _LARGE_POSTS = 200, 10
 # Each post's number takes the place of the mark, so that none is a repeat.

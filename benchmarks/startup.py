@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from benchmarks.process import Gateway, wait_until
 from benchmarks.report import Figure
-from tests.standins.telegram import FakeTelegram
+from tests.support.standins.telegram import FakeTelegram
 
 _RUNS = 3
 _HELLO = {"source": "startup", "text": "Hello"}

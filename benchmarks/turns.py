@@ -13,8 +13,8 @@ from typing import Any
 
 from benchmarks.process import Failed, Gateway, wait_until
 from benchmarks.report import Figure, percentile
-from tests.standins.model import FakeModel, decide_each
-from tests.standins.telegram import FakeTelegram
+from tests.support.standins.model import FakeModel, decide_each
+from tests.support.standins.telegram import FakeTelegram
 
 _TURNS = 50
 _BATCH = 20

@@ -11,9 +11,9 @@ import msgspec
 import platformdirs
 from msgspec import inspect
 
-from config.folder import DataFolder
 from config.prompting import read_prompts
 from config.settings import Http, Settings
+from config.state.folder import DataFolder
 from config.values import Listen, Value
 
 MAX_BYTES = 1024 * 1024

@@ -8,22 +8,10 @@ from typing import Annotated
 import typer
 
 from config.loader import ConfigError
-from hushgate import (
-    asking,
-    browsing,
-    diagnosing,
-    drilling,
-    inspecting,
-    keeping,
-    modelling,
-    operating,
-    replaying,
-    running,
-    sending,
-    setting_up,
-    sources,
-)
 from hushgate.client import Failure
+from hushgate.commands import ask, backup, diagnose, drill, init, inspecting, open, operating, replay, run, send
+from hushgate.commands import model as modelling
+from hushgate.commands import source as sources
 from protocols.intake import BadInput
 from protocols.text import printable
 
@@ -57,13 +45,13 @@ def _commands() -> typer.Typer:
     app = _group("Guards your attention: decides whether, when and where you hear, and loses nothing.")
     app.callback()(_program_options)
     for command in (
-        setting_up.init,
-        running.run,
-        sending.send,
-        asking.ask,
-        asking.mcp,
+        init.init,
+        run.run,
+        send.send,
+        ask.ask,
+        ask.mcp,
         inspecting.status,
-        diagnosing.diagnose,
+        diagnose.diagnose,
         inspecting.trace,
         inspecting.incidents,
         operating.ack,
@@ -72,20 +60,20 @@ def _commands() -> typer.Typer:
         inspecting.dump,
         operating.restart,
         inspecting.audit,
-        replaying.replay,
-        keeping.backup,
-        running.rollback,
-        drilling.drill,
+        replay.replay,
+        backup.backup,
+        run.rollback,
+        drill.drill,
     ):
         app.command()(command)
-    app.command("open")(browsing.open_page)
+    app.command("open")(open.open_page)
 
     source = _group("The programs that send to the gateway.")
     source.command("add")(sources.source_add)
     app.add_typer(source, name="source")
 
     service = _group("Running under systemd or launchd.")
-    service.command("install")(setting_up.service_install)
+    service.command("install")(init.service_install)
     app.add_typer(service, name="service")
 
     schedule = _group("What is held for later.")

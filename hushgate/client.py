@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from config import loader
-from config.folder import DataFolder
+from config.state.folder import DataFolder
 
 T = TypeVar("T")
 

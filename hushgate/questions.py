@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
-from config.folder import write_durably
-from hushgate import sending
+from config.state.folder import write_durably
 from hushgate.client import Client, Down, Failure, Gone, Target
+from hushgate.commands import send
 from hushgate.output import warn
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
 
 
 def question(life: timedelta, /, **fields: Any) -> bytes:
-    return sending.encode(kind="ask", expiresAt=(datetime.now(UTC) + life).isoformat(), **fields)
+    return send.encode(kind="ask", expiresAt=(datetime.now(UTC) + life).isoformat(), **fields)
 
 
 class Line:
@@ -39,7 +39,7 @@ class Line:
 
     def put(self, body: bytes, seconds: float) -> str:
         """Returns the flow. The body's id makes a second try harmless."""
-        return self._persist(lambda client: sending.post(client, body), time.time() + seconds)
+        return self._persist(lambda client: send.post(client, body), time.time() + seconds)
 
     def outcome(self, flow: str, seconds: float) -> Outcome:
         # The wall clock, as for the question's expiry: it runs on while a laptop sleeps.

@@ -10,9 +10,9 @@ import msgspec
 
 from protocols.events import KINDS, Event
 from protocols.upkeep import FLOW, Pruned, Snapshot, SnapshotPart
-from stream.expiry import HISTORY, STATE, Expiry
-from stream.schema import execute_rows
-from stream.views import Views
+from stream.retention_rules import HISTORY, STATE, Expiry
+from stream.sql import execute_rows
+from stream.views.reader import Views
 
 _ROWS_IN_A_PART = 2000
 _ROWS_IN_A_STEP = 512

@@ -1,15 +1,11 @@
 """The store's format. `events` is the only truth; every other table is a view that can be rebuilt from it."""
 
 import sqlite3
-from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 
-from stream import bridge, triage
+from stream.views import bridge, triage
 
 FORMAT_VERSION = 1
-TIMERS = "timers"
-"""The topic that a view wakes when it moves a deadline."""
 _APPLICATION_ID = int.from_bytes(b"hush")
 
 _TABLES = """
@@ -32,7 +28,7 @@ CREATE TABLE incidents (
 CREATE INDEX incidents_of_status ON incidents (status, moved_at);
 CREATE INDEX incidents_due ON incidents (check_at) WHERE check_at IS NOT NULL;
 
--- These two are written by stream/alerts.py. An open incident that is resent has a row in `alerts`, with the resends
+-- See stream/views/alerts.py. An open incident that is resent has a row in `alerts`, with the resends
 -- since its state was written. `flow` is its newest observation's; `ends_at` is null once it has run out.
 CREATE TABLE alerts (
     flow TEXT PRIMARY KEY, source TEXT NOT NULL, anomaly TEXT NOT NULL, at_rest INTEGER NOT NULL,
@@ -55,7 +51,7 @@ CREATE TABLE checks (slug TEXT PRIMARY KEY, late_at REAL, state TEXT NOT NULL) W
 CREATE INDEX checks_due ON checks (late_at) WHERE late_at IS NOT NULL;
 CREATE TABLE unknown_checks (slug TEXT PRIMARY KEY, pinged_at REAL NOT NULL) WITHOUT ROWID;
 
--- These two are written by stream/tallies.py. An hour is counted from 1970.
+-- These two are written by stream/views/tallies.py. An hour is counted from 1970.
 CREATE TABLE open_incidents (
     source TEXT, anomaly TEXT, place INTEGER NOT NULL, opened_by INTEGER NOT NULL,
     PRIMARY KEY (source, anomaly)) WITHOUT ROWID;
@@ -160,19 +156,3 @@ def _is_fresh(db: sqlite3.Connection, path: Path | str) -> bool:
     if tables and version != FORMAT_VERSION:
         raise StoreError(f"{path} has format {version}; this hushgate reads format {FORMAT_VERSION}: upgrade it")
     return not tables
-
-
-def execute_rows(db: sqlite3.Connection, sql: str, rows: Sequence[Sequence[object]]) -> list[sqlite3.Row]:
-    """Runs `sql` with `{rows}` standing for a VALUES list, and returns what it selects.
-
-    Python gives up its interpreter lock for every statement, and under load waits long to get it back,
-    so many rows go in one. Large sizes are powers of two so that few statements need preparing.
-    """
-    found: list[sqlite3.Row] = []
-    start = 0
-    while left := len(rows) - start:
-        count = left if left <= 64 else min(512, 1 << (left.bit_length() - 1))
-        values = ",".join([f"({','.join('?' * len(rows[0]))})"] * count)
-        found += db.execute(sql.replace("{rows}", values), list(chain(*rows[start : start + count])))
-        start += count
-    return found

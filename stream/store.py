@@ -13,8 +13,9 @@ import msgspec
 from protocols.events import KINDS, Decision, Draft, Event, Origin, repeat_id
 from protocols.upkeep import Pruned
 from stream import retention
-from stream.fold import Fold
-from stream.schema import execute_rows, open_for_writing
+from stream.schema import open_for_writing
+from stream.sql import execute_rows
+from stream.views.fold import Fold
 
 _INSERT = "INSERT INTO events VALUES {rows}"
 

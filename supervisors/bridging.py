@@ -2,9 +2,9 @@
 
 from actors.bridge.actor import Bridge
 from actors.bridge.outlets import Channel, Inngest, Results
-from actors.kit.services import Services
-from supervisors.policy import Leaf
-from supervisors.rehearsal import Rehearsal
+from actors.runtime.services import Services
+from replay.shadow_mode import Rehearsal
+from supervisors.restarts import Leaf
 
 
 def bridge_actors(services: Services) -> list[Leaf]:

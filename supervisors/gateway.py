@@ -13,31 +13,31 @@ from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
 
 from actors.ingress.actor import Ingress
-from actors.kit.clock import Clock
-from actors.kit.lease import HEARTBEAT, Lease
-from actors.kit.services import JournalQueue, Services
-from config.address import local_url
+from actors.runtime.clock import Clock
+from actors.runtime.lease import HEARTBEAT, Lease
+from actors.runtime.services import JournalQueue, Services
 from config.calendar import local_day
-from config.folder import DataFolder, Owner
 from config.settings import LiveSettings, Settings
+from config.state.address import local_url
+from config.state.folder import DataFolder, Owner
 from config.values import Listen
 from protocols.events import HOST, Configured, Draft, Origin, new_flow_id
 from protocols.judgment import Waiting
 from protocols.record import GATEWAY
 from protocols.reports import ActorReport, Judgment, Problem, Status
 from protocols.text import plural, span
-from stream import reports
+from stream.reports import queries
 from stream.store import Commit, Store, Tenure, Unavailable
-from stream.views import Views
+from stream.views.reader import Views
 from supervisors import handover
 from supervisors.node import Node
-from supervisors.policy import Branch, Leaf
+from supervisors.restarts import Branch, Leaf
 from supervisors.supervisor import Environment, Restart, Suspend, start_node, stop_node
 from supervisors.tree import Listeners, tree
 
 if TYPE_CHECKING:
-    from stream.term import Term
-    from supervisors.hosts import Host
+    from stream.standby.term import Term
+    from supervisors.standby.hosts import Host
 
 _ROOM_TO_START = 1024 * 1024
 _STOP_SECONDS = 180
@@ -123,7 +123,7 @@ class Gateway:
             self._folder.log_id.unlink(missing_ok=True)
             self._running.enter_context(self.owning(None))
             return
-        from supervisors.hosts import Host
+        from supervisors.standby.hosts import Host
 
         address, port = self._public.getsockname()[:2]
         url = f"http://{HOST}:{port}" if address in ("0.0.0.0", "::") else self.url
@@ -258,7 +258,7 @@ class Gateway:
         return [node.name for node in nodes]
 
     def status(self, views: Views, now: datetime) -> Status:
-        settings, counts, problems = (self.services.settings.current, reports.counts(views, now), self.problems())
+        settings, counts, problems = (self.services.settings.current, queries.counts(views, now), self.problems())
         standby = self._why_not_owner() if self.is_standby else None
         if standby and self._host and self._host.following:
             problems = self._faults()  # Standing by is no trouble.
@@ -315,7 +315,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def check_backend(settings: Settings) -> None:
     if settings.stream.backend == "redis":
-        from supervisors.hosts import check_redis
+        from supervisors.standby.hosts import check_redis
 
         try:
             check_redis(settings)

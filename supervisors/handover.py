@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from tempfile import TemporaryDirectory
 
-from config.folder import DataFolder
+from config.state.folder import DataFolder
 from config.values import Listen
 
 

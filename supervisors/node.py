@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Any
 
-from actors.kit.actor import Actor
+from actors.runtime.actor import Actor
 from protocols.reports import ActorReport, ActorStatus, Problem
-from supervisors.policy import Branch, Leaf
+from supervisors.restarts import Branch, Leaf
 
 PROBE_SECONDS = 5
 

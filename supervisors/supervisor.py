@@ -4,12 +4,12 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, assert_never
 
-from actors.kit.actor import Actor, Birth, log
-from actors.kit.backoff import backoff
-from actors.kit.clock import Cancel, Clock
+from actors.runtime.actor import Actor, Birth, log
+from actors.runtime.backoff import backoff
+from actors.runtime.clock import Cancel, Clock
 from stream.store import Tenure
 from supervisors.node import PROBE_SECONDS, Node
-from supervisors.policy import Branch, affected, exceeded
+from supervisors.restarts import Branch, affected, exceeded
 
 WEDGED_AFTER_PROBES = 12
 MAX_ABANDONED = 3

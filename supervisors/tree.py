@@ -16,17 +16,18 @@ from actors.indexer import Indexer
 from actors.ingress.actor import Ingress
 from actors.ingress.reception import Overseer
 from actors.journal import Journal
-from actors.kit.services import Services
-from actors.latch.actor import Latch
+from actors.latch import Latch
 from actors.listener.actor import Listener
 from actors.outside_watchdog import OutsideWatchdog
 from actors.pruner import Pruner
 from actors.router.actor import Router
+from actors.runtime.services import Services
 from actors.scheduler import Scheduler
 from actors.spool import Spool
 from actors.triage.actor import Triage
+from actors.web import routes as page
 from actors.workers import Workers
-from supervisors.policy import Branch, Intensity, Leaf
+from supervisors.restarts import Branch, Intensity, Leaf
 
 
 class Listeners(NamedTuple):
@@ -57,7 +58,7 @@ def tree(services: Services, overseer: Overseer, switch: Switch, listeners: List
                 children=[Leaf("journal", Journal, own), Leaf("disk", DiskWatch, own), Leaf("pruner", Pruner, own)],
             ),
             # The same API on a port of its own, so that commands answer while ingress is flooded or wedged.
-            Leaf("control", Ingress, (services, overseer, listeners.control)),
+            Leaf("control", Ingress, (services, overseer, listeners.control, page.add_routes)),
             Branch(
                 "filters",
                 children=[Leaf("latch", Latch, own), Leaf("triage", Triage, own), Leaf("checks", Checks, own)],
@@ -76,7 +77,7 @@ def tree(services: Services, overseer: Overseer, switch: Switch, listeners: List
             Branch(
                 "transport",
                 children=[
-                    Leaf("ingress", Ingress, (services, overseer, listeners.public)),
+                    Leaf("ingress", Ingress, (services, overseer, listeners.public, page.add_routes)),
                     Leaf("fallback", Fallback, own),
                     Leaf("router", Router, (services, overseer.problems)),
                     Leaf("callbacks", Callbacks, own),

@@ -9,12 +9,15 @@ from pathlib import Path
 
 import hypothesis
 import pytest
-from harness import START, InProcess, load_settings
-from process import Installation
-from redis_server import RedisServer
-from standins.telegram import FakeTelegram
 
-from actors.kit.clock import SimulatedClock
+from actors.runtime.clock import SimulatedClock
+from tests.support.harness import START, InProcess, load_settings
+from tests.support.process import Installation
+from tests.support.redis_server import RedisServer
+from tests.support.standins.telegram import FakeTelegram
+
+# Every shared fixture is here or in one of these, so no test imports one.
+pytest_plugins = [f"tests.support.{name}" for name in ("chats", "judging", "phones", "timeline", "triaging")]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 hypothesis.settings.register_profile("thorough", deadline=None, database=None, max_examples=3000)

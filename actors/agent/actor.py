@@ -6,29 +6,30 @@ from datetime import date, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
-from actors.agent import guard, rules
-from actors.agent.answer import MAX_NOTE, Answer
-from actors.agent.briefing import Briefing, brief, probe_briefing
+from actors.agent import rules
 from actors.agent.model import Model, Outcome
-from actors.holding.choice import judge_for
-from actors.holding.desk import Desk
-from actors.holding.sitting import sit
-from actors.kit.actor import Birth
-from actors.kit.services import Services
-from actors.kit.worker import BATCH, Worker
 from actors.models.budget import Budget, Deposit
-from actors.models.calls import estimate_tokens
 from actors.models.consultant import Consultant
+from actors.runtime.actor import Birth
+from actors.runtime.services import Services
+from actors.runtime.worker import Worker
 from config.calendar import local_day
 from config.settings import Settings
+from policy.batch import sit
+from policy.decisions import Desk
+from policy.judges import judge_for
+from policy.model import guard
+from policy.model.answer import MAX_NOTE, Answer
+from policy.model.briefing import Briefing, brief, probe_briefing
 from protocols import judgment as mail
 from protocols.events import Draft, Event, new_flow_id
 from protocols.judgment import Handoff, Turn
+from protocols.model_calls import estimate_tokens
 from protocols.record import GATEWAY
 from protocols.reports import Problem
 from protocols.text import one_line
-from stream.backlog import Backlog
-from stream.views import Views
+from stream.views.backlog import Backlog
+from stream.views.reader import BATCH, Views
 
 
 def decide(views: Views, inputs: list[Event[Any]], settings: Settings, now: datetime) -> list[Draft[Any]]:

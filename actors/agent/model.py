@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from actors.agent.answer import Answer, Faulty, read_answer, strict_schema
-from actors.agent.briefing import Briefing
-from actors.models.calls import estimate_tokens
 from config.settings import Agent
+from policy.model.answer import Answer, Faulty, read_answer, strict_schema
+from policy.model.briefing import Briefing
+from protocols.model_calls import estimate_tokens
 
 
 class Outcome(NamedTuple):

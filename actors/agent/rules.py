@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from actors.holding.desk import Desk
-from actors.holding.rules import apply_rules
+from policy.decisions import Desk
+from policy.rules_judge import apply_rules
 from protocols.events import Event
 from protocols.inbound import OwnerMessage, help_for
 

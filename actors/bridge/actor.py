@@ -10,18 +10,18 @@ from actors.bridge import envelopes
 from actors.bridge.envelopes import BusEvent
 from actors.bridge.linked import POLL_SECONDS, Linked
 from actors.bridge.subscription import Inbox, Subscription
-from actors.kit.actor import Birth
-from actors.kit.notices import once_a_day
-from actors.kit.services import Services
+from actors.runtime.actor import Birth
+from actors.runtime.services import Services
 from config.calendar import local_day
+from policy.notices import once_a_day
 from protocols.aggregates import GAP_SECONDS
 from protocols.bridge import ROUTE, Observed
 from protocols.events import HOST, Draft, Origin, new_flow_id
 from protocols.intake import MAX_TEXT_BYTES, BadInput
 from protocols.messages import Severity
 from protocols.reports import Problem
-from stream import bridge
 from stream.store import Commit, Refused
+from stream.views import bridge
 
 MAX_DEAD = 1000
 _BATCH = 512

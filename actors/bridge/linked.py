@@ -6,10 +6,10 @@ from typing import ClassVar
 
 from redis import Redis, RedisError
 
-from actors.kit.actor import Birth, log
-from actors.kit.backoff import backoff
-from actors.kit.services import Services
-from actors.kit.worker import Worker
+from actors.runtime.actor import Birth, log
+from actors.runtime.backoff import backoff
+from actors.runtime.services import Services
+from actors.runtime.worker import Worker
 from protocols.reports import Problem
 from protocols.text import one_line
 

@@ -9,8 +9,9 @@ from protocols.deliveries import DeliveryConfirmed
 from protocols.events import Decision, Event
 from protocols.inbound import Answer, AskClosed
 from protocols.messages import Message
-from stream import bridge, history
-from stream.views import Views
+from stream.reports import history
+from stream.views import bridge
+from stream.views.reader import Views
 
 _TYPES: dict[type, str] = {
     Decision: "hushgate.decided",

@@ -13,8 +13,8 @@ from actors.bridge.outcomes import Outcome, outcomes
 from protocols.bridge import Exported
 from protocols.events import Draft
 from protocols.record import GATEWAY
-from stream.fold import ANSWERS
-from stream.history import PAGE
+from stream.reports.history import PAGE
+from stream.views.fold import ANSWERS
 
 _UNRECORDED_EVENTS = 50_000
 """With nothing to give out, the place is still recorded this often, so that a restart has little to read."""

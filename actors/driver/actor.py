@@ -10,15 +10,15 @@ from typing import Any
 import msgspec
 
 from actors.driver.watchdog import Act, Sight, Watchdog
-from actors.kit.actor import Birth, log
-from actors.kit.backoff import backoff
-from actors.kit.services import Services
-from actors.kit.worker import Worker
+from actors.runtime.actor import Birth, log
+from actors.runtime.backoff import backoff
+from actors.runtime.services import Services
+from actors.runtime.worker import Worker
 from protocols.judgment import Poke
 from protocols.messages import Severity
 from protocols.record import GATEWAY
 from protocols.reports import Problem
-from stream.backlog import Backlog
+from stream.views.backlog import Backlog
 
 _ERRANDS_PER_GENERATION = 1 << 40
 _LOG_BYTES = 4 * 1024 * 1024

@@ -8,7 +8,7 @@ from protocols.aggregates import GAP_SECONDS, Aggregate
 from protocols.deliveries import CatchUp, Delivery
 from protocols.events import Draft, new_flow_id
 from protocols.record import GATEWAY
-from stream.views import Views
+from stream.views.reader import Views
 
 _MAX_MERGED = 10_000
 # An ask needs its own message to be answered, and the others have shapes of their own.

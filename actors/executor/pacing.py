@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from actors.kit.backoff import backoff
-from actors.platforms.base import Limits, PlatformError
+from actors.runtime.backoff import backoff
+from platforms.base import Limits, PlatformError
 from protocols.aggregates import GAP_SECONDS
 from protocols.deliveries import Delivery
 from protocols.reports import Problem

@@ -3,14 +3,14 @@
 from contextlib import closing
 from typing import Any
 
-from actors.executor import strays
-from actors.executor.courier import Courier
-from actors.kit.actor import Birth
-from actors.kit.services import Services
-from actors.kit.worker import Worker
-from actors.platforms.base import Platform
-from actors.platforms.registry import open_platform
+from actors.executor import reroute
+from actors.executor.delivery import Courier
+from actors.runtime.actor import Birth
+from actors.runtime.services import Services
+from actors.runtime.worker import Worker
 from config.platforms import CONSOLE
+from platforms.base import Platform
+from platforms.registry import open_platform
 from protocols.messages import Severity
 from protocols.reports import Problem
 
@@ -30,7 +30,7 @@ class Sender(Worker):
         super().setup()
 
     def work(self) -> float | None:
-        if self._name == CONSOLE and (moves := strays.moves(self.views, self.settings)):
+        if self._name == CONSOLE and (moves := reroute.moves(self.views, self.settings)):
             self.append(moves)
             return 0
         # Not in `setup`: the gateway accepts messages while a slow SDK loads.

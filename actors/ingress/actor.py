@@ -10,19 +10,19 @@ from typing import Any
 import uvloop
 from aiohttp import web
 
-from actors.ingress import hooks, metrics, pings, prometheus
+from actors.ingress import check_pings, hooks, metrics, prometheus
 from actors.ingress.api import Api
-from actors.ingress.page import routes as page
 from actors.ingress.reception import Overseer, Reception
-from actors.kit.actor import Actor, Birth
-from actors.kit.services import Services
-from actors.kit.signal import Signal
-from actors.kit.writer import Writer
+from actors.runtime.actor import Actor, Birth
+from actors.runtime.services import Services
+from actors.runtime.signal import Signal
+from actors.runtime.writer import Writer
 from protocols.intake import MAX_REQUEST_BYTES
-from stream.fold import ANSWERS
+from stream.views.fold import ANSWERS
 
 _DRAIN_SECONDS = 2
 _REQUEST_SECONDS = 0.25
+AddRoutes = Callable[[web.Application, Reception], None]
 
 
 class Serve:
@@ -32,8 +32,11 @@ class Serve:
 class Ingress(Actor[Serve]):
     exclusive = True
 
-    def __init__(self, birth: Birth, services: Services, overseer: Overseer, listener: socket.socket) -> None:
+    def __init__(
+        self, birth: Birth, services: Services, overseer: Overseer, listener: socket.socket, page: AddRoutes
+    ) -> None:
         super().__init__(birth)
+        self._add_page = page
         self._services, self._overseer, self._listener = services, overseer, listener
         self._runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -48,8 +51,9 @@ class Ingress(Actor[Serve]):
         reception = Reception(self._services, self._overseer, writer)
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
         Api(reception, self._answers).add_to(app)
-        for routes in (prometheus, hooks, pings, metrics, page):
+        for routes in (prometheus, hooks, check_pings, metrics):
             routes.add_routes(app, reception)
+        self._add_page(app, reception)
         self._runner.run(self._listen(app))
         self.tell(Serve())
 

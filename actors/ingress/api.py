@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 import msgspec
 from aiohttp import web
 
+from actors.ingress.gate import Caller, NotFound, Route, reply
 from actors.ingress.privacy import as_seen_by
 from actors.ingress.reception import Reception, parse
-from actors.ingress.web import Caller, NotFound, Route, reply
-from actors.kit.signal import Signal
+from actors.runtime.signal import Signal
 from protocols import intake
 from protocols.aggregates import AggregateCancel
 from protocols.events import Draft, new_flow_id
@@ -18,7 +18,7 @@ from protocols.incidents import IncidentAction
 from protocols.intake import BadInput, Submission
 from protocols.judgment import DrillRequested
 from protocols.record import GATEWAY
-from stream import reports
+from stream.reports import queries
 from stream.store import Unavailable
 
 MAX_WAIT_SECONDS = 300
@@ -73,7 +73,7 @@ class Api:
 
     async def _flow(self, request: web.Request, caller: Caller) -> web.Response:
         flow = request.match_info["flow"]
-        events = await self._read(lambda views: reports.trace(views, flow))
+        events = await self._read(lambda views: queries.trace(views, flow))
         if caller.source is not None:
             if any(event.source != caller.source for event in events if event.flow_id == flow):
                 events = []
@@ -83,7 +83,7 @@ class Api:
         return reply({"flowId": flow, "events": events})
 
     async def _outcome(self, request: web.Request, caller: Caller) -> tuple[str, Answer | AskClosed | None]:
-        source, outcome = await self._read(lambda views: reports.outcome_of_flow(views, request.match_info["flow"]))
+        source, outcome = await self._read(lambda views: queries.outcome_of_flow(views, request.match_info["flow"]))
         # A standby may lag or be cut off, so only the owner can say that there is no flow, or no answer yet.
         if outcome is None and (not_the_owner := self._services.journal.refusal):
             raise Unavailable(not_the_owner())
@@ -122,7 +122,7 @@ class Api:
         raise NotFound(f"there is no such actor; the actors are {known}")
 
     async def _incidents(self, request: web.Request, caller: Caller) -> web.Response:
-        return reply(await self._read(reports.open_incidents))
+        return reply(await self._read(queries.open_incidents))
 
     async def _act(self, request: web.Request, caller: Caller) -> web.Response:
         asked = intake.decode(await self._reception.body(request), msgspec.json.Decoder(_ActionRequest))
@@ -142,7 +142,7 @@ class Api:
         return reply({"flowId": flow}, 202)
 
     async def _schedule(self, request: web.Request, caller: Caller) -> web.Response:
-        return reply(await self._read(reports.schedule))
+        return reply(await self._read(queries.schedule))
 
     async def _cancel(self, request: web.Request, caller: Caller) -> web.Response:
         held = await self._read(lambda views: views.aggregate(int(request.match_info["id"])))

@@ -13,8 +13,8 @@ from protocols.incidents import Incident
 from protocols.record import GATEWAY
 from protocols.reports import ActorReport, Diagnosis, Finding, Problem
 from protocols.text import one_line, plural, span
-from stream import reports
-from stream.views import Views
+from stream.reports import queries
+from stream.views.reader import Views
 
 _PATIENCE = timedelta(minutes=5)
 _SAMPLE = 1000
@@ -78,11 +78,11 @@ class Live(NamedTuple):
 def diagnose(views: Views, settings: Settings | None, live: Live | None, now: datetime, hours: int) -> Diagnosis:
     """`settings` is None where the config cannot be loaded."""
     since, period = now - timedelta(hours=hours), f"in the past {span(timedelta(hours=hours))}"
-    tallies = reports.tallies(views, since)
+    tallies = queries.tallies(views, since)
     if live:
         told = [_remedied(problem.what) for problem in live.problems]
     else:
-        told = [_remedied(f"when it last ran: {text}") for text in reports.open_incident_texts(views, GATEWAY)]
+        told = [_remedied(f"when it last ran: {text}") for text in queries.open_incident_texts(views, GATEWAY)]
     covered = {finding.code for finding in told}
     findings = [
         *told,
@@ -120,23 +120,23 @@ def _restart_loops(root: ActorReport, since: datetime, period: str) -> Iterator[
 
 def _waiting(views: Views, now: datetime) -> Iterator[Finding]:
     fix = "If the gateway is running, `hushgate dump` shows which actor is stuck, and `hushgate restart` replaces it."
-    counts = reports.counts(views, now)
+    counts = queries.counts(views, now)
     if counts.oldest_undecided_at and (age := now - counts.oldest_undecided_at) > _PATIENCE:
         what = f"{plural(counts.undecided, 'input')} undecided, the oldest for {span(age)}"
         yield Finding("old-undecided", what, fix)
-    if overdue := reports.overdue_aggregates(views, now - _PATIENCE, _SAMPLE):
+    if overdue := queries.overdue_aggregates(views, now - _PATIENCE, _SAMPLE):
         oldest = min(overdue, key=lambda aggregate: aggregate.deadline)
         what = f"{plural(len(overdue), 'held message')} past due, the oldest ({oldest.reason}) by"
         yield Finding("overdue-aggregates", f"{what} {span(now - oldest.deadline)}", fix)
 
 
 def _deliveries(
-    views: Views, settings: Settings | None, tallies: reports.Tallies, now: datetime, period: str, told: list[Finding]
+    views: Views, settings: Settings | None, tallies: queries.Tallies, now: datetime, period: str, told: list[Finding]
 ) -> Iterator[Finding]:
     stuck: defaultdict[str, list[Delivery]] = defaultdict(list)
-    for delivery in reports.stuck_deliveries(views, now - _PATIENCE, _SAMPLE):
+    for delivery in queries.stuck_deliveries(views, now - _PATIENCE, _SAMPLE):
         stuck[delivery.platforms[0]].append(delivery)
-    queued = reports.counts(views, now).queued
+    queued = queries.counts(views, now).queued
     for platform in sorted({*stuck, *queued, *tallies["failures"]}):
         if any(finding.code == "failing-deliveries" and platform in finding.what for finding in told):
             continue
@@ -153,7 +153,7 @@ def _deliveries(
             yield Finding("failing-deliveries", what, "Look at this machine's network, and add a second platform.")
 
 
-def _fallback_rate(tallies: reports.Tallies, period: str) -> Iterator[Finding]:
+def _fallback_rate(tallies: queries.Tallies, period: str) -> Iterator[Finding]:
     raw = tallies["decisions"]["fallback"]
     share = raw / ((raw + tallies["decisions"]["agent"]) or 1)
     if raw >= _FALLBACKS and share >= _FALLBACK_SHARE:
@@ -168,7 +168,7 @@ def _token_spend(views: Views, settings: Settings, now: datetime) -> Iterator[Fi
         yield Finding("token-spend", f"the model has used {spent:,} of today's {budget:,} tokens", fix)
 
 
-def _noisy_sources(tallies: reports.Tallies, hours: int, period: str) -> Iterator[Finding]:
+def _noisy_sources(tallies: queries.Tallies, hours: int, period: str) -> Iterator[Finding]:
     # The gateway's own are digests and replies, which neither fix would quieten.
     senders = Counter({source: pings for source, pings in tallies["pings"].items() if source != GATEWAY})
     for source, pings in senders.most_common(_NAMED_SOURCES):

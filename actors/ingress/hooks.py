@@ -3,13 +3,13 @@
 from aiohttp import web
 from msgspec.structs import replace
 
+from actors.ingress.gate import Caller, Handler, Signed, reply
 from actors.ingress.reception import Reception, parse
-from actors.ingress.web import Caller, Handler, Signed, reply
 from protocols.events import new_flow_id
+from protocols.formats.table import SENDERS, Sender
+from protocols.formats.wire import Fields, Post
 from protocols.intake import Submission
 from protocols.messages import Message
-from protocols.senders.table import SENDERS, Sender
-from protocols.senders.wire import Fields, Post
 
 _POST = web.RequestKey("post", Post)
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 from actors.ingress.diagnosis import Live, diagnose
+from actors.ingress.gate import Caller, reply
 from actors.ingress.reception import Reception
-from actors.ingress.web import Caller, reply
 from protocols.intake import BadInput
 from protocols.reports import MAX_DIAGNOSIS_HOURS, ActorReport, Diagnosis, Status
-from stream import reports
-from stream.views import Views
+from stream.reports import queries
+from stream.views.reader import Views
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -48,7 +48,7 @@ def _exposition(views: Views, reception: Reception) -> bytes:
     platforms = reception.services.settings.current.platforms.configured
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_Readings(overseer.status(views, now), reports.totals(views), overseer.actors(), platforms, now))
+    registry.register(_Readings(overseer.status(views, now), queries.totals(views), overseer.actors(), platforms, now))
     return generate_latest(registry)
 
 
@@ -57,7 +57,7 @@ class _Readings:
     """No label takes a value that a sender chose, so the number of series is bounded."""
 
     status: Status
-    totals: reports.Tallies
+    totals: queries.Tallies
     root: ActorReport
     platforms: tuple[str, ...]
     now: datetime

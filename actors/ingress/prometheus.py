@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from aiohttp import web
 
+from actors.ingress.gate import Caller
 from actors.ingress.reception import Reception, parse
-from actors.ingress.sieve import Sieve, Sifted, drafts_of
-from actors.ingress.web import Caller
-from protocols.alert_api import read_batch
+from actors.ingress.resend_cache import Sieve, Sifted, drafts_of
+from protocols.formats.alert_api import read_batch
 from protocols.intake import BadInput
 from protocols.text import plural
 

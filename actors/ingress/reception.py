@@ -9,15 +9,15 @@ from typing import Any, Protocol, TypeVar
 from aiohttp import web
 
 from actors.ingress.bodies import SMALL_BYTES, Bodies
-from actors.ingress.web import Caller, Gate
-from actors.kit.services import Services
-from actors.kit.writer import Writer
+from actors.ingress.gate import Caller, Gate
+from actors.runtime.services import Services
+from actors.runtime.writer import Writer
 from protocols.events import Draft, Origin, new_flow_id
 from protocols.intake import Submission
 from protocols.messages import Severity
 from protocols.reports import ActorReport, Problem, Status
 from stream.store import Unavailable
-from stream.views import Views
+from stream.views.reader import Views
 
 T = TypeVar("T")
 MAX_BACKLOG = 200_000

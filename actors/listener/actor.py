@@ -7,13 +7,13 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from actors.kit.actor import Birth, log
-from actors.kit.backoff import backoff
-from actors.kit.services import Services
-from actors.kit.worker import Worker
 from actors.listener.inbox import StoreInbox
-from actors.platforms.feed import BadCredentials, Feed, FeedError
-from actors.platforms.registry import open_feed
+from actors.runtime.actor import Birth, log
+from actors.runtime.backoff import backoff
+from actors.runtime.services import Services
+from actors.runtime.worker import Worker
+from platforms.feed import BadCredentials, Feed, FeedError
+from platforms.registry import open_feed
 from protocols.aggregates import GAP_SECONDS
 from protocols.events import Draft, Event
 from protocols.inbound import AskReoffer, Cursor

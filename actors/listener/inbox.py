@@ -7,17 +7,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from actors.kit.services import Services
-from actors.kit.signal import Signal
-from actors.kit.writer import Writer
+from actors.runtime.services import Services
+from actors.runtime.signal import Signal
+from actors.runtime.writer import Writer
 from protocols.events import HOST, Decision, Draft, Origin, new_flow_id
 from protocols.inbound import Cursor, Inbound
 from protocols.record import GATEWAY
 from protocols.triage import ChannelMessage
-from stream.chatter import awaiting_answer
-from stream.fold import ROUTED
-from stream.reports import trace
+from stream.reports.queries import trace
 from stream.store import Tenure, Unavailable
+from stream.views.chatter import awaiting_answer
+from stream.views.fold import ROUTED
 
 _VERDICT_SECONDS = 2
 _MAX_AWAITING = 50

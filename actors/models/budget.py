@@ -6,14 +6,14 @@ A call's prompt is charged before it is made. One that hangs, is cancelled or di
 from datetime import date, datetime
 from typing import NamedTuple
 
-from actors.kit.notices import once_a_day
 from config.calendar import local_day
 from config.settings import Settings
+from policy.notices import once_a_day
 from protocols.events import Draft, new_flow_id
 from protocols.judgment import TokensSpent
 from protocols.messages import Message
 from protocols.record import GATEWAY
-from stream.views import Views
+from stream.views.reader import Views
 
 
 class Deposit(NamedTuple):

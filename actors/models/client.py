@@ -7,8 +7,8 @@ import httpx2
 import msgspec
 import openai
 
-from actors.models.calls import Completion, estimate_tokens
 from config.models import Server
+from protocols.model_calls import Completion, estimate_tokens
 
 _HEADERS = ("host", "accept", "accept-encoding", "connection", "content-type", "content-length", "user-agent")
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import Generic, Protocol, TypeVar
 
-from actors.kit.loop import SideLoop
+from actors.runtime.loop import SideLoop
 
 
 class Closable(Protocol):

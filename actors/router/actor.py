@@ -4,18 +4,18 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
-from actors.holding.desk import Desk, Hold
-from actors.holding.sitting import sit
-from actors.kit.actor import Birth
-from actors.kit.services import Services
-from actors.kit.worker import Worker
 from actors.router.routing import route
+from actors.runtime.actor import Birth
+from actors.runtime.services import Services
+from actors.runtime.worker import Worker
+from policy.batch import sit
+from policy.decisions import Desk, Hold
 from protocols.deliveries import DeliveryRequested
 from protocols.events import Draft, Event
 from protocols.inbound import AskReoffer, Reply
 from protocols.reports import Problem
 from protocols.text import span
-from stream.reports import trace
+from stream.reports.queries import trace
 
 
 class Router(Worker):

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from actors.holding.deadlines import digest_due
-from actors.holding.desk import DIGEST, Desk
 from config.values import Duration
+from policy.deadlines import digest_due
+from policy.decisions import DIGEST, Desk
 from protocols.aggregates import Aggregate
 from protocols.events import Decision, Draft, Event
 from protocols.inbound import Inbound, command_mark, help_for
 from protocols.reports import Problem
 from protocols.text import clip, one_line, plural, span
-from stream import reports
+from stream.reports import queries
 
 _MAX_LINES = 30
 _LONGEST_MUTE = timedelta(days=30)
@@ -63,7 +63,7 @@ def obey(
 
 
 def _status(desk: Desk, problems: list[Problem]) -> str:
-    counts = reports.counts(desk.views, desk.now)
+    counts = queries.counts(desk.views, desk.now)
     lines = [f"Trouble: {problem.what}" for problem in problems] or ["All is well."]
     lines.append(f"{plural(counts.open_incidents, 'open incident')}, {counts.held:,} held for later.")
     lines.append(f"{plural(counts.pings_last_day, 'ping')} in the past day.")
@@ -143,7 +143,7 @@ def _why(desk: Desk, message: Aggregate) -> str:
     flows = dict.fromkeys([member.event.flow_id for member in members] or [message.flow_id])
     lines = []
     for flow in flows:
-        decisions = [e.payload for e in reports.trace(desk.views, flow) if isinstance(e.payload, Decision)]
+        decisions = [e.payload for e in queries.trace(desk.views, flow) if isinstance(e.payload, Decision)]
         lines += [f"• {decision.decided_by}: {one_line(decision.reason, 200)}" for decision in decisions[:4]]
         lines.append(f"More: hushgate trace {flow}")
     return "\n".join(lines)

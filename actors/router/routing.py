@@ -10,9 +10,9 @@ from typing import Any, Literal, cast
 
 from msgspec.structs import replace
 
-from actors.holding.answers import send_home, send_to_flows
-from actors.holding.desk import Desk
-from actors.router import commands, lessons
+from actors.router import commands, feedback
+from policy.answers import send_home, send_to_flows
+from policy.decisions import Desk
 from protocols.aggregates import Aggregate
 from protocols.events import Draft, Event, Verb
 from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data, command_mark
@@ -79,7 +79,7 @@ def _tap(desk: Desk, event: Event[Inbound]) -> None:
         _answer_ask(desk, event, target, choices[action], "tap")
     elif target and genuine and action in INCIDENT_BUTTONS:
         _act_on_incidents(desk, event, _notices(desk, target), action)
-    elif target and genuine and (lesson := lessons.read(desk, action)):
+    elif target and genuine and (lesson := feedback.read(desk, action)):
         desk.record(event, "route", lesson.told, told=lesson.told, edits=(target.id,))
         desk.receipts.derive(Draft(GATEWAY, event.flow_id, lesson.payload))
     else:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from actors.kit.actor import Birth
-from actors.kit.services import Services
-from actors.kit.worker import BATCH, Worker
 from actors.models.budget import Budget, Deposit
 from actors.models.consultant import Consultant
+from actors.runtime.actor import Birth
+from actors.runtime.services import Services
+from actors.runtime.worker import Worker
 from actors.triage.classifier import CALL_SECONDS, Classifier, Outcome, Question, configured, question
 from actors.triage.sorter import Sorter
 from config import triage as config
@@ -23,7 +23,8 @@ from protocols.judgment import Turn
 from protocols.messages import Severity
 from protocols.reports import Problem
 from protocols.triage import ChannelMessage
-from stream.chatter import read_corrections
+from stream.views.chatter import read_corrections
+from stream.views.reader import BATCH
 
 if TYPE_CHECKING:
     from actors.triage.spans import Spans

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from actors.models.calls import estimate_tokens, json_object_in, without_reasoning
 from config import triage as config
 from config.settings import Settings
 from protocols.events import fingerprint
+from protocols.model_calls import estimate_tokens, json_object_in, without_reasoning
 from protocols.text import one_line
 from protocols.triage import Category, ChannelMessage
 

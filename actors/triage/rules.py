@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from config.triage import Name, Triage
 from protocols.triage import ChannelMessage, Triaged
-from stream.chatter import Preferences
+from stream.views.chatter import Preferences
 
 
 def by_rule(message: ChannelMessage, triage: Triage, taught: Preferences) -> Triaged | None:

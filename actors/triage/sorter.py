@@ -11,18 +11,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from actors.holding.desk import Desk, Hold, joined
 from actors.triage import relaying
 from actors.triage.rules import by_rule
 from config.settings import Settings
+from policy.decisions import Desk, Hold, joined
 from protocols.aggregates import Aggregate, AggregateDeadline
 from protocols.events import Action, Draft, Event, Verb, new_flow_id
 from protocols.judgment import Turn
 from protocols.record import GATEWAY
 from protocols.text import plural
 from protocols.triage import FROM_BOTS, TOP_LEVEL, Category, ChannelMessage, Noted, OwnerAct, Passed, Shelved, Triaged
-from stream.chatter import answered, awaits_sending, passed_before, read_preferences
-from stream.views import Views
+from stream.views.chatter import answered, awaits_sending, passed_before, read_preferences
+from stream.views.reader import Views
 
 Heard = Event[ChannelMessage]
 

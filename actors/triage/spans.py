@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from actors.kit.actor import log
+from actors.runtime.actor import log
 from config.triage import Telemetry
 from protocols.events import HOST, Event
 from protocols.judgment import Turn

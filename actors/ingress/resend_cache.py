@@ -1,0 +1,119 @@
+"""Tells resent alerts from new ones, by their bytes. No I/O.
+
+It knows only which stored message said the same, or the same but for its text. It never knows the state of an
+incident, so forgetting is always safe.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from protocols.events import Draft, new_flow_id
+from protocols.formats.alert_api import Posted, read_alert, read_end
+from protocols.intake import BadInput, Submission
+from protocols.prometheus import Resends, Resent
+
+# Far below the shortest retention, so that a resend never names a message that has been pruned.
+_MEMORY = timedelta(hours=1)
+_MAX_BYTES = 128 * 1024 * 1024
+_OVERHEAD = 1500
+
+
+class Said(NamedTuple):
+    """An alert, and the message that says it in full."""
+
+    labels: bytes
+    annotations: bytes
+    flow_id: str
+    submission: Submission
+    resolved: bool
+    reading: str | None = None
+    """The alert's text, if that is no longer the message's."""
+
+    @property
+    def size(self) -> int:
+        message = self.submission.message
+        return len(self.labels) + 2 * len(self.annotations) + len(message.text) + len(message.url or "") + _OVERHEAD
+
+
+class Sifted:
+    """One request. Its resends come before its messages, and never after a message about the same alert."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.resent: list[Said] = []
+        self.ends: list[int] = []
+        self.fresh: list[Said] = []
+        self.refused = 0
+        self.first_complaint = ""
+
+
+class Sieve:
+    def __init__(self, now: datetime) -> None:
+        self._made_at = now
+        self._known: dict[str, dict[bytes, Said]] = {}
+        self._bytes = 0
+
+    def outlived(self, now: datetime) -> bool:
+        return abs(now - self._made_at) > _MEMORY
+
+    def sift(self, alerts: Sequence[Any], now: datetime, into: Sifted) -> None:
+        known = self._known.setdefault(into.source, {})
+        written_end, end, resolved = None, 0, False
+        for alert in alerts:
+            try:
+                if type(alert) is not Posted:
+                    raise BadInput("an alert must be an object")
+                # The alerts of one rule share their end.
+                if alert.ends_at != written_end:
+                    (end, resolved), written_end = read_end(alert.ends_at, now), alert.ends_at
+                labels, annotations = bytes(alert.labels), bytes(alert.annotations)
+                said = known.get(labels)
+                if not said or resolved or said.annotations != annotations:
+                    message = read_alert(alert, end, resolved)
+                    self._forget(known, labels)
+                    if not said or resolved or message.severity is not said.submission.message.severity:
+                        submission = Submission(into.source, message)
+                        into.fresh.append(Said(labels, annotations, new_flow_id(), submission, resolved))
+                        continue
+                    reading = None if message.text == said.submission.message.text else message.text
+                    said = Said(labels, annotations, said.flow_id, said.submission, False, reading)
+                    self._remember(known, said)
+                into.resent.append(said)
+                into.ends.append(end)
+            except BadInput as error:
+                index = len(into.resent) + len(into.fresh)
+                into.first_complaint = into.first_complaint or f"`$[{index}]`: {error}"
+                into.refused += 1
+
+    def learn(self, stored: Sifted) -> None:
+        """Only once it is on disk, or a resend could name a message that was never stored."""
+        known = self._known.setdefault(stored.source, {})
+        for said in stored.fresh:
+            self._forget(known, said.labels)
+            if not said.resolved:
+                self._remember(known, said)
+
+    def _remember(self, known: dict[bytes, Said], said: Said) -> None:
+        if self._bytes < _MAX_BYTES:
+            known[said.labels] = said
+            self._bytes += said.size
+
+    def _forget(self, known: dict[bytes, Said], labels: bytes) -> None:
+        if said := known.pop(labels, None):
+            self._bytes -= said.size
+
+
+def drafts_of(requests: Sequence[Sifted]) -> list[Draft[Any]]:
+    """For requests of one source, none of which has been answered, so that their order is ours to choose."""
+    source = requests[0].source
+    resends: Resends = {}
+    readings: dict[str, list[str]] = {}
+    for request in requests:
+        for said, end in zip(request.resent, request.ends, strict=True):
+            earlier = resends.get(flow_id := said.flow_id)
+            resends[flow_id] = (earlier[0] + 1, max(end, earlier[1])) if earlier else (1, end)
+            if said.reading or flow_id in readings:
+                readings.setdefault(flow_id, []).append(said.reading or said.submission.message.text)
+    messages = [Draft(source, said.flow_id, said.submission.message) for each in requests for said in each.fresh]
+    return [Draft(source, new_flow_id(), Resent(resends, readings)), *messages] if resends else [*messages]

@@ -1,0 +1,36 @@
+"""Actors whose work is slow calls that the stream asks for. Several run at once, beside the mailbox."""
+
+from abc import abstractmethod
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from typing import Any, Generic, TypeVar
+
+from actors.runtime.actor import Birth
+from actors.runtime.services import Services
+from actors.runtime.worker import Worker
+from protocols.events import Draft
+from stream.views.reader import Job
+
+R = TypeVar("R")
+
+
+class JobRunner(Worker, Generic[R]):
+    def __init__(self, birth: Birth, services: Services) -> None:
+        super().__init__(birth, services)
+        self.running: dict[int, tuple[Job, Future[R]]] = {}
+
+    @abstractmethod
+    def outcome(self, job: Job, result: Future[R]) -> list[Draft[Any]]:
+        """What to append for a call that has ended."""
+
+    def begin(self, job: Job, call: Coroutine[Any, Any, R]) -> None:
+        self.running[job.event.sequence] = job, self.run_beside(call)
+
+    def record_ended(self) -> None:
+        for id_, (job, result) in list(self.running.items()):
+            if result.done():
+                self.append(self.outcome(job, result))
+                del self.running[id_]
+
+    def describe(self) -> dict[str, Any]:
+        return {"running": len(self.running)}

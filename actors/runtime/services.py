@@ -1,0 +1,119 @@
+"""What the wiring gives to every actor. All of it outlives any one of them."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from actors.runtime.address import Address
+from actors.runtime.clock import Clock
+from actors.runtime.lease import Lease
+from actors.runtime.listener_lag import Hearing
+from config.settings import LiveSettings
+from config.state.folder import DataFolder
+from protocols.judgment import ToAgent, ToDriver
+from stream.schema import open_for_reading
+from stream.store import Commit, Outcome, Unavailable
+from stream.views.reader import Views
+
+if TYPE_CHECKING:
+    from stream.standby.term import Term
+
+WRITES = "writes"
+DISK = "disk"
+
+# In real time, which is what a sender waits in.
+_DOWN_SECONDS = 3
+_WEDGED_SECONDS = 10
+_OWN_WRITE_SECONDS = 30
+
+
+@dataclass(eq=False)
+class Batch:
+    commits: Sequence[Commit]
+    done: Future[list[Outcome]]
+
+
+class JournalQueue:
+    """The way to the one writer. Commits wait here, so they survive its restart."""
+
+    def __init__(self) -> None:
+        self.waiting: deque[Batch] = deque()
+        self.backlog = 0
+        """Inputs with no receipt yet."""
+        self.disk_full = False
+        self.served = False
+        """A journal is running."""
+        self.occupied_since: float | None = time.monotonic()
+        """When the journal went down, or began the write that it is in."""
+        self.refusal: Callable[[], str] | None = None
+        """Why no journal will come: this host is the standby."""
+        self._subscribers: dict[str, dict[str, Callable[[], None]]] = {}
+
+    def submit(self, commits: Sequence[Commit]) -> Future[list[Outcome]]:
+        batch = Batch(commits, Future())
+        # Once handed over it will be written, so it cannot be cancelled.
+        batch.done.set_running_or_notify_cancel()
+        if self.refusal:
+            batch.done.set_exception(Unavailable(self.refusal()))
+        else:
+            self.waiting.append(batch)
+            self.notify([WRITES])
+        return batch.done
+
+    def take(self) -> list[Batch]:
+        batches = []
+        with suppress(IndexError):  # One was withdrawn meanwhile.
+            for _ in range(len(self.waiting)):
+                batches.append(self.waiting.popleft())
+        return batches
+
+    def give_up_if_stalled(self, done: Future[list[Outcome]]) -> None:
+        """For a writer whose sender is waiting. Withdraws its batch and raises Unavailable, or returns to wait on."""
+        seconds = time.monotonic() - (self.occupied_since or time.monotonic())
+        if seconds < (_WEDGED_SECONDS if self.served else _DOWN_SECONDS):
+            return
+        for batch in [batch for batch in self.waiting.copy() if batch.done is done]:
+            with suppress(ValueError):  # The journal has just taken it.
+                self.waiting.remove(batch)
+                raise Unavailable(f"the journal is {'stuck' if self.served else 'down'}; nothing was stored")
+        if seconds >= _OWN_WRITE_SECONDS:
+            raise Unavailable("the journal is stuck; this may yet be stored")
+
+    def subscribe(self, topic: str, name: str, wake: Callable[[], None]) -> None:
+        """A successor takes the place of the actor of its name."""
+        self._subscribers[topic] = {**self._subscribers.get(topic, {}), name: wake}
+
+    def notify_all(self) -> None:
+        self.notify(list(self._subscribers))
+
+    def notify(self, topics: Iterable[str]) -> None:
+        for topic in topics:
+            for wake in self._subscribers.get(topic, {}).values():
+                wake()
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: LiveSettings
+    folder: DataFolder
+    clock: Clock
+    lease: Lease
+    journal: JournalQueue = field(default_factory=JournalQueue)
+    platforms_down: set[str] = field(default_factory=set)
+    hearing: Hearing = field(default_factory=Hearing)
+    agent: Address[ToAgent] = field(default_factory=Address)
+    driver: Address[ToDriver] = field(default_factory=Address)
+    term: "Term | None" = None
+    """With `stream.backend: redis`, this host's time as the owner."""
+
+    @property
+    def deposed(self) -> bool:
+        """Another host may own by now, so this one must do nothing more."""
+        return self.term is not None and not self.term.held
+
+    def open_views(self) -> Views:
+        return Views(open_for_reading(self.folder.store))

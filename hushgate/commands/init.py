@@ -1,0 +1,51 @@
+"""`hushgate init` and `hushgate service install`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from hushgate.commands import options
+
+
+def init(
+    config: options.Config = None,
+    bot_token: Annotated[
+        str | None, Option(envvar="HUSHGATE_BOT_TOKEN", help="The Telegram bot's token. With it, nothing is asked.")
+    ] = None,
+    owner_id: Annotated[int | None, Option(min=1, help="Your Telegram id. Default: learnt from a code.")] = None,
+    timezone: Annotated[str | None, Option(help="Like Europe/Berlin. Default: this machine's.")] = None,
+    quiet_hours: Annotated[str | None, Option(help="Like 22:00-07:00: only criticals ping then.")] = None,
+    remind_after: Annotated[str | None, Option(help="Like 30m: repeat a critical until it is acknowledged.")] = None,
+    watchdog_url: Annotated[str | None, Option(help="Pinged while the gateway is healthy.")] = None,
+    data_dir: Annotated[Path | None, Option(help="Default: the platform's state folder.")] = None,
+    api_url: Annotated[str | None, Option(help="A Bot API server other than Telegram's.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace an existing config, and keep a copy of it.")] = False,
+) -> None:
+    """Set up a Telegram bot, write a config, and send a test message."""
+    from hushgate.setup.interview import Answers, set_up
+
+    token = bot_token and bot_token.strip()  # One that was read from a file ends in a newline.
+    given = Answers(token, owner_id, timezone, quiet_hours, remind_after, watchdog_url, data_dir, api_url)
+    set_up(given, config, force=force)
+
+
+def service_install(
+    config: options.Config = None,
+    launchd: Annotated[bool, Option("--launchd/--systemd", help="Default: this machine's.")] = sys.platform == "darwin",
+    system_user: Annotated[
+        str | None, Option("--system", metavar="USER", help="Install for the whole machine, to run as this user.")
+    ] = None,
+    start: Annotated[bool, Option("--start", help="Also enable and start it.")] = False,
+    only_print: Annotated[bool, Option("--print", help="Print the unit, and write nothing.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace a unit that differs.")] = False,
+) -> None:
+    """Write a systemd or launchd unit that keeps the gateway running."""
+    from hushgate.setup import service
+
+    plan = service.plan(config, system_user, launchd=launchd, hide_secrets=only_print)
+    if only_print:
+        print(plan.files[plan.unit].decode(), end="")
+    else:
+        service.install(plan, start=start, force=force)

@@ -1,0 +1,1 @@
+"""The exams behind `hushgate model check`."""

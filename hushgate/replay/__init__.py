@@ -1,0 +1,1 @@
+"""The inputs and the report of `hushgate replay`."""

@@ -1,0 +1,1 @@
+"""What `init`, `service install` and `source add` ask and write."""

@@ -1,0 +1,92 @@
+"""SMS, email, push and whatever else Apprise can reach. It cannot listen, edit, or send without notifying."""
+
+import re
+
+import apprise
+import requests.utils
+from apprise.attachment.memory import AttachMemory
+from apprise.logger import quiet_logs
+
+from config import platforms
+from platforms.base import REPEAT_MARK, Envelope, Limits, Platform, PlatformError, marked_as_repeat
+from protocols.deliveries import Part
+from protocols.text import one_line
+
+_LEAST_ROOM = 600
+"""Four SMS. One is too short to say what broke, and each costs money."""
+_KEPT_END = 150
+"""The notes that say a message is late, moved or repeated are at its end."""
+_TITLE = 200
+_CUT = "\n… (cut short: `hushgate trace` has all of it) …\n"
+# A URL may lead to a chat, where Apprise lets these ping.
+_MASS_MENTION = re.compile(r"@(?=everyone|here|channel)|<(?=[!@])")
+
+# No ambient proxy may redirect a message. Apprise has no option for that, and nothing else here uses requests.
+vars(requests.utils)["getproxies"] = dict
+
+
+class Apprise(Platform):
+    limits = Limits(text=4000, per_second=1, burst=4, edits=False, files=False)
+
+    def __init__(self, config: platforms.Apprise) -> None:
+        self._services: dict[str, apprise.NotifyBase] = {}
+        self.unusable: list[str] = []
+        for index, url in enumerate(config.urls):
+            key = f"`platforms.apprise.urls[{index}]`"
+            with quiet_logs():  # Its log lines may quote a URL, which is a password.
+                service = apprise.Apprise.instantiate(url.reveal())
+            if service is None:
+                self.unusable.append(f"{key} is not a URL that Apprise can use")
+            elif len(service) > 1:
+                # Apprise fails the whole URL if one of them fails, so the others would get every retry.
+                self.unusable.append(f"{key} has {len(service)} recipients: give each a URL of its own")
+            else:
+                self._services[key] = service
+
+    def connect(self) -> None:
+        if not self._services:
+            raise PlatformError("blocked", "; ".join(self.unusable))
+        self.trouble = self.trouble or "; ".join(self.unusable) or None
+
+    def send(self, part: Part, envelope: Envelope) -> str:
+        """It has arrived if any URL took it. Trying again for the sake of one would repeat it on the others."""
+        if envelope.doubt and not part.text.endswith(REPEAT_MARK):
+            part = marked_as_repeat(part)
+        # A refused attachment fails the call, often after the text has arrived, and would do so on every retry.
+        faults = [
+            f"{key} ({service.service_name}) did not take the message"
+            for key, service in self._services.items()
+            if not _notify(service, part, attach=not envelope.doubt)
+        ]
+        trouble = "; ".join(faults + self.unusable)
+        if len(faults) == len(self._services):
+            raise PlatformError("unknown", trouble)
+        self.trouble = trouble or None
+        return envelope.key
+
+    def edit(self, message_id: str, part: Part) -> None:
+        raise PlatformError("rejected", "what Apprise has sent cannot be changed")
+
+
+def _notify(service: apprise.NotifyBase, part: Part, *, attach: bool) -> bool:
+    title, body = part.text[: part.bold], part.text[part.bold :].lstrip("\n")
+    if not body or title != one_line(title, min(_TITLE, service.title_maxlen)):
+        # On one line, or Apprise would spend a whole SMS on the heading.
+        title, body = "", ": ".join(filter(None, (title, body)))
+    body, whole = _inert(body), None
+    if len(body) > (room := max(_LEAST_ROOM, service.body_maxlen)):
+        body = body[: room - len(_CUT) - _KEPT_END] + _CUT + body[-_KEPT_END:]
+        whole = AttachMemory(part.text, "hushgate.txt", "text/plain") if attach and service.attachment_support else None
+    # Left to themselves, services refuse or silently cut what is too long.
+    overflow = "split" if service.overflow_mode == apprise.OverflowMode.UPSTREAM else service.overflow_mode
+    try:
+        with quiet_logs():
+            return bool(
+                service.notify(body=body, title=_inert(title), body_format="text", attach=whole, overflow=overflow)
+            )
+    except Exception:  # Each of a hundred plug-ins fails in its own way, and its words may hold the URL.
+        return False
+
+
+def _inert(text: str) -> str:
+    return _MASS_MENTION.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)

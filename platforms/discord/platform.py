@@ -1,0 +1,119 @@
+"""Sends to Discord, by REST alone. Only the feed opens a gateway connection."""
+
+import io
+import json
+from typing import Any
+
+from discord import File
+from discord.http import MultipartParameters
+
+from config import platforms
+from platforms.base import Envelope, Limits, Platform, PlatformError, marked_as_repeat
+from platforms.blocking import BlockingLoop
+from platforms.discord.api import NO_MENTIONS, NO_PREVIEWS, TIMEOUT_SECONDS, Api
+from platforms.discord.markdown import inert
+from protocols.deliveries import Part
+
+_FILE_TIMEOUT_SECONDS = 45
+_NONCE_SECONDS = 120
+"""Discord promises to remember a nonce for "a few minutes", and its history does not show it."""
+_SILENT = 1 << 12
+_FILE_NAME = "hushgate.txt"
+_ROW = 5
+
+
+class Discord(Platform):
+    # Of Discord's 2000, escaping may take half. The rest is for the bold heading and the repeat mark.
+    limits = Limits(text=980, per_second=1, burst=4)
+
+    def __init__(self, config: platforms.Discord) -> None:
+        self._config = config
+        self._loop = BlockingLoop()
+        self._api: Api | None = None
+        self._channel: int | None = None
+
+    def connect(self) -> None:
+        self._channel = None
+        self._loop.run(self._logged_in)
+
+    def send(self, part: Part, envelope: Envelope) -> str:
+        doubt = envelope.doubt
+        sending = marked_as_repeat(part) if doubt and not 0 <= doubt.seconds_ago <= _NONCE_SECONDS else part
+        message_id, shown = self._loop.run(lambda: self._post(sending, envelope))
+        # For a nonce that it knows, Discord returns the earlier message, which may be out of date.
+        if doubt and (part.file or shown not in (_looks(_body(part)), _looks(_body(sending)))):
+            try:
+                self.edit(message_id, sending)
+            except PlatformError as error:
+                if error.fault != "rejected":  # If the owner has deleted it, it did arrive.
+                    raise
+        return message_id
+
+    def edit(self, message_id: str, part: Part) -> None:
+        self._loop.run(lambda: self._patch(message_id, part))
+
+    def interrupt(self) -> None:
+        self._loop.interrupt()
+
+    def close(self) -> None:
+        self._loop.close(self._log_out)
+
+    async def _post(self, part: Part, envelope: Envelope) -> tuple[str, object]:
+        api, channel = await self._logged_in()
+        flags = NO_PREVIEWS | (_SILENT if envelope.silent else 0)
+        body = _body(part) | {"nonce": envelope.key, "enforce_nonce": True, "flags": flags}
+        if envelope.reply_to:
+            body["message_reference"] = {"message_id": envelope.reply_to, "fail_if_not_exists": False}
+        async with api.calling(_FILE_TIMEOUT_SECONDS if part.file else TIMEOUT_SECONDS):
+            with _request(part, body) as request:
+                message = await api.send_message(channel, params=request)
+            return str(message["id"]), _looks(message)
+
+    async def _patch(self, message_id: str, part: Part) -> None:
+        api, channel = await self._logged_in()
+        async with api.calling(_FILE_TIMEOUT_SECONDS if part.file else TIMEOUT_SECONDS):
+            with _request(part, _body(part)) as request:
+                message = await api.edit_message(channel, message_id, params=request)
+            if str(message["id"]) != message_id:
+                raise PlatformError("unknown", "the answer was about another message")
+
+    async def _logged_in(self) -> tuple[Api, int]:
+        if self._api is None or self._channel is None:
+            await self._log_out()
+            self._api = Api(self._config)
+            try:
+                _, self._channel = await self._api.log_in()
+            except PlatformError as error:
+                if error.fault == "unknown":  # No message has gone yet, so none is in doubt.
+                    raise PlatformError("unreachable", str(error)) from None
+                raise
+        return self._api, self._channel
+
+    async def _log_out(self) -> None:
+        if self._api:
+            await self._api.close()
+
+
+def _body(part: Part) -> dict[str, Any]:
+    """Names every field, so that an edit removes whatever the part does not have."""
+    buttons = [{"type": 2, "style": 2, "label": button.label, "custom_id": button.data} for button in part.buttons]
+    return {
+        "content": "" if part.file else inert(part.text, part.bold),
+        "attachments": [{"id": 0, "filename": _FILE_NAME}] if part.file else [],
+        "components": [{"type": 1, "components": buttons[at : at + _ROW]} for at in range(0, len(buttons), _ROW)],
+        "allowed_mentions": NO_MENTIONS,
+    }
+
+
+def _request(part: Part, body: dict[str, Any]) -> MultipartParameters:
+    if not part.file:
+        return MultipartParameters(payload=body, multipart=None, files=None)
+    file = File(io.BytesIO(part.text.encode()), _FILE_NAME)
+    upload = {"name": "files[0]", "value": file.fp, "filename": _FILE_NAME, "content_type": "text/plain; charset=utf-8"}
+    return MultipartParameters(None, [{"name": "payload_json", "value": json.dumps(body)}, upload], [file])
+
+
+def _looks(message: Any) -> object:
+    """What a request and Discord's answer have in common when they show the same."""
+    rows = message.get("components", ())
+    return message["content"], [(each["label"], each["custom_id"]) for row in rows for each in row["components"]]

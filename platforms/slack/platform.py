@@ -1,0 +1,217 @@
+"""Sends to the owner's DM on Slack, through slack-sdk. A message's id is its `ts`."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, suppress
+from functools import cached_property, partial
+from hashlib import sha256
+
+from config import platforms
+from platforms.base import Doubt, Envelope, Limits, Platform, marked_as_repeat
+from platforms.blocking import BlockingLoop
+from platforms.slack.api import (
+    PAGE,
+    Api,
+    Json,
+    Method,
+    SlackError,
+    escape,
+    field,
+    is_ts,
+    objects_at,
+    paged,
+    plain,
+    text_at,
+)
+from protocols.deliveries import Button, Part
+from protocols.text import clip, utf16_length
+
+_FILE_TIMEOUT_SECONDS = 45
+_HEADER, _SECTION, _LABEL = 150, 3000, 75
+_NOTIFICATION = 500
+"""Characters. Even escaped, that is under the 4,000 bytes that an edit's `text` may have."""
+_EVENT_TYPE = "hushgate_part"  # With a dot in it, Slack would drop the metadata.
+_CLOCK_SKEW_SECONDS = 3600
+_NO_THREAD = ("thread_not_found", "invalid_thread_ts", "cannot_reply_to_message", "restricted_action_thread_locked")
+_SHARE_WAITS = (0, 0.5, 1, 2)
+_SHARE_SECONDS = 60
+"""Slack scans a file before its message appears, so for this long its absence proves nothing."""
+
+
+class Slack(Platform):
+    # Escaping can make a text five times as long, and Slack refuses blocks that total about 12,000 characters.
+    limits = Limits(text=2000, per_second=1, burst=4)
+
+    def __init__(self, config: platforms.Slack) -> None:
+        self._config = config
+        self._loop = BlockingLoop()
+        self._dm = ""
+
+    def connect(self) -> None:
+        self._loop.run(self._open)
+
+    def send(self, part: Part, envelope: Envelope) -> str:
+        """Slack has no silent message, so `envelope.silent` changes nothing."""
+        if not self._dm:
+            self.connect()
+        return self._loop.run(lambda: self._send(part, envelope))
+
+    def edit(self, message_id: str, part: Part) -> None:
+        if part.file:  # Slack cannot change one, and a new one would notify.
+            return
+        if not self._dm:
+            self.connect()
+        self._loop.run(lambda: self._update(message_id, part))
+
+    def interrupt(self) -> None:
+        self._loop.interrupt()
+
+    def close(self) -> None:
+        self._loop.close(lambda: self._api.session.close())
+
+    @cached_property
+    def _api(self) -> Api:
+        return Api(self._config)
+
+    async def _open(self) -> None:
+        self._dm = await self._api.open_dm()
+
+    async def _send(self, part: Part, envelope: Envelope) -> str:
+        if doubt := envelope.doubt:
+            try:
+                earlier = await self._earlier(part, envelope, doubt)
+            except SlackError as error:
+                if error.fault != "rejected" and error.code != "missing_scope":
+                    raise
+                earlier, part = None, marked_as_repeat(part)  # We may not look, and asking again would not help.
+            else:
+                if not earlier and part.file and doubt.seconds_ago < _SHARE_SECONDS:
+                    part = marked_as_repeat(part)
+            if earlier:
+                ts = text_at(earlier, "ts")
+                if not part.file and _stamp_of(earlier) != _stamp(part, envelope.key):
+                    await self._update(ts, part, envelope.key)
+                return ts
+        if part.file:
+            return await self._upload(part, envelope.key)
+        thread = _thread(envelope)
+        try:
+            return await self._post(part, envelope.key, thread)
+        except SlackError as error:
+            if not thread or error.code not in _NO_THREAD:
+                raise
+        return await self._post(part, envelope.key, None)
+
+    async def _post(self, part: Part, key: str, thread: str | None) -> str:
+        request = self._api.web.chat_postMessage(
+            channel=self._dm,
+            **_content(part, key),
+            metadata={"event_type": _EVENT_TYPE, "event_payload": {"key": key}},
+            thread_ts=thread,
+            # Or it would show only as a count under a message that has scrolled away.
+            reply_broadcast=True if thread else None,
+            mrkdwn=False,
+            unfurl_links=False,
+            unfurl_media=False,
+        )
+        return field(await self._api.call(request), "ts")
+
+    async def _update(self, ts: str, part: Part, key: str = "") -> None:
+        await self._api.call(self._api.web.chat_update(channel=self._dm, ts=ts, **_content(part, key)))
+
+    async def _upload(self, part: Part, key: str) -> str:
+        """Never into a thread, since a file cannot be broadcast from one."""
+        request = self._api.web.files_upload_v2(channel=self._dm, filename=_file_name(key), content=part.text.encode())
+        file_id = field(await self._api.call(request, _FILE_TIMEOUT_SECONDS), "file", "id")
+        # A reply or reaction names the file's message, which Slack makes a little later. The file has
+        # arrived whether or not we learn of that.
+        with suppress(SlackError):
+            for wait in _SHARE_WAITS:
+                await asyncio.sleep(wait)
+                latest = await self._api.call(self._api.web.conversations_history(channel=self._dm, limit=20))
+                for message in objects_at(latest, "messages"):
+                    if any(file.get("id") == file_id for file in objects_at(message, "files")):
+                        return field(message, "ts")
+        return file_id
+
+    async def _earlier(self, part: Part, envelope: Envelope, doubt: Doubt) -> Json | None:
+        web, is_it = self._api.web, partial(_is_attempt, part, envelope.key)
+        oldest = f"{doubt.since.timestamp() - _CLOCK_SKEW_SECONDS:.6f}"
+        found = await self._search(partial(web.conversations_history, oldest=oldest), is_it)
+        if found or part.file or not (thread := _thread(envelope)):
+            return found
+        try:
+            return await self._search(partial(web.conversations_replies, ts=thread, oldest=oldest), is_it)
+        except SlackError as error:
+            if error.code not in _NO_THREAD:
+                raise
+        return None
+
+    async def _search(self, method: Method, is_it: Callable[[Json], bool]) -> Json | None:
+        read = partial(method, channel=self._dm, limit=PAGE, include_all_metadata=True)
+        async with aclosing(paged(lambda cursor: self._api.call(read(cursor=cursor)))) as pages:
+            async for page in pages:
+                if found := next(filter(is_it, page), None):
+                    return found
+        return None
+
+
+def _thread(envelope: Envelope) -> str | None:
+    return envelope.reply_to if is_ts(envelope.reply_to or "") else None
+
+
+def _file_name(key: str) -> str:
+    """An upload takes no metadata, so its name carries the key."""
+    return f"hushgate-{key}.txt"
+
+
+def _is_attempt(part: Part, key: str, message: Json) -> bool:
+    if part.file:
+        return any(file.get("name") == _file_name(key) for file in objects_at(message, "files"))
+    return text_at(message, "metadata", "event_payload", "key") == key or _stamp_of(message).startswith(f"{key}-")
+
+
+def _stamp(part: Part, key: str) -> str:
+    """The first block's id. It repeats the key, since Slack may drop metadata, and tells versions apart."""
+    return f"{key}-{sha256(repr(part).encode()).hexdigest()[:16]}"
+
+
+def _stamp_of(message: Json) -> str:
+    return next((text_at(block, "block_id") for block in objects_at(message, "blocks")), "")
+
+
+def _content(part: Part, key: str) -> Json:
+    heading, body = escape(part.text[: part.bold]), part.text[part.bold :]
+    blocks: list[Json] = []
+    # A header is the only bold that plain text can have, and it is one short line.
+    if heading.strip() and "\n" not in heading and utf16_length(heading) <= _HEADER and body[:1] in ("", "\n"):
+        blocks.append({"type": "header", "text": plain(heading)})
+        body = body[1:]
+    else:
+        body = part.text
+    blocks += ({"type": "section", "text": plain(section)} for section in _sections(body))
+    if part.buttons:
+        blocks.append({"type": "actions", "elements": [_button(button) for button in part.buttons]})
+    if blocks:
+        blocks[0]["block_id"] = _stamp(part, key)
+    # `text` is only what a notification shows, but a mention in it would still count.
+    return {"blocks": blocks, "text": escape(clip(part.text, _NOTIFICATION)), "parse": "none"}
+
+
+def _sections(text: str) -> Iterator[str]:
+    """Escaped. There is only one, unless the text is largely made of what must be escaped."""
+    rest = escape(text)
+    while rest:
+        section = rest.encode("utf-16-le")[: 2 * _SECTION].decode("utf-16-le", errors="ignore")
+        if section != rest:
+            if section.rfind("&") > section.rfind(";"):
+                section = section[: section.rfind("&")]
+            section = section[: section.rfind("\n", _SECTION * 3 // 4) + 1] or section
+        yield section
+        rest = rest[len(section) :]
+
+
+def _button(button: Button) -> Json:
+    # Plain text mentions nobody, so a label that escaping would make too long is safe as it is.
+    label = escape(button.label) if len(escape(button.label)) <= _LABEL else button.label
+    return {"type": "button", "text": plain(label), "action_id": button.data, "value": button.data}

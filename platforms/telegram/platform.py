@@ -1,0 +1,175 @@
+"""Telegram, through aiogram. Importing this takes seconds, so it is imported only when configured."""
+
+import re
+from collections.abc import Awaitable
+from typing import TypeVar, cast
+
+from aiogram import Bot, exceptions
+from aiogram.client.session.aiohttp import AiohttpSession
+from aiogram.client.telegram import TelegramAPIServer
+from aiogram.types import (
+    BufferedInputFile,
+    InlineKeyboardButton,
+    InlineKeyboardMarkup,
+    InputMediaDocument,
+    LinkPreviewOptions,
+    MessageEntity,
+    ReplyParameters,
+)
+from aiohttp import ClientConnectorError
+
+from config import platforms
+from platforms.base import REPEAT_MARK, Envelope, Limits, Platform, PlatformError, marked_as_repeat
+from platforms.blocking import BlockingLoop
+from protocols.deliveries import Part
+from protocols.text import one_line, utf16_length
+
+T = TypeVar("T")
+FAILURES = (exceptions.AiogramError, UnicodeDecodeError)
+"""aiogram lets the second through, from a proxy's error page, say."""
+_TEXT_TIMEOUT_SECONDS = 15
+_FILE_TIMEOUT_SECONDS = 45
+_MAX_ENTITIES = 100
+_ROW_BUTTONS, _ROW_LABEL = 3, 12
+_NOT_THE_API = "the answer was not the Bot API's: Telegram, or a proxy on the way, is failing"
+_NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
+# Telegram makes these tappable even in plain text, unless they are marked as code.
+_MENTION_OR_COMMAND = r"(?<!\w)@\w\S*|(?<![\w/<>])/\w\S*"
+# It finds neither inside a link, which code would cut in two.
+_LINK_OR_TAPPABLE = re.compile(rf"https?://[\w-]+\.[\w.:-]+[/?][!#-;=?-~]*|(?P<tappable>{_MENTION_OR_COMMAND})")
+
+
+class Telegram(Platform):
+    limits = Limits(text=4096, per_second=1, burst=4)
+
+    def __init__(self, config: platforms.Telegram) -> None:
+        self._chat = config.owner_id
+        self._bot = open_bot(config)
+        self._loop = BlockingLoop()
+
+    def connect(self) -> None:
+        self._call(self._bot.get_me())
+
+    def send(self, part: Part, envelope: Envelope) -> str:
+        reply_to = envelope.reply_to
+        reply = ReplyParameters(message_id=int(reply_to), allow_sending_without_reply=True) if reply_to else None
+        # A bot can neither read its chat nor name a message in advance, so all it can do about a doubt is say so.
+        if part.file:
+            request = self._bot.send_document(
+                self._chat,
+                _document(part),
+                caption=REPEAT_MARK if envelope.doubt else None,
+                disable_notification=envelope.silent,
+                reply_parameters=reply,
+                reply_markup=_keyboard(part),
+                request_timeout=_FILE_TIMEOUT_SECONDS,
+            )
+        else:
+            if envelope.doubt and not part.text.endswith(REPEAT_MARK):
+                part = marked_as_repeat(part)
+            request = self._bot.send_message(
+                self._chat,
+                part.text,
+                entities=_entities(part),
+                link_preview_options=_NO_PREVIEW,
+                disable_notification=envelope.silent,
+                reply_parameters=reply,
+                reply_markup=_keyboard(part),
+            )
+        return str(self._call(request).message_id)
+
+    def edit(self, message_id: str, part: Part) -> None:
+        if part.file:
+            request = self._bot.edit_message_media(
+                InputMediaDocument(media=_document(part)),
+                chat_id=self._chat,
+                message_id=int(message_id),
+                reply_markup=_keyboard(part),
+                request_timeout=_FILE_TIMEOUT_SECONDS,
+            )
+        else:
+            request = self._bot.edit_message_text(
+                part.text,
+                chat_id=self._chat,
+                message_id=int(message_id),
+                entities=_entities(part),
+                link_preview_options=_NO_PREVIEW,
+                reply_markup=_keyboard(part),
+            )
+        try:
+            self._call(request)
+        except PlatformError as error:
+            if "message is not modified" not in str(error):
+                raise
+
+    def interrupt(self) -> None:
+        self._loop.interrupt()
+
+    def close(self) -> None:
+        self._loop.close(lambda: close_bot(self._bot))
+
+    def _call(self, request: Awaitable[T]) -> T:
+        try:
+            return self._loop.run(lambda: request)
+        except FAILURES as error:
+            raise classify(error, self._bot) from None
+
+
+def open_bot(config: platforms.Telegram) -> Bot:
+    api = TelegramAPIServer.from_base(str(config.api_url))
+    return Bot(config.token.reveal(), AiohttpSession(api=api, timeout=_TEXT_TIMEOUT_SECONDS))
+
+
+async def close_bot(bot: Bot) -> None:
+    # Not aiogram's own close, which adds a quarter of a second's sleep that aiohttp no longer needs.
+    await (await cast(AiohttpSession, bot.session).create_session()).close()
+
+
+def classify(error: exceptions.AiogramError | UnicodeDecodeError, bot: Bot) -> PlatformError:
+    said = one_line(getattr(error, "message", str(error)).replace(bot.token, "(hidden)"), 200)
+    match error:
+        case exceptions.TelegramRetryAfter():
+            return PlatformError("throttled", f"asked to wait {error.retry_after} s", error.retry_after)
+        case exceptions.TelegramUnauthorizedError() | exceptions.TelegramNotFound():
+            return PlatformError("blocked", f"{said}: check `platforms.telegram.token`")
+        case exceptions.TelegramForbiddenError():
+            return PlatformError("blocked", f"{said}: open the chat with the bot and press Start")
+        case exceptions.TelegramBadRequest() if "chat not found" in said:
+            return PlatformError("blocked", f"{said}: write to the bot once, and check `owner_id`")
+        case exceptions.TelegramMigrateToChat():
+            return PlatformError("blocked", f"the chat moved: set `owner_id` to {error.migrate_to_chat_id}")
+        case exceptions.TelegramBadRequest() | exceptions.TelegramEntityTooLarge():
+            return PlatformError("rejected", said)
+        case exceptions.TelegramNetworkError() if isinstance(error.__cause__, ClientConnectorError):
+            return PlatformError("unreachable", said)
+        case exceptions.ClientDecodeError() | UnicodeDecodeError():
+            return PlatformError("unknown", _NOT_THE_API)
+    return PlatformError("unknown", said)
+
+
+def _keyboard(part: Part) -> InlineKeyboardMarkup | None:
+    if not part.buttons:
+        return None
+    keys = [InlineKeyboardButton(text=button.label, callback_data=button.data) for button in part.buttons]
+    # A phone cuts a label short to fit its share of the row.
+    across = _ROW_BUTTONS if all(len(key.text) <= _ROW_LABEL for key in keys) else 1
+    return InlineKeyboardMarkup(inline_keyboard=[keys[at : at + across] for at in range(0, len(keys), across)])
+
+
+def _document(part: Part) -> BufferedInputFile:
+    return BufferedInputFile(part.text.encode(), "hushgate.txt")
+
+
+def _entities(part: Part) -> list[MessageEntity]:
+    """Entities in place of a parse mode: nothing is escaped, so nothing can be escaped wrongly."""
+    text = part.text
+    spans = [("code", *match.span()) for match in _LINK_OR_TAPPABLE.finditer(text) if match["tappable"]]
+    if len(spans) >= _MAX_ENTITIES:
+        spans = [("code", spans[0][1], spans[-1][2])]
+    # Bold may not overlap code.
+    if bold := min([part.bold, *(start for _, start, _ in spans[:1])]):
+        spans.insert(0, ("bold", 0, bold))
+    return [
+        MessageEntity(type=style, offset=utf16_length(text[:start]), length=utf16_length(text[start:end]))
+        for style, start, end in spans
+    ]

@@ -1,0 +1,51 @@
+"""An input on which its decider fails must hold up no other, and must still be heard."""
+
+import logging
+import sqlite3
+from collections.abc import Callable
+from datetime import date
+from typing import Any
+
+from policy.notices import once_a_day
+from protocols.events import Decision, Draft, Event
+from protocols.messages import Severity
+
+Inputs = list[Event[Any]]
+Drafts = list[Draft[Any]]
+Salvage = Callable[[Event[Any], str], Drafts]
+"""Given the input and the reason for its receipt, does the least that gets it heard. It may leave it undecided."""
+
+log = logging.getLogger("hushgate")
+_NO_INPUTS_FAULT = (sqlite3.Error, MemoryError)
+
+
+def past_faults(
+    decider: str, inputs: Inputs, decide: Callable[[Inputs], Drafts], salvage: Salvage, today: date
+) -> tuple[Drafts, Inputs]:
+    """Decides a leading run of the inputs, which it returns too. `decide` must start afresh at each call."""
+    try:
+        return decide(inputs), inputs
+    except _NO_INPUTS_FAULT:
+        raise
+    except Exception as error:
+        if not inputs:
+            raise
+        if len(inputs) > 1:
+            return past_faults(decider, inputs[: len(inputs) // 2], decide, salvage, today)
+        log.exception("the %s failed on input %s", decider, inputs[0].sequence)
+        return _give_up(decider, inputs[0], type(error).__name__, salvage, today), inputs
+
+
+def _give_up(decider: str, event: Event[Any], cause: str, salvage: Salvage, today: date) -> Drafts:
+    reason = f"the {decider} failed on this input ({cause})"
+    try:
+        drafts = salvage(event, reason)
+    except _NO_INPUTS_FAULT:
+        raise
+    except Exception:
+        log.exception("input %s could not be passed on", event.sequence)
+        drafts = []
+    if not any(type(draft.payload) is Decision for draft in drafts):
+        drafts.insert(0, Draft(event.source, event.flow_id, Decision([event.sequence], decider, "observe", reason)))
+    text = f"The {decider} failed on an input from {event.source} ({cause}). `hushgate trace {event.flow_id}` shows it."
+    return [*drafts, once_a_day(f"{decider}-failed", today, text, Severity.HIGH)]

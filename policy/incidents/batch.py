@@ -1,0 +1,100 @@
+"""Decides a run of the latch's inputs in order, against one reading of the views."""
+
+from collections import Counter
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from config.settings import Settings
+from policy.incidents.transitions import Ruling, rule
+from policy.receipts import Receipts
+from protocols.events import Decision, Draft, Event
+from protocols.incidents import Key
+from protocols.prometheus import Counted, Resent, expand
+from protocols.text import plural
+from stream.views.reader import Views
+
+_AT_REST = "still open, so count and last-seen move"
+_PRUNED = "the messages that it repeats have been pruned"
+
+
+class Batch:
+    """A resend of an incident at rest is only counted. Any other is judged as the message that it stands for.
+
+    No incident goes both ways in one batch, so a state that is written here never overwrites a count made here.
+    """
+
+    def __init__(self, views: Views, inputs: list[Event[Any]], settings: Settings, now: datetime) -> None:
+        self._settings, self._now = settings, now
+        resent = set[str]().union(*(event.payload.alerts for event in inputs if type(event.payload) is Resent))
+        self._judged = views.not_at_rest(resent) if resent else set()
+        self._originals = views.originals(self._judged) if self._judged else {}
+        keys = {_key(event) for event in (*inputs, *self._originals.values()) if type(event.payload) is not Resent}
+        self._incidents = {key: found.incident for key, found in views.incidents(keys).items()}
+        if also := resent and resent & {each.watch.flow_id for each in self._incidents.values() if each.watch}:
+            self._originals |= views.originals(also - self._judged)
+            self._judged |= also
+
+    def decide(self, event: Event[Any], receipts: Receipts) -> None:
+        if type(event.payload) is Resent:
+            self._decide_resent(event, receipts)
+            return
+        receipt(event, self._rule(_key(event), event), receipts)
+
+    def _decide_resent(self, event: Event[Resent], receipts: Receipts) -> None:
+        resent = event.payload
+        counted, rulings, moved = resent.alerts, [], {}
+        if not self._judged.isdisjoint(counted):
+            counted = {flow: resends for flow, resends in counted.items() if flow not in self._judged}
+            messages = {flow: self._originals[flow].payload for flow in resent.alerts.keys() & self._originals.keys()}
+            for flow, message, times in expand(resent, messages):
+                key, ruling = self._judge_again(replace(event, flow_id=flow, payload=message), times)
+                rulings.append((flow, ruling))
+                moved[key] = self._incidents[key]
+        readings = {flow: texts[-1] for flow, texts in resent.readings.items() if flow in counted}
+        reasons = Counter(ruling.reason for _, ruling in rulings) + Counter({_AT_REST: len(counted)})
+        decision = Decision(
+            [event.sequence],
+            "latch",
+            "aggregate",
+            "; ".join(f"{plural(count, 'alert')}: {reason}" for reason, count in reasons.items()) or _PRUNED,
+            "join",
+            edits=tuple(sorted({id_ for _, ruling in rulings for id_ in ruling.edits})),
+            incidents=tuple(moved.values()),
+            counted=Counted(counted, event.recorded_at, readings) if counted else None,
+        )
+        receipts.record(event, decision)
+        for flow, ruling in rulings:
+            if ruling.notice:
+                receipts.derive(Draft(event.source, flow, ruling.notice))
+
+    def _judge_again(self, event: Event[Any], times: int) -> tuple[Key, Ruling]:
+        key, original, text = _key(event), self._originals[event.flow_id], event.payload.text
+        ruling, incident = self._rule(key, event), self._incidents[key]
+        self._incidents[key] = replace(
+            incident,
+            firing=original.sequence,
+            reading=None if text == original.payload.text else text,
+            repeat_count=incident.repeat_count + times - 1,
+        )
+        return key, ruling
+
+    def _rule(self, key: Key, event: Event[Any]) -> Ruling:
+        ruling = rule(self._incidents.get(key), event, self._settings, self._now)
+        if ruling.incident:
+            self._incidents[key] = ruling.incident
+        return ruling
+
+
+def receipt(event: Event[Any], ruling: Ruling, receipts: Receipts) -> None:
+    incident, verb, reason, action, notice, edits = ruling
+    decision = Decision([event.sequence], "latch", verb, reason, action, edits=edits, incident=incident)
+    uneventful = incident and not notice and not edits and (incident.anomaly_id, incident.aggregate_id, reason)
+    receipts.record(event, decision, alike=uneventful or None)
+    if notice:
+        receipts.derive(Draft(event.source, event.flow_id, notice))
+
+
+def _key(event: Event[Any]) -> Key:
+    return event.source, event.payload.anomaly_id

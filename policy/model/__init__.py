@@ -1,0 +1,1 @@
+"""What the model judge is shown, and the guard that binds its answers."""

@@ -1,0 +1,194 @@
+"""Turns the model's verdicts into receipts, overruling whatever would break a promise. No I/O but reads.
+
+Whatever the model says:
+- An incident notice is delivered, within thirty minutes.
+- Every ping passes quiet hours and the burst gate, and goes only to a platform that the owner listed.
+- Its words hold no link that their inputs lack.
+- A group ends. Closed is final, and a straggler opens a successor.
+- What it drops is counted in the digest, and a `high` message is listed there whole.
+
+What never reaches the model is settled in `holding.choice`, and a faulty answer in `answer`.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from policy import deadlines
+from policy.decisions import NOTICE_HOLD, Desk, Hold, joined
+from policy.model.answer import Answer, Verdict
+from policy.model.briefing import MAX_GROUPS, message_of
+from policy.model.conversation import answer_owner
+from policy.model.links import adds_a_link
+from protocols.aggregates import Aggregate, AggregateDeadline
+from protocols.events import Action, Event
+from protocols.inbound import OwnerMessage
+from protocols.incidents import Notice
+from protocols.messages import Message, Severity
+from protocols.text import one_line
+
+GROUP_LIFE = timedelta(hours=4)
+_MAX_GROUP_SIZE = 500
+_LEFT_FOR_THE_GATE = timedelta(minutes=5)
+"""Of a notice's thirty minutes, since its group may yet have to gather with others."""
+_MAX_DROP_SOURCES = 20
+
+
+def enact(desk: Desk, answer: Answer, inputs: list[Event[Any]]) -> None:
+    by_id = {event.sequence: event for event in inputs}
+    due = []
+    for verdict in answer.decisions:
+        events = [by_id[input_] for input_ in verdict.inputs if not isinstance(by_id[input_].payload, OwnerMessage)]
+        for input_ in verdict.inputs:
+            if isinstance(by_id[input_].payload, OwnerMessage):
+                answer_owner(desk, verdict, by_id[input_])
+        due += [(event, verdict) for event in events if isinstance(event.payload, AggregateDeadline)]
+        if arrivals := [event for event in events if not isinstance(event.payload, AggregateDeadline)]:
+            _arrivals(desk, verdict, arrivals)
+    # Last, so that whatever joins an aggregate in this turn is in it when it closes.
+    for event, verdict in due:
+        _deadline(desk, verdict, event)
+
+
+def _arrivals(desk: Desk, verdict: Verdict, events: list[Event[Any]]) -> None:
+    for event in events:
+        if isinstance(event.payload, Message):
+            desk.end_repeats(event.source)
+    # Only here has the id been checked. Elsewhere it may be any number at all.
+    names_one = verdict.verb == "aggregate" and verdict.action != "open"
+    target = desk.aggregate(verdict.aggregate) if names_one and verdict.aggregate else None
+    words = _vetted_words(desk, verdict, events, target)
+    routes = {desk.settings.platforms_of(event.source) for event in events}
+    if verdict.verb in ("drop", "observe", "digest"):
+        for event in events:
+            _quietly(desk, verdict, event, words if len(events) == 1 else None)
+    elif verdict.verb in ("route", "fanout"):
+        _each_alone(desk, events, f"{verdict.verb} follows only from the owner's own message")
+    elif len(routes) > 1:
+        _each_alone(desk, events, "their sources go to different platforms")
+    elif verdict.verb == "aggregate" and any(type(e.payload) is Notice and desk.in_burst(e.source) for e in events):
+        # Held here first, each would reach the gate with its thirty minutes nearly gone, and cut the gate's hold short.
+        _each_alone(desk, events, "the burst gate is already gathering these")
+    elif verdict.verb == "aggregate":
+        _hold_together(desk, verdict, events, target, words)
+    elif len(events) > 1:
+        _join(desk, _new_group(desk, verdict, events[0]), "open", events, words, desk.now, final=True)
+    else:
+        how = _hold(desk, verdict, events[0], desk.now)
+        desk.ping(events[0], critical=False, since=desk.now, how=how, words=words)
+
+
+def _quietly(desk: Desk, verdict: Verdict, event: Event[Any], words: str | None) -> None:
+    if isinstance(event.payload, Notice):
+        _each_alone(desk, [event], "an incident notice must be delivered")
+    elif desk.settings.severity_of(event.source, event.payload.severity) is Severity.HIGH:
+        desk.hold(event, desk.digest_hold(), "high severity: it waits for the digest, in its sender's words")
+    elif verdict.verb == "digest":
+        desk.hold(event, desk.digest_hold(), "it waits for the digest", words=words)
+    else:
+        digest = desk.open_aggregate("digest") or desk.new_aggregate(event, desk.digest_hold())
+        known = event.source in digest.dropped or len(digest.dropped) < _MAX_DROP_SOURCES
+        source = event.source if known else "others"
+        dropped = {**digest.dropped, source: digest.dropped.get(source, 0) + 1}
+        desk.record(event, "drop", "counted in the digest", aggregate=replace(digest, dropped=dropped))
+
+
+def _each_alone(desk: Desk, events: list[Event[Any]], why: str) -> None:
+    rationale, desk.rationale = desk.rationale, f"overruled, since {why}"
+    for event in events:
+        desk.ping(event, critical=False, since=desk.now)
+    desk.rationale = rationale
+
+
+def _hold_together(
+    desk: Desk, verdict: Verdict, events: list[Event[Any]], target: Aggregate | None, words: str | None
+) -> None:
+    closing = verdict.action == "close-deliver"
+    asked = desk.now if closing else _after(desk, verdict)
+    route = desk.settings.platforms_of(events[0].source) or desk.settings.deliver_to
+    usable = target and not target.closed_at and target.size < _MAX_GROUP_SIZE and set(target.platforms) <= set(route)
+    if target and usable:
+        deadline = target.deadline if verdict.action == "join" else asked
+        _join(desk, target, "join", events, words, deadline, final=closing)
+    elif desk.groups_open() < MAX_GROUPS:
+        _join(desk, _new_group(desk, verdict, events[0]), "open", events, words, asked, final=closing)
+    else:
+        _each_alone(desk, events, f"{MAX_GROUPS} aggregates are open already")
+
+
+def _new_group(desk: Desk, verdict: Verdict, first: Event[Any]) -> Aggregate:
+    how = _hold(desk, verdict, first, desk.now)._replace(reason="group", key="group")
+    return replace(desk.new_aggregate(first, how), life_ends_at=desk.now + GROUP_LIFE)
+
+
+def _join(
+    desk: Desk,
+    group: Aggregate,
+    action: Action,
+    events: list[Event[Any]],
+    words: str | None,
+    deadline: datetime,
+    *,
+    final: bool,
+) -> None:
+    """A final deadline is met with no further turn."""
+    for event in events:
+        group = joined(group, event, critical=False)
+        life = group.life_ends_at or desk.now
+        if isinstance(event.payload, Notice):
+            due_by = min(filter(None, (group.notices_due_by, event.recorded_at + NOTICE_HOLD)))
+            group, life = replace(group, notices_due_by=due_by), min(life, due_by - _LEFT_FOR_THE_GATE)
+        # Older words do not cover the new member, so without new ones each goes in its own.
+        group = replace(group, words=words, deadline=min(deadline, life), life_ends_at=deadline if final else life)
+        what = "sent with others as one message" if final else "held with others"
+        desk.record(event, "aggregate", what, action, aggregate=group, joined=True)
+        action = "join"
+
+
+def _deadline(desk: Desk, verdict: Verdict, event: Event[AggregateDeadline]) -> None:
+    held = desk.aggregate(event.payload.aggregate)
+    words = _vetted_words(desk, verdict, [], held)
+    if (
+        held
+        and not held.closed_at
+        and verdict.action == "extend"
+        and held.life_ends_at
+        and held.life_ends_at > desk.now
+    ):
+        later = replace(held, deadline=min(_after(desk, verdict), held.life_ends_at))
+        desk.record(event, "aggregate", "held for longer", "extend", aggregate=later)
+    else:
+        # Its members were promised a message, so every other verb sends it.
+        deadlines.deadline_reached(desk, event, words)
+
+
+def _vetted_words(desk: Desk, verdict: Verdict, events: list[Event[Any]], held: Aggregate | None) -> str | None:
+    words = (verdict.words or "").strip()
+    desk.rationale = one_line(verdict.reason, 300)
+    members = [member.event for member in desk.views.members(held.id, newest=_MAX_GROUP_SIZE)] if held and words else []
+    if words and adds_a_link(words, _originals(desk, events + members)):
+        desk.rationale += "; its words were refused, since they held a link that the inputs lack"
+        return None
+    return words or None
+
+
+def _originals(desk: Desk, events: list[Event[Any]]) -> Iterator[str]:
+    for event in events:
+        message = message_of(desk, event)
+        yield from filter(None, (event.source, message.title, message.text, message.url))
+        yield msgspec.json.encode(message.evidence).decode()
+
+
+def _hold(desk: Desk, verdict: Verdict, event: Event[Any], deadline: datetime) -> Hold:
+    allowed = desk.settings.platforms_of(event.source) or desk.settings.deliver_to
+    platforms = tuple(sorted(allowed, key=lambda platform: platform != verdict.platform))
+    return Hold("direct", None, deadline, platforms, everywhere=verdict.verb == "escalate")
+
+
+def _after(desk: Desk, verdict: Verdict) -> datetime:
+    # Written so that a NaN gives the shortest wait.
+    minutes = 10 if verdict.minutes is None else max(1, min(verdict.minutes, GROUP_LIFE.total_seconds() / 60))
+    return desk.now + timedelta(minutes=minutes)

@@ -1,0 +1,1 @@
+"""Puts messages into words, at the moment that they are sent."""

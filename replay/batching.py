@@ -1,0 +1,85 @@
+"""Which plain messages of a simulation can set nothing off, and so may wait to be decided with the next."""
+
+from datetime import date, datetime
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from config.calendar import local_day
+from config.settings import Settings
+from protocols.aggregates import GAP_SECONDS
+from protocols.checks import CheckPinged
+from protocols.events import Draft
+from protocols.messages import Message
+from protocols.prometheus import Resent
+from protocols.record import moment
+from protocols.triage import ChannelMessage
+from stream.views.reader import Views
+
+_HOLDS = ("burst", "quiet-hours", "muted", "digest")
+_EDITS_IN_A_SLOT = 10
+
+
+class Arrival(NamedTuple):
+    at: datetime
+    draft: Draft[Any]
+    queued_at: datetime | None = None
+
+
+class Lull:
+    def __init__(self, settings: Settings, *, by_rules: bool) -> None:
+        """Only the rules treat alike all that is of one source and sort."""
+        self._settings, self._by_rules = settings, by_rules
+        odd_hours = settings.quiet_hours and settings.quiet_hours.start.minute * 60 % GAP_SECONDS
+        self._slot = 60 if odd_hours else GAP_SECONDS
+        self._slot_ends_at = moment(0)
+        self.droning = False
+        """The last one asked about was one of a flood of copies."""
+        self._day: date | None = None
+        self._last_of: dict[str, tuple[object, int]] = {}
+        self._held_until: dict[object, datetime] = {}
+
+    def may_wait_until(self, arrival: Arrival) -> datetime:
+        at, message = arrival.at, arrival.draft.payload
+        self.droning = False
+        if type(message) is not Message:
+            if type(message) not in (Resent, CheckPinged, ChannelMessage):
+                self._held_until.clear()  # The owner's doing changes what is held.
+            return at
+        if at >= self._slot_ends_at:
+            self._begin_slot(at)
+        timeless = not (message.not_before or message.expires_at or arrival.queued_at)
+        self.droning = self._drones_on(arrival, message) and timeless
+        if self.droning:
+            return self._slot_ends_at
+        return min(self._slot_ends_at, self._held_until.get(_sort(arrival), at)) if timeless else at
+
+    def _begin_slot(self, at: datetime) -> None:
+        """A held message may not wait so long that it counts as a gap, or into quiet hours."""
+        self._slot_ends_at = _next_multiple(at, self._slot)
+        if (day := local_day(self._settings, at)) != self._day:
+            self._day = day
+            self._held_until.clear()
+
+    def learn(self, decided: Arrival, views: Views) -> None:
+        """Where one message is held, the next of its source and sort is held too."""
+        if self._by_rules and type(decided.draft.payload) is Message and not decided.draft.payload.anomaly_id:
+            for held in map(views.aggregate, views.aggregates_on_flow(decided.draft.flow_id)):
+                if held and held.reason in _HOLDS and not held.closed_at:
+                    self._held_until[_sort(decided)] = held.deadline
+
+    def _drones_on(self, arrival: Arrival, message: Message) -> bool:
+        """Each copy of one message only edits its count. Past a few in one slot, those edits are made as one."""
+        says = replace(message, id=None), self._slot_ends_at
+        said, times = self._last_of.get(arrival.draft.source, (None, 0))
+        times = times + 1 if said == says else 0
+        self._last_of[arrival.draft.source] = says, times
+        return times >= _EDITS_IN_A_SLOT and message.kind != "ask"
+
+
+def _sort(arrival: Arrival) -> object:
+    return arrival.draft.source, arrival.draft.payload.severity, arrival.draft.payload.kind
+
+
+def _next_multiple(at: datetime, seconds: int) -> datetime:
+    return moment((at.timestamp() // seconds + 1) * seconds)

@@ -1,0 +1,57 @@
+"""The latch, run ahead of a simulation's store, so that observations that set nothing off are written in batches."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from config.settings import Settings
+from policy.incidents.batch import receipt
+from policy.incidents.transitions import Ruling, rule
+from policy.receipts import Receipts
+from protocols.events import Decision, Draft, Event
+from protocols.incidents import Incident, Key
+from stream.views.reader import Views
+
+_REMEMBERED = 20_000
+
+
+class Foresight:
+    def __init__(self, views: Views, settings: Settings) -> None:
+        self._views, self._settings = views, settings
+        self._incidents: dict[Key, Incident] = {}
+        self._receipts = Receipts()
+
+    def decide(self, event: Event[Any]) -> Ruling:
+        """At the event's own time. It must be stored with the sequence that it has here."""
+        key = event.source, event.payload.anomaly_id
+        stored = self._incidents.get(key)
+        if stored is None and (found := self._views.incidents([key])):
+            stored = found[key].incident
+        ruling = rule(stored, event, self._settings, event.recorded_at)
+        if ruling.incident:
+            self._incidents[key] = ruling.incident
+        receipt(event, ruling, self._receipts)
+        return ruling
+
+    def hand_over(self) -> list[Draft[Any]]:
+        drafts, self._receipts = self._receipts.drafts(), Receipts()
+        if len(self._incidents) > _REMEMBERED:
+            self._incidents.clear()
+        return drafts
+
+    def overtaken_by(self, drafts: Iterable[Draft[Any]]) -> None:
+        """Takes what the latch decided of its other inputs."""
+        for draft in drafts:
+            if type(decision := draft.payload) is Decision:
+                if decision.counted or decision.incidents:
+                    self._incidents.clear()
+                if decision.incident:
+                    self._incidents.pop(decision.incident.key, None)
+
+
+def next_effect(ruling: Ruling, at: datetime, *, edits: bool) -> datetime | None:
+    """When the rest of the gateway must know of it."""
+    incident = ruling.incident
+    if ruling.notice or (edits and ruling.edits) or (incident and incident.watch):
+        return at
+    return incident.check_at if incident else None

@@ -1,0 +1,147 @@
+"""Decides what the bridge only observes, in a simulation with a store of its own. Only its verdicts come back."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from actors.runtime.actor import Birth
+from actors.runtime.services import Services
+from actors.runtime.worker import Worker
+from config.settings import Settings
+from platforms.base import Envelope, Limits, Platform
+from protocols.bridge import Observed, WouldSend
+from protocols.deliveries import Part
+from protocols.events import Decision, Draft, Event
+from protocols.record import GATEWAY
+from protocols.text import clip
+from replay.batching import Arrival
+from replay.simulation import Simulation
+from stream.reports import history
+from stream.views import bridge
+from stream.views.reader import BATCH
+
+_RECALLED_EVENTS = 100_000
+"""A new simulation first goes through what was observed among this many, so that it knows the open incidents."""
+_LONGEST_LIFE_EVENTS = 2_000_000
+_TRACED_FLOWS = 100
+_TRACED_CHARACTERS = 2000
+_LONGEST_WAIT_SECONDS = 60.0
+
+
+class _Nowhere(Platform):
+    limits = Limits(text=4096)
+
+    def send(self, part: Part, envelope: Envelope) -> str:
+        return envelope.key
+
+    def edit(self, message_id: str, part: Part) -> None:
+        """The simulation's store has all that is needed of a message."""
+
+
+class _Stage:
+    """One simulation, and how much of it the live stream has been told."""
+
+    def __init__(self, settings: Settings, start: datetime) -> None:
+        # Nobody pings a check in here, so each would be reported late.
+        self.simulation = Simulation(replace(settings, checks={}), start, _Nowhere(), edits=False)
+        self._told_at = start
+        self._told: set[int] = set()
+
+    def close(self) -> None:
+        self.simulation.close()
+
+    def play(self, observed: list[Event[Observed]]) -> list[Draft[Any]]:
+        """Returns their receipts."""
+        head, by_flow = self.simulation.views.head(), {event.flow_id: event for event in observed}
+        self.simulation.feed(
+            Arrival(event.recorded_at, Draft(event.source, event.flow_id, replace(event.payload.message, id=None)))
+            for event in observed
+        )
+        receipts = []
+        for receipt, flows in bridge.receipts_by_flow(self.simulation.views, head):
+            reason = f"only observed; the verdict would have been {receipt.payload.verb}: {receipt.payload.reason}"
+            # The simulation may write messages of its own.
+            if inputs := [by_flow[flow].sequence for flow in flows if flow in by_flow]:
+                receipts.append(Draft(receipt.source, receipt.flow_id, Decision(inputs, "bridge", "observe", reason)))
+        return receipts
+
+    def new_pings(self) -> list[history.Ping]:
+        pings = list(history.pings(self.simulation.views, self._told_at, skipping=self._told))
+        if pings:
+            last_at = pings[-1].sent_at
+            same_instant = self._told if last_at == self._told_at else set()
+            self._told_at, self._told = last_at, same_instant | {p.aggregate.id for p in pings if p.sent_at == last_at}
+        return pings
+
+
+class Rehearsal(Worker):
+    topic = "bridge"
+
+    def __init__(self, birth: Birth, services: Services) -> None:
+        super().__init__(birth, services)
+        self._staged_with: Settings | None = None
+        self._staging = self.resources.enter_context(ExitStack())
+        self._stage: _Stage | None = None
+        self._past: Iterator[list[Event[Observed]]] = iter(())
+        self._told_through: datetime | None = None
+        self._unwritten: list[Draft[Any]] = []
+
+    def work(self) -> float | None:
+        self._write([])
+        outgrown = self._stage and self._stage.simulation.views.head() > _LONGEST_LIFE_EVENTS
+        if self.settings is not self._staged_with or outgrown:
+            self._start_afresh()
+        # A page at a time, so that the actor answers its supervisor meanwhile.
+        if (past := next(self._past, None)) is not None:
+            if past:
+                stage = self._stage_from(past[0])
+                stage.play(past)
+                stage.new_pings()
+            return 0
+        if observed := self.views.undecided("bridge", BATCH):
+            stage = self._stage_from(observed[0])
+            self._write(stage.play(observed) + self._would_send(stage, {event.flow_id for event in observed}))
+            return 0
+        if self._stage is None:
+            return None
+        now, simulation = self.clock.now(), self._stage.simulation
+        simulation.run_until(now)
+        self._write(self._would_send(self._stage, set()))
+        alarm = simulation.next_alarm()
+        return min((alarm - now).total_seconds(), _LONGEST_WAIT_SECONDS) if alarm else None
+
+    def _start_afresh(self) -> None:
+        self._staging.close()
+        self._stage, self._staged_with = None, self.settings
+        with self.views.snapshot():
+            waiting = self.views.undecided("bridge", 1)
+            decided = waiting[0].sequence - 1 if waiting else self.views.head()
+        # In `own` nothing more is observed, so an old rehearsal must not go on.
+        recalled = 0 if self.settings.bridge.mode == "own" else _RECALLED_EVENTS
+        self._past = history.pages(self.views, max(0, decided - recalled), decided, [Observed])
+        self._told_through = max((e.payload.at for e in bridge.last_would_send(self.views, 1)), default=None)
+
+    def _stage_from(self, first: Event[Observed]) -> _Stage:
+        if self._stage is None:
+            self._stage = self._staging.enter_context(closing(_Stage(self.settings, first.recorded_at)))
+        return self._stage
+
+    def _would_send(self, stage: _Stage, new_flows: set[str]) -> list[Draft[Any]]:
+        drafts = []
+        for ping in stage.new_pings():
+            flows = {member.flow_id: member.source for member in ping.members[:_TRACED_FLOWS]} or {"bridge": GATEWAY}
+            if self._told_through and ping.sent_at <= self._told_through and new_flows.isdisjoint(flows):
+                continue  # An earlier simulation told of it.
+            said = WouldSend(clip(ping.text, _TRACED_CHARACTERS), ping.sent_at)
+            drafts += [Draft(source, flow, replace(said, copy=n > 0)) for n, (flow, source) in enumerate(flows.items())]
+        return drafts
+
+    def _write(self, drafts: list[Draft[Any]]) -> None:
+        """The simulation cannot go back, so what the store refuses is offered again."""
+        self._unwritten += drafts
+        if self._unwritten:
+            self.append(self._unwritten)
+            self._unwritten = []

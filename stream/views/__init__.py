@@ -1,0 +1,1 @@
+"""Tables that are folded from the log, and the queries that read them."""

@@ -1,0 +1,320 @@
+"""What deciders, senders and the scheduler read. No query here scans history."""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from protocols.aggregates import Aggregate, SourceMemory
+from protocols.checks import CheckState
+from protocols.deliveries import Delivery
+from protocols.events import KINDS, Event, decode_events
+from protocols.incidents import Incident, Key, Status
+from protocols.judgment import DrillFinished, DrillRequested, TokensSpent
+from protocols.messages import Message
+from protocols.record import Lane, moment
+from stream.sql import execute_rows
+from stream.views.tallies import EVER
+
+T = TypeVar("T")
+BATCH = 1024
+"""How many inputs or timers an actor takes at a time."""
+_BATCH_BYTES = 4 * 1024 * 1024
+_IN_LIST = "IN (SELECT value FROM json_each(?))"
+
+
+class Member(NamedTuple):
+    event: Event[Any]
+    times: int
+    words: str | None
+
+
+class Job(NamedTuple):
+    event: Event[Any]
+    tries: int
+    not_before: datetime
+
+
+class Ticketed(NamedTuple):
+    """An incident, with the last ticket that a platform confirmed: the latch may not know of it yet."""
+
+    incident: Incident
+    spent_ticket: int
+    spent_by: int | None
+
+
+class Reporting(NamedTuple):
+    """How things stand with a source that resends its alerts."""
+
+    heard_at: datetime
+    silent: bool
+    back: bool
+    """It has been heard since it was found silent."""
+    open: int
+    run_out: list[Incident]
+    next_end: datetime | None
+
+
+def _list_decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(list[kind])
+
+
+_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(_list_decoder)
+
+
+class Views:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.db = db
+
+    def close(self) -> None:
+        self.db.close()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Every read inside sees the same moment of the stream."""
+        self.db.execute("BEGIN")
+        try:
+            yield
+        finally:
+            self.db.rollback()
+
+    def value(self, sql: str, *arguments: object) -> Any:
+        row = self.db.execute(sql, arguments).fetchone()
+        return row[0] if row else None
+
+    def _array(self, column: str, select: str, *arguments: object) -> str:
+        # One row however many match: fetching each would give up the interpreter lock each time.
+        return f"[{self.value(f'SELECT group_concat({column}) FROM ({select})', *arguments) or ''}]"
+
+    def states(self, kind: type[T], select: str, *arguments: object) -> list[T]:
+        found: list[T] = _decoder(kind).decode(self._array("state", select, *arguments))
+        return found
+
+    def _state(self, kind: type[T], select: str, *arguments: object) -> T | None:
+        return next(iter(self.states(kind, f"{select} LIMIT 1", *arguments)), None)
+
+    def select_events(self, select: str, *arguments: object) -> list[Event[Any]]:
+        return sorted(decode_events(self._array("body", select, *arguments)), key=lambda e: e.sequence)
+
+    # Events
+
+    def head(self) -> int:
+        return self.value("SELECT max(sequence) FROM events") or 0
+
+    def events(self, sequences: Iterable[int]) -> list[Event[Any]]:
+        return self.select_events(f"SELECT body FROM events WHERE sequence {_IN_LIST}", as_list(sequences))
+
+    def undecided(self, lane: Lane, limit: int, after: int = 0) -> list[Event[Any]]:
+        return self.select_events(
+            """SELECT body FROM (
+                   SELECT input, sum(size) OVER (ORDER BY input) - size AS before
+                   FROM (SELECT input, size FROM undecided WHERE lane = ? AND input > ? ORDER BY input LIMIT ?)
+               ) CROSS JOIN events ON sequence = input WHERE before < ?""",
+            *(lane, after, limit, _BATCH_BYTES),
+        )
+
+    def still_undecided(self, sequences: Iterable[int]) -> list[Event[Any]]:
+        sql = f"SELECT body FROM undecided CROSS JOIN events ON sequence = input WHERE input {_IN_LIST}"
+        return self.select_events(sql, as_list(sequences))
+
+    def latest(self, kind: type[T], platform: str | None = None) -> Event[T] | None:
+        sql = "SELECT body FROM latest CROSS JOIN events USING (sequence) WHERE kind = ?"
+        return next(iter(self.select_events(sql, KINDS[kind] + (f"/{platform}" if platform else ""))), None)
+
+    def drill_under_way(self) -> Event[DrillRequested] | None:
+        request, finished = self.latest(DrillRequested), self.latest(DrillFinished)
+        return None if request and finished and finished.sequence > request.sequence else request
+
+    def tokens_spent(self, day: date) -> int:
+        last = self.latest(TokensSpent)
+        return last.payload.day_total if last and last.payload.day == day else 0
+
+    # Incidents
+
+    def incidents(self, keys: Iterable[Key]) -> dict[Key, Ticketed]:
+        sql = """SELECT group_concat('[' || state || ',' || spent_ticket || ',' || json_quote(spent_by) || ']')
+                 FROM (VALUES {rows}) CROSS JOIN live_incidents ON source = column1 AND anomaly = column2"""
+        chunks = ",".join(row[0] for row in execute_rows(self.db, sql, list(keys)) if row[0])
+        return {found.incident.key: found for found in _decoder(Ticketed).decode(f"[{chunks}]")}
+
+    def incidents_by_status(self, status: Status, since: datetime | None, limit: int) -> list[Incident]:
+        """Those that opened or closed last come first."""
+        sql = "SELECT state FROM live_incidents WHERE status = ? AND moved_at >= ? ORDER BY moved_at DESC LIMIT ?"
+        return self.states(Incident, sql, status, since.timestamp() if since else 0, limit)
+
+    def open_names(self, source: str) -> list[str]:
+        return [name for (name,) in self.db.execute("SELECT anomaly FROM open_incidents WHERE source = ?", [source])]
+
+    def count_open_incidents(self) -> int:
+        return self.value("SELECT count FROM tallies WHERE hour = ? AND measure = 'open incidents'", EVER) or 0
+
+    # Alerts that are resent
+
+    def originals(self, flows: Iterable[str]) -> dict[str, Event[Message]]:
+        """The message that began each flow."""
+        sql = """SELECT body FROM json_each(?) CROSS JOIN events
+                 ON sequence = (SELECT min(sequence) FROM events WHERE flow = value)"""
+        found = self.select_events(sql, as_list(flows))
+        return {event.flow_id: event for event in found if isinstance(event.payload, Message)}
+
+    def not_at_rest(self, flows: Iterable[str]) -> set[str]:
+        """Those that are not the newest observation of an incident that is `at_rest`."""
+        sql = """SELECT json_group_array(value) FROM json_each(?)
+                 WHERE NOT EXISTS (SELECT 1 FROM alerts WHERE flow = value AND at_rest)"""
+        return set(_decoder(str).decode(self.value(sql, as_list(flows))))
+
+    def reporting(self, source: str, now: datetime, listening_since: datetime | None, limit: int) -> Reporting:
+        """After a time when the gateway could not hear, each alert gets the whole of its lifetime again."""
+        arguments = source, listening_since.timestamp() if listening_since else 0, now.timestamp()
+        ends = """SELECT source, anomaly, max(ends_at, ?2 + ends_at - strftime('%s', seen_at)) AS runs_out
+                  FROM alerts WHERE source = ?1 AND ends_at IS NOT NULL"""
+        sql = f"SELECT state FROM ({ends}) CROSS JOIN live_incidents USING (source, anomaly) WHERE runs_out <= ?3"
+        run_out = self.states(Incident, f"{sql} LIMIT ?4", *arguments, limit)
+        next_end: datetime | None = now
+        if len(run_out) < limit:
+            end = self.value(f"SELECT min(runs_out) FROM ({ends}) WHERE runs_out > ?3", *arguments)
+            next_end = end and moment(end)
+        sql = """SELECT heard_at, silent, back, (SELECT count(*) FROM alerts WHERE source = ?1)
+                 FROM reporters WHERE source = ?1"""
+        heard_at, silent, back, open_ = self.db.execute(sql, [source]).fetchone()
+        return Reporting(moment(heard_at), bool(silent), bool(back), open_, run_out, next_end)
+
+    # Checks
+
+    def checks(self, slugs: Iterable[str] | None = None) -> dict[str, CheckState]:
+        sql = "SELECT state FROM checks"
+        query = [sql] if slugs is None else [f"{sql} WHERE slug {_IN_LIST}", as_list(slugs)]
+        return {check.slug: check for check in self.states(CheckState, *query)}
+
+    def unknown_checks(self, since: datetime) -> dict[str, datetime]:
+        """Slugs that were pinged and are still not declared, and when they last were, to within an hour."""
+        sql = """SELECT slug, pinged_at FROM unknown_checks
+                 WHERE pinged_at >= ? AND slug NOT IN (SELECT slug FROM checks) ORDER BY pinged_at DESC"""
+        return {slug: moment(at) for slug, at in self.db.execute(sql, [since.timestamp()])}
+
+    # Aggregates
+
+    def memory(self, source: str) -> SourceMemory:
+        found = self._state(SourceMemory, "SELECT state FROM sources WHERE source = ?", source)
+        return SourceMemory() if found is None else found
+
+    def source_named(self, name: str) -> str | None:
+        """In any letter case, since a phone capitalises."""
+        sql = "SELECT source FROM sources WHERE source = ?1 COLLATE NOCASE ORDER BY source = ?1 DESC"
+        found: str | None = self.value(sql, name)
+        return found
+
+    def aggregate(self, id_: int) -> Aggregate | None:
+        return self._state(Aggregate, "SELECT state FROM aggregates WHERE id = ?", id_)
+
+    def open_aggregate(self, key: str) -> Aggregate | None:
+        sql = "SELECT state FROM aggregates WHERE key = ? AND open = 1 ORDER BY id DESC"
+        return self._state(Aggregate, sql, key)
+
+    def open_aggregates(self) -> list[Aggregate]:
+        found = self.states(Aggregate, "SELECT state FROM aggregates WHERE open")
+        return sorted(found, key=lambda aggregate: (aggregate.deadline, aggregate.id))
+
+    def open_groups(self, limit: int) -> list[Aggregate]:
+        sql = "SELECT state FROM aggregates WHERE key = 'group' AND open = 1 ORDER BY id DESC LIMIT ?"
+        return self.states(Aggregate, sql, limit)
+
+    def members(self, aggregate: int, *, newest: int = -1) -> list[Member]:
+        chosen = "SELECT input, count, words FROM members WHERE aggregate = ? ORDER BY input DESC LIMIT ?"
+        arguments = (aggregate, newest)
+        unusual = self.db.execute(f"SELECT * FROM ({chosen}) WHERE count > 1 OR words IS NOT NULL", arguments)
+        extras = {input_: (count, words) for input_, count, words in unusual}
+        events = self.select_events(f"SELECT body FROM ({chosen}) CROSS JOIN events ON sequence = input", *arguments)
+        return [Member(event, *extras.get(event.sequence, (1, None))) for event in events]
+
+    def open_asks(self, limit: int) -> list[Event[Any]]:
+        """An ask's aggregate has the id of its one member."""
+        sql = "SELECT body FROM aggregates CROSS JOIN events ON sequence = id WHERE key = 'ask' AND open = 1 LIMIT ?"
+        return self.select_events(sql, limit)
+
+    def aggregates_on_flow(self, flow_id: str) -> list[int]:
+        sql = "SELECT members.aggregate FROM events CROSS JOIN members ON input = sequence WHERE flow = ?"
+        return [id_ for (id_,) in self.db.execute(sql, [flow_id])]
+
+    # Timers
+
+    def next_timer(self) -> datetime | None:
+        due = self.value("""SELECT min(due) FROM (
+            SELECT min(due_at) AS due FROM aggregates WHERE open
+            UNION ALL SELECT min(check_at) FROM incidents WHERE check_at IS NOT NULL
+            UNION ALL SELECT min(check_at) FROM reporters
+            UNION ALL SELECT min(late_at) FROM checks WHERE late_at IS NOT NULL)""")
+        return None if due is None else moment(due)
+
+    def due_aggregates(self, now: datetime, limit: int) -> list[Aggregate]:
+        sql = "SELECT state FROM aggregates WHERE open AND due_at <= ? ORDER BY due_at LIMIT ?"
+        return self.states(Aggregate, sql, now.timestamp(), limit)
+
+    def due_incidents(self, now: datetime, limit: int) -> list[Incident]:
+        sql = "SELECT state FROM live_incidents WHERE check_at <= ? ORDER BY check_at LIMIT ?"
+        return self.states(Incident, sql, now.timestamp(), limit)
+
+    def due_reporters(self, now: datetime) -> list[str]:
+        sql = "SELECT source FROM reporters WHERE check_at <= ?"
+        return [source for (source,) in self.db.execute(sql, [now.timestamp()])]
+
+    def due_checks(self, now: datetime) -> list[CheckState]:
+        return self.states(CheckState, "SELECT state FROM checks WHERE late_at <= ?", now.timestamp())
+
+    # Deliveries
+
+    def queued(self, platform: str, now: datetime, limit: int) -> list[Delivery]:
+        sql = """SELECT state FROM deliveries WHERE status = 'queued' AND platform = ? AND not_before <= ?
+                 ORDER BY critical DESC, id LIMIT ?"""
+        return self.states(Delivery, sql, platform, now.timestamp(), limit)
+
+    def next_retry(self, platform: str) -> datetime | None:
+        due = self.value("SELECT min(not_before) FROM deliveries WHERE status = 'queued' AND platform = ?", platform)
+        return None if due is None else moment(due)
+
+    def next_outdated(self, platform: str) -> Delivery | None:
+        sql = """SELECT state FROM deliveries WHERE status = 'sent' AND changed > as_of AND platform = ?
+                 ORDER BY not_before"""
+        return self._state(Delivery, sql, platform)
+
+    def sent(self, aggregate: int, platform: str) -> Delivery | None:
+        sql = "SELECT state FROM deliveries WHERE aggregate = ? AND +platform = ? AND +status = 'sent'"
+        return self._state(Delivery, sql, aggregate, platform)
+
+    def last_pings(self, limit: int) -> list[Delivery]:
+        sql = "SELECT state FROM deliveries WHERE pinged_at IS NOT NULL ORDER BY pinged_at DESC LIMIT ?"
+        return self.states(Delivery, sql, limit)
+
+    def aggregate_posted_as(self, platform: str, message_id: str, chat: str | None = None) -> int | None:
+        sql = """SELECT aggregate FROM posted WHERE platform = ?1 AND message_id = ?2 AND (?3 IS NULL OR EXISTS (
+                     SELECT 1 FROM deliveries WHERE aggregate = posted.aggregate
+                     AND json_extract(state, '$.rendering.chat') = ?3))"""
+        found: int | None = self.value(sql, platform, message_id, chat)
+        return found
+
+    def pings_by_source(self, start: datetime, end: datetime) -> Sequence[tuple[str, int]]:
+        sql = """SELECT json_extract(aggregates.state, '$.source'), count(DISTINCT aggregate)
+                 FROM deliveries CROSS JOIN aggregates ON aggregates.id = aggregate
+                 WHERE pinged_at > ? AND pinged_at <= ? GROUP BY 1 ORDER BY 2 DESC, 1"""
+        return self.db.execute(sql, (start.timestamp(), end.timestamp())).fetchall()
+
+    # The owner's side
+
+    def exchanges(self, limit: int) -> list[Event[Any]]:
+        sql = "SELECT body FROM exchanges CROSS JOIN events USING (sequence) ORDER BY sequence DESC LIMIT ?"
+        return self.select_events(sql, limit)
+
+    def jobs(self, kind: type, limit: int) -> list[Job]:
+        sql = "SELECT id, tries, not_before FROM jobs WHERE kind = ? ORDER BY id LIMIT ?"
+        rows = self.db.execute(sql, (KINDS[kind], limit)).fetchall()
+        events = self.events(id_ for id_, _, _ in rows)
+        return [Job(event, tries, moment(at)) for event, (_, tries, at) in zip(events, rows, strict=True)]
+
+
+def as_list(values: Iterable[int | str]) -> str:
+    """An argument for `json_each`."""
+    return msgspec.json.encode(list(values)).decode()

@@ -1,0 +1,96 @@
+"""Views that keep reports quick on a store of any size: counts by the hour, and open incidents in order."""
+
+import sqlite3
+from collections import defaultdict
+from datetime import datetime
+from typing import Any
+
+from protocols.checks import CHECKS, CheckPinged
+from protocols.deliveries import DeliveryConfirmed, DeliveryFailed
+from protocols.events import Decision, Event
+from protocols.incidents import Incident, Key
+from protocols.judgment import TokensSpent
+from protocols.messages import Message, Severity
+from protocols.prometheus import Resent
+from protocols.triage import ChannelMessage
+from stream.sql import execute_rows
+
+EVER = 0
+"""The hour of the running totals. Theirs are the only rows that must outlive the events they count."""
+
+HUSHED = len(Severity)
+"""An acknowledged or snoozed incident has a place from here on."""
+
+
+def hour_of(at: datetime) -> int:
+    return int(at.timestamp()) // 3600
+
+
+class Tally:
+    """Collects one batch. A flood of repeats costs it one statement, however many incidents they are of."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._counts: defaultdict[tuple[datetime, str, str], int] = defaultdict(int)
+        self._moved: dict[Key, Incident] = {}
+
+    def add(self, event: Event[Any]) -> None:
+        payload, at = event.payload, event.recorded_at
+        kind = type(payload)
+        if kind is Message:
+            self._counts[at, "inputs", event.source] += 1
+        elif kind is Decision:
+            self._counts[at, "decisions", payload.decided_by] += len(payload.inputs)
+            # The latch edits an incident's message for every change of severity, acknowledgement or snooze.
+            if payload.incident and (payload.edits or payload.action in ("open", "close")):
+                self._moved[payload.incident.key] = payload.incident
+            for incident in payload.incidents:
+                self._moved[incident.key] = incident
+        elif kind is Resent:
+            self._counts[at, "inputs", event.source] += sum(times for times, _ in payload.alerts.values())
+        elif kind is ChannelMessage:
+            self._counts[at, "inputs", payload.platform] += 1
+        elif kind is CheckPinged:
+            self._counts[at, "inputs", CHECKS] += 1
+        elif kind is DeliveryConfirmed and self._is_first_ping(payload.delivery):
+            self._counts[at, "pings", event.source] += 1
+        elif kind is DeliveryFailed and payload.fault != "throttled":
+            self._counts[at, "failures", payload.platform] += 1
+        elif kind is TokensSpent:
+            self._counts[at, "tokens", ""] += payload.tokens
+
+    def flush(self) -> None:
+        rows = []
+        for (at, measure, subject), count in self._counts.items():
+            # Senders choose the names of sources, so no total is kept for each.
+            total_of = "" if measure in ("inputs", "pings") else subject
+            rows += [(hour_of(at), measure, subject, count), (EVER, measure, total_of, count)]
+        if self._moved:
+            rows.append((EVER, "open incidents", "", self._place_incidents()))
+        sql = "INSERT INTO tallies VALUES {rows} ON CONFLICT DO UPDATE SET count = count + excluded.count"
+        execute_rows(self._db, sql, rows)
+        self._counts.clear()
+        self._moved.clear()
+
+    def _is_first_ping(self, delivery: int) -> bool:
+        """Copies of one message on several platforms are one ping."""
+        sql = """SELECT 1 FROM deliveries AS this WHERE id = ? AND json_extract(state, '$.silent') IS NULL
+                 AND NOT EXISTS (SELECT 1 FROM deliveries WHERE aggregate = this.aggregate AND id != this.id
+                                 AND +pinged_at IS NOT NULL)"""
+        return self._db.execute(sql, [delivery]).fetchone() is not None
+
+    def _place_incidents(self) -> int:
+        """Returns how many more are open."""
+        sql = "DELETE FROM open_incidents WHERE (source, anomaly) IN (SELECT column1, column2 FROM (VALUES {rows}))"
+        changes = self._db.total_changes
+        execute_rows(self._db, sql, list(self._moved))
+        removed = self._db.total_changes - changes
+        rows = [(*key, _place(each), each.aggregate_id) for key, each in self._moved.items() if each.status == "open"]
+        execute_rows(self._db, "INSERT INTO open_incidents VALUES {rows}", rows)
+        return len(rows) - removed
+
+
+def _place(incident: Incident) -> int:
+    """The worst come first, and all that wait on the owner before any that do not."""
+    hushed = incident.acknowledged or incident.snoozed_until is not None
+    return HUSHED * hushed + Severity.CRITICAL.rank - incident.severity.rank

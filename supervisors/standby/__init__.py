@@ -1,0 +1,1 @@
+"""Which of several hosts runs the gateway."""

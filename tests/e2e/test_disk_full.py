@@ -1,0 +1,148 @@
+"""A disk that is really full: a small tmpfs, mounted in a namespace of its own so that it needs no root."""
+
+import errno
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.process import wait_until
+
+MIB = 1024 * 1024
+
+
+class Disk:
+    def __init__(self, path):
+        self.path = path
+        self._filler = path / "filler"
+
+    def fill(self):
+        with pytest.raises(OSError) as stop, self._filler.open("ab", buffering=0) as file:
+            while True:
+                file.write(bytes(MIB))
+        assert stop.value.errno == errno.ENOSPC
+
+    def leave(self, size):
+        self.fill()
+        with self._filler.open("ab") as file:
+            file.truncate(file.tell() - size)
+
+    def clear(self):
+        self._filler.unlink()
+
+
+@pytest.fixture
+def disk(hushgate, needs):
+    """Puts the data folder on it. From here on, every command runs in its namespace."""
+    mount_point = hushgate.folder / "disk"
+    mount_point.mkdir()
+    script = f'{needs("mount")} -t tmpfs -o size=64m tmpfs "$0" && echo mounted && exec cat'
+    argv = [needs("unshare"), "--map-root-user", "--mount", "sh", "-c", script, mount_point]
+    enter = [needs("nsenter"), "--user", "--mount", "--preserve-credentials", "--target"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as holder:
+        if (said := holder.stdout.readline().decode().strip()) != "mounted":
+            pytest.skip(f"this system allows no private mount: {said}")
+        disk = Disk(Path(f"/proc/{holder.pid}/root{mount_point}"))
+        hushgate.configure(data_dir=str(mount_point / "data"))
+        hushgate.command = [*enter, holder.pid, *hushgate.command]
+        hushgate.data = disk.path / "data"
+        yield disk
+
+
+def start_with_reserve(hushgate):
+    gateway = hushgate.start()
+    wait_until((hushgate.data / "reserve").exists)
+    return gateway
+
+
+def post_until_refused(gateway):
+    accepted = []
+    for number in range(1000):
+        status, answer = gateway.request("POST", "/v1/messages", {"source": "bulk", "text": f"{number} {'x' * 2000}"})
+        if status != 202:
+            return accepted, status, answer["error"]
+        accepted.append(answer["flowId"])
+    raise AssertionError("a full disk refused nothing")
+
+
+def test_a_full_disk_refuses_clearly_tells_the_owner_passes_criticals_and_recovers(hushgate, disk):
+    gateway = start_with_reserve(hushgate)
+    disk.fill()
+
+    accepted, status, error = post_until_refused(gateway)
+    assert (status, error) == (503, "the disk is full; only criticals are accepted")
+    gateway.wait_for_console("is full: only criticals are accepted")
+    gateway.wait_for_receipt(gateway.post("the house is on fire", severity="critical"))
+    assert gateway.request("GET", "/healthz").status == 503
+    trouble = hushgate("status")
+    assert trouble.status == 1 and "is full" in trouble.out
+
+    disk.clear()
+    gateway.wait_for_console("has room again")
+    gateway.wait_for_receipt(gateway.post("back to normal"))
+    assert gateway.request("GET", "/healthz").status == 200
+    assert (hushgate.data / "reserve").exists()
+    assert all("gateway.decision.recorded" in gateway.kinds(flow) for flow in accepted)
+    assert hushgate.ok("audit", "--json").json["ok"]
+
+
+def test_the_spool_is_no_way_around_the_refusal(hushgate, disk):
+    gateway = start_with_reserve(hushgate)
+    disk.fill()
+    post_until_refused(gateway)
+    assert "the disk is full" in hushgate.ok("send", "it can wait").err
+    gateway.stop()
+    hushgate.ok("send", "it cannot wait", "--severity", "critical")
+
+    gateway = hushgate.start()
+    gateway.wait_for_console("it cannot wait")
+    assert "it can wait" not in gateway.console
+
+    disk.clear()
+    gateway.wait_for_console("it can wait")
+
+
+def test_when_even_the_reserve_is_taken_the_gateway_stays_up_and_recovers(hushgate, disk):
+    gateway = start_with_reserve(hushgate)
+    disk.fill()
+    post_until_refused(gateway)
+    gateway.wait_for_console("is full")
+    disk.fill()
+
+    large = {"source": "test", "text": "x" * 200_000, "severity": "critical"}
+    status, answer = gateway.request("POST", "/v1/messages", [large] * 20)
+    assert (status, answer["error"]) == (503, "the disk is full")
+    complaint = hushgate("send", "nowhere to go").complaint
+    assert "not sent (the disk is full" in complaint and "not spooled" in complaint
+
+    disk.clear()
+    gateway.wait_for_console("has room again")
+    gateway.wait_for_receipt(gateway.post("back to normal"))
+    assert hushgate.ok("audit", "--json").json["ok"]
+
+
+def test_a_gateway_starts_on_a_full_disk_and_says_so(hushgate, disk):
+    start_with_reserve(hushgate).stop()
+    disk.fill()
+
+    gateway = hushgate.start()
+
+    gateway.wait_for_console("is full")
+    assert gateway.request("POST", "/v1/messages", {"source": "test", "text": "hi"}).status == 503
+
+
+def test_a_first_start_on_a_full_disk_names_the_cause(hushgate, disk):
+    disk.fill()
+
+    assert "No space left on device" in hushgate("run").complaint
+
+
+def test_low_space_warns_the_owner_and_refuses_nothing(hushgate, disk):
+    start_with_reserve(hushgate).stop()
+    disk.leave(10 * MIB)
+
+    gateway = hushgate.start()
+
+    gateway.wait_for_console("is nearly full")
+    gateway.wait_for_receipt(gateway.post("still welcome"))
+    assert gateway.request("GET", "/healthz").status == 200

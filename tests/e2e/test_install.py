@@ -1,0 +1,92 @@
+"""Every way of getting hushgate ends with a delivered message."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.process import CHECKOUT
+
+pytestmark = pytest.mark.timeout(300)
+
+
+def run(*argv, **options):
+    done = subprocess.run([str(word) for word in argv], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def offline_pip(monkeypatch):
+    wheels = CHECKOUT / ".venv" / "wheels"
+    if not wheels.is_dir():
+        pytest.skip("there are no packages to install from; `make test` fetches them")
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    for name, value in {"NO_INDEX": 1, "FIND_LINKS": wheels.as_uri(), "DISABLE_PIP_VERSION_CHECK": 1}.items():
+        monkeypatch.setenv(f"PIP_{name}", str(value))
+
+
+@pytest.fixture
+def source(tmp_path, needs):
+    """What a clone would hold if the working tree were committed now."""
+    git, folder = needs("git"), tmp_path / "source"
+    shutil.copytree(CHECKOUT, folder, ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__"))
+    plain = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+    identity = ("-c", "user.name=test", "-c", "user.email=test@example.com")
+    for arguments in (["init"], ["add", "--all"], ["clean", "-dfX"], ["commit", "--message", "Snapshot"]):
+        run(git, *identity, *arguments, cwd=folder, env=plain)
+    return folder
+
+
+def install(hushgate, requirement):
+    environment = hushgate.folder / "environment"
+    run(sys.executable, "-m", "venv", "--without-pip", environment)
+    run(sys.executable, "-m", "pip", "--python", environment / "bin/python", "install", "--no-compile", requirement)
+    hushgate.command = [environment / "bin/hushgate"]
+
+
+def test_installed_from_a_built_wheel_it_delivers_to_telegram(offline_pip, source, hushgate, live_telegram, tmp_path):
+    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
+    (wheel,) = tmp_path.glob("dist/*.whl")
+    shutil.rmtree(source)
+    install(hushgate, wheel)
+    hushgate.configure(platforms={"telegram": live_telegram.settings})
+    gateway = hushgate.start()
+
+    gateway.wait_for_receipt(hushgate.ok("send", "from a wheel", "--json").json["flowId"])
+
+    (ping,) = live_telegram.pings
+    assert "from a wheel" in ping.text
+
+
+def test_installed_from_a_git_url_it_delivers_to_the_console(offline_pip, source, hushgate):
+    install(hushgate, f"git+{source.as_uri()}")
+    shutil.rmtree(source)
+    gateway = hushgate.start()
+
+    gateway.wait_for_receipt(hushgate.ok("send", "from git", "--json").json["flowId"])
+
+    assert "from git" in gateway.console
+    assert hushgate.ok("audit", "--json").json["deliveries"] == 1
+
+
+def test_run_py_starts_the_same_gateway(hushgate):
+    gateway = hushgate.start([sys.executable, CHECKOUT / "run.py"])
+
+    gateway.wait_for_receipt(hushgate.ok("send", "through run.py", "--json").json["flowId"])
+
+    assert "through run.py" in gateway.console
+    assert gateway.stop() == 0
+
+
+def test_make_says_what_to_install_when_python_cannot_make_an_environment(source, needs, tmp_path):
+    (tmp_path / "ensurepip.py").write_text("raise ImportError('as on Debian without python3-venv')")
+    environment = {"PATH": os.environ["PATH"], "PYTHONPATH": str(tmp_path)}
+
+    argv = [needs("make"), "run", f"PYTHON={sys.executable}"]
+    done = subprocess.run(argv, cwd=source, env=environment, capture_output=True, text=True)
+
+    assert done.returncode != 0 and "apt-get install python3-venv" in done.stderr
+    assert not (source / ".venv").exists()

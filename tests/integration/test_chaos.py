@@ -1,0 +1,76 @@
+import asyncio
+import logging
+
+import pytest
+
+from actors import fallback
+from actors.router import routing
+from actors.runtime.writer import Writer
+from policy.incidents import transitions
+from policy.model import guard
+from tests.support.chaos import run_seed
+
+SEEDS, AT_ONCE = 200, 10
+
+
+@pytest.fixture(autouse=True)
+def no_logs_of_the_crashes():
+    logging.disable()
+    yield
+    logging.disable(logging.NOTSET)
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, AT_ONCE))
+def test_the_promises_hold_whatever_goes_wrong(first):
+    for seed in range(first, first + AT_ONCE):
+        run_seed(seed)
+
+
+def accept_before_storing(monkeypatch):
+    append = Writer.append
+
+    def forgetful(self, drafts, origin):
+        if not getattr(drafts[0].payload, "text", "").endswith("failed") or drafts[0].source == "probe":
+            return append(self, drafts, origin)
+        (answer := asyncio.Future()).set_result([draft.flow_id for draft in drafts])
+        return answer
+
+    monkeypatch.setattr(Writer, "append", forgetful)
+
+
+def never_fall_back(monkeypatch):
+    monkeypatch.setattr(fallback, "claim", lambda desk, event: None)
+
+
+def say_nothing_after_the_first_ping(monkeypatch):
+    monkeypatch.setattr(transitions, "_edits", lambda incident: ())
+    monkeypatch.setattr(transitions, "_notice", _only_the_first_notice(transitions._notice))
+
+
+def _only_the_first_notice(notice):
+    return lambda before, incident, since: (incident, None) if incident.pings else notice(before, incident, since)
+
+
+def take_the_other_choice(monkeypatch):
+    monkeypatch.setattr(routing, "_chosen", lambda choices, said, via: choices[choices.index(said) - 1])
+
+
+def allow_any_link(monkeypatch):
+    monkeypatch.setattr(guard, "adds_a_link", lambda words, originals: False)
+
+
+@pytest.mark.parametrize(
+    ("promise", "fault"),
+    [
+        (1, accept_before_storing),
+        (3, never_fall_back),
+        (5, say_nothing_after_the_first_ping),
+        (6, take_the_other_choice),
+        (8, allow_any_link),
+    ],
+)
+def test_a_promise_that_is_broken_on_purpose_is_caught(promise, fault, monkeypatch):
+    fault(monkeypatch)
+    with pytest.raises(AssertionError, match=f"promise {promise}"):
+        for seed in range(SEEDS):
+            run_seed(seed)
