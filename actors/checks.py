@@ -132,7 +132,7 @@ class Checks(Worker):
     _armed_with: Settings | None = None
 
     def setup(self) -> None:
-        self.services.journal.subscribe(KINDS[Configured], self.tenure.name, self.wake)
+        self.services.journal.subscribe(KINDS[Configured], self.generation.name, self.wake)
         super().setup()
 
     def work(self) -> float | None:

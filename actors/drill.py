@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any, NamedTuple, Protocol
 
-from actors.runtime.actor import Birth
+from actors.runtime.actor import StartContext
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
 from protocols.deliveries import DeliveryConfirmed, FallbackDelivered
@@ -34,8 +34,8 @@ class _Step(NamedTuple):
 class Drill(Worker):
     topic = KINDS[DrillRequested]
 
-    def __init__(self, birth: Birth, services: Services, switch: Switch) -> None:
-        super().__init__(birth, services)
+    def __init__(self, context: StartContext, services: Services, switch: Switch) -> None:
+        super().__init__(context, services)
         self._switch = switch
         self._born_at = self.clock.now()
         self._run: Iterator[float] | None = None

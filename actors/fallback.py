@@ -4,8 +4,8 @@ from typing import Any
 
 from actors.runtime.lease import HEARTBEAT
 from actors.runtime.worker import Worker
-from policy.batch import sit
-from policy.decisions import Desk
+from policy.batch import decide_each
+from policy.decisions import DecisionBuilder
 from policy.judges import FALLBACK_AFTER, judge_for
 from policy.rules_judge import apply_rules
 from protocols.events import Event
@@ -15,14 +15,14 @@ from stream.views.reader import BATCH
 _GRACE_SECONDS = 60
 
 
-def claim(desk: Desk, event: Event[Any]) -> None:
+def claim(builder: DecisionBuilder, event: Event[Any]) -> None:
     if isinstance(event.payload, OwnerMessage):
-        desk.record(event, "deliver", "the owner is told that the agent is down")
+        builder.record(event, "deliver", "the owner is told that the agent is down")
         platform = event.payload.platform
         text = f"The agent is down. Messages still reach you, raw, and {command_mark(platform)}status still works."
-        desk.reply(event, platform, text)
+        builder.reply(event, platform, text)
     else:
-        apply_rules(desk, event)
+        apply_rules(builder, event)
 
 
 class Fallback(Worker):
@@ -31,7 +31,9 @@ class Fallback(Worker):
     def setup(self) -> None:
         self._started_at = self.clock.monotonic()
         lease = self.services.lease
-        self.services.journal.subscribe("agent", self.tenure.name, lambda: None if lease.remaining() else self.wake())
+        self.services.journal.subscribe(
+            "agent", self.generation.name, lambda: None if lease.remaining() else self.wake()
+        )
         super().setup()
 
     def work(self) -> float | None:
@@ -40,17 +42,20 @@ class Fallback(Worker):
         ageing = not lease.just_woke() and self.clock.monotonic() - self._started_at >= _GRACE_SECONDS
         why = lease.revoked_for or ("it waited ten minutes" if remaining else "the agent's heartbeat lapsed")
 
-        def claim_if_due(desk: Desk, event: Event[Any]) -> None:
-            if judge_for(desk, event, heartbeat=remaining > 0, model=False, ageing=ageing) == "fallback":
-                claim(desk, event)
+        def claim_if_due(builder: DecisionBuilder, event: Event[Any]) -> None:
+            if judge_for(builder, event, heartbeat=remaining > 0, model=False, ageing=ageing) == "fallback":
+                claim(builder, event)
 
         with self.views.snapshot():
-            read_at, desk = self.views.head(), Desk(self.views, self.settings, self.clock.now(), "fallback")
-            desk.rationale = why
+            read_at, builder = (
+                self.views.head(),
+                DecisionBuilder(self.views, self.settings, self.clock.now(), "fallback"),
+            )
+            builder.rationale = why
             oldest = self.views.undecided("agent", 1)
-            overdue_in = oldest[0].recorded_at + FALLBACK_AFTER - desk.now if oldest else FALLBACK_AFTER
+            overdue_in = oldest[0].recorded_at + FALLBACK_AFTER - builder.now if oldest else FALLBACK_AFTER
             due = not remaining or overdue_in.total_seconds() <= 0
-            drafts, _ = sit(desk, self.views.undecided("agent", BATCH) if due else [], claim_if_due)
+            drafts, _ = decide_each(builder, self.views.undecided("agent", BATCH) if due else [], claim_if_due)
         if drafts:
             self.append(drafts, read_at)
             return 0

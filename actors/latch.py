@@ -7,7 +7,7 @@ from typing import Any
 from actors.runtime.worker import Worker
 from config.calendar import local_day
 from config.settings import Settings
-from policy.bad_input import past_faults
+from policy.bad_input import isolate_bad_input
 from policy.incidents import expired_alerts
 from policy.incidents.batch import Batch
 from policy.receipts import Receipts
@@ -20,7 +20,7 @@ from stream.views.reader import BATCH, Views
 def decide(views: Views, inputs: list[Event[Any]], settings: Settings, now: datetime) -> list[Draft[Any]]:
     """Decides the first of the inputs, and as many of those that follow as can go with it."""
     today = local_day(settings, now)
-    return past_faults("latch", inputs, lambda run: _decide(views, run, settings, now), _unlatched, today)[0]
+    return isolate_bad_input("latch", inputs, lambda run: _decide(views, run, settings, now), _unlatched, today)[0]
 
 
 def _decide(views: Views, inputs: list[Event[Any]], settings: Settings, now: datetime) -> list[Draft[Any]]:

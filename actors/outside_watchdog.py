@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from datetime import datetime
 from typing import Any
 
-from actors.runtime.actor import Birth
+from actors.runtime.actor import StartContext
 from actors.runtime.http_call import Failure, call
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
@@ -20,8 +20,8 @@ _FIRST_AFTER_SECONDS = 5
 class OutsideWatchdog(Worker):
     topic = KINDS[Configured]
 
-    def __init__(self, birth: Birth, services: Services, problems: Callable[[], list[Problem]]) -> None:
-        super().__init__(birth, services)
+    def __init__(self, context: StartContext, services: Services, problems: Callable[[], list[Problem]]) -> None:
+        super().__init__(context, services)
         self._gateway_problems = problems
         self._due_at = self.clock.monotonic() + _FIRST_AFTER_SECONDS
         self._call: Future[Failure | None] | None = None

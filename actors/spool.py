@@ -58,7 +58,9 @@ class Spool(Worker):
         if self.services.journal.disk_full and Severity.CRITICAL not in severities:
             return None
         origin = Origin("spool", "owner", HOST, queued_at=moment(file.stat().st_mtime))
-        return Commit([Draft(source, new_flow_id(), message) for source, message in submissions], origin, self.tenure)
+        return Commit(
+            [Draft(source, new_flow_id(), message) for source, message in submissions], origin, self.generation
+        )
 
     def problems(self) -> list[Problem]:
         what = f"{self._rejected} unreadable *.rejected file(s) in {self.services.folder.spool}"

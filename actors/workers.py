@@ -52,7 +52,7 @@ class Workers(JobRunner[_Result]):
         secrets = [*self.settings.secrets(), folder.token(), *SourceTokens(folder.path).current().values()]
         self.begin(job, self._run(worker, event.payload.task, secrets))
 
-    async def _run(self, worker: settings.Worker, task: str, secrets: list[str]) -> _Result:
+    async def _run(self, worker: settings.WorkerCommand, task: str, secrets: list[str]) -> _Result:
         loop, late = asyncio.get_running_loop(), asyncio.Event()
         cancel_alarm = self.clock.alarm(worker.timeout_s, lambda: _set(loop, late))
         environment = _without(secrets, os.environ, _ALWAYS_KEPT + worker.keep_env)

@@ -37,7 +37,7 @@ from protocols.record import GATEWAY
 from protocols.triage import ChannelMessage, Relayed
 from replay.deciders import Inputs
 from replay.simulation import Simulation
-from stream.store import Commit, Tenure
+from stream.store import Commit, Generation
 from stream.views.reader import Views
 from supervisors.gateway import Gateway
 from tests.support.standins.model import FakeModel, sort_each
@@ -177,12 +177,12 @@ def _replay(log: Log, settings: Settings) -> Counter[str]:
 def _flood(folder: Path) -> Iterator[Figure]:
     """The whole gateway in this process, fed as a listener feeds it. A third each: a bot, `always_noise`, and fyi."""
     numbers, text = count(), "Has anyone tried the new build on the staging cluster since the upgrade this morning?"
-    origin, tenure = Origin("discord", "benchmark", HOST), Tenure("benchmark")
+    origin, generation = Origin("discord", "benchmark", HOST), Generation("benchmark")
 
     def chatter(number: int) -> Commit:
         channel = "random" if number % 3 == 1 else f"team-{number % 20}"
         message = _message(number, channel, f"nick{number % 50}", text, _START, by_bot=number % 3 == 2)
-        return Commit([Draft(GATEWAY, new_flow_id(), message)], origin, tenure)
+        return Commit([Draft(GATEWAY, new_flow_id(), message)], origin, generation)
 
     rules = {"channels": {"discord": {"always_noise": ["random"]}}}
     settings = loader.load(write_config(folder, http={"listen": "127.0.0.1:0"}, triage=rules))

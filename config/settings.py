@@ -84,7 +84,7 @@ class Fallback(Section, frozen=True):
     channel: str | None = None
 
 
-class Worker(Section, frozen=True):
+class WorkerCommand(Section, frozen=True):
     command: Annotated[tuple[str, ...], Meta(min_length=1)]
     """The program and its arguments. No shell reads them."""
     description: str = ""
@@ -119,7 +119,7 @@ class Settings(Section, frozen=True, kw_only=True):
     driver: Driver = Driver()
     heartbeat: Heartbeat = Heartbeat()
     fallback: Fallback = Fallback()
-    workers: dict[str, Worker] = {}
+    workers: dict[str, WorkerCommand] = {}
     triage: Triage = Triage()
     nudge: Nudge = Nudge()
     models: dict[str, Model] = {}

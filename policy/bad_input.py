@@ -19,7 +19,7 @@ log = logging.getLogger("hushgate")
 _NO_INPUTS_FAULT = (sqlite3.Error, MemoryError)
 
 
-def past_faults(
+def isolate_bad_input(
     decider: str, inputs: Inputs, decide: Callable[[Inputs], Drafts], salvage: Salvage, today: date
 ) -> tuple[Drafts, Inputs]:
     """Decides a leading run of the inputs, which it returns too. `decide` must start afresh at each call."""
@@ -31,7 +31,7 @@ def past_faults(
         if not inputs:
             raise
         if len(inputs) > 1:
-            return past_faults(decider, inputs[: len(inputs) // 2], decide, salvage, today)
+            return isolate_bad_input(decider, inputs[: len(inputs) // 2], decide, salvage, today)
         log.exception("the %s failed on input %s", decider, inputs[0].sequence)
         return _give_up(decider, inputs[0], type(error).__name__, salvage, today), inputs
 

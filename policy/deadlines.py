@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec.structs import asdict, replace
 
 from config.calendar import next_digest
-from policy.decisions import DIGEST, Desk, Hold
+from policy.decisions import DIGEST, DecisionBuilder, Hold
 from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline
 from protocols.events import Configured, Draft, Event
 from protocols.inbound import AskClosed, AskWithdrawal
@@ -19,62 +19,64 @@ from stream.reports.queries import trace
 _DRILL_EVERY = timedelta(days=7)
 
 
-def settled_by_time(desk: Desk, event: Event[Any]) -> bool:
+def settled_by_time(builder: DecisionBuilder, event: Event[Any]) -> bool:
     """Decides the input if it is about a timer, or is a message that is early or expired."""
     match event.payload:
         case Message() as message if message.not_before and message.early(event.recorded_at):
-            desk.hold(event, Hold("not-before", None, message.not_before), "held until its notBefore")
-        case Message() as message if message.expired(desk.now):
-            desk.record(event, "drop", "it expired before it could be sent")
-            desk.receipts.derive(Draft(event.source, event.flow_id, AskClosed("expired")))
-        case DueMessage(kind="ask") if any(type(e.payload) is AskWithdrawal for e in trace(desk.views, event.flow_id)):
+            builder.hold(event, Hold("not-before", None, message.not_before), "held until its notBefore")
+        case Message() as message if message.expired(builder.now):
+            builder.record(event, "drop", "it expired before it could be sent")
+            builder.receipts.derive(Draft(event.source, event.flow_id, AskClosed("expired")))
+        case DueMessage(kind="ask") if any(
+            type(e.payload) is AskWithdrawal for e in trace(builder.views, event.flow_id)
+        ):
             # Between the end of its hold and now, a withdrawal finds nothing open.
-            desk.record(event, "drop", "it was withdrawn as it came due")
-            desk.receipts.derive(Draft(event.source, event.flow_id, AskClosed("withdrawn")))
+            builder.record(event, "drop", "it was withdrawn as it came due")
+            builder.receipts.derive(Draft(event.source, event.flow_id, AskClosed("withdrawn")))
         case AskWithdrawal():
-            _withdraw(desk, event)
+            _withdraw(builder, event)
         case AggregateDeadline():
-            deadline_reached(desk, event)
+            deadline_reached(builder, event)
         case AggregateCancel():
-            _cancel(desk, event)
+            _cancel(builder, event)
         case Configured():
-            _arm_digest(desk, event)
-            _review_quiet_hours(desk)
+            _arm_digest(builder, event)
+            _review_quiet_hours(builder)
         case DrillFinished():
-            _arm_drill(desk, event)
+            _arm_drill(builder, event)
         case _:
             return False
     return True
 
 
-def deadline_reached(desk: Desk, event: Event[AggregateDeadline], words: str | None = None) -> None:
-    aggregate = desk.aggregate(event.payload.aggregate)
+def deadline_reached(builder: DecisionBuilder, event: Event[AggregateDeadline], words: str | None = None) -> None:
+    aggregate = builder.aggregate(event.payload.aggregate)
     if aggregate and words:
         aggregate = replace(aggregate, words=words)
     if aggregate is None or aggregate.closed_at:
-        desk.record(event, "observe", "it is already closed")
+        builder.record(event, "observe", "it is already closed")
     elif aggregate.deadline > event.recorded_at and not event.payload.brought_forward:
         # A new deadline sets the timer again even if the clock, not the deadline, is what moved.
         later = replace(aggregate, deadline=aggregate.deadline + aggregate.deadline.resolution)
-        desk.record(event, "aggregate", "its deadline is still ahead", "extend", aggregate=later)
+        builder.record(event, "aggregate", "its deadline is still ahead", "extend", aggregate=later)
     elif aggregate.reason == "progress":
-        _close(desk, event, aggregate, "a day old: the next update starts a new message")
+        _close(builder, event, aggregate, "a day old: the next update starts a new message")
     elif aggregate.reason == "ask":
-        _end_ask(desk, event, aggregate, "expired")
+        _end_ask(builder, event, aggregate, "expired")
     elif aggregate.reason == "not-before":
-        _close(desk, event, aggregate, "its time has come")
-        for member, *_ in desk.views.members(aggregate.id):
-            desk.receipts.derive(Draft(member.source, member.flow_id, _come_due(member)))
-    elif not aggregate.critical and (until := desk.hushed_until(aggregate.source)):
-        why = "quiet hours end" if until == desk.quiet_until else "the mute ends"
-        desk.record(event, "aggregate", f"held until {why}", "extend", aggregate=replace(aggregate, deadline=until))
+        _close(builder, event, aggregate, "its time has come")
+        for member, *_ in builder.views.members(aggregate.id):
+            builder.receipts.derive(Draft(member.source, member.flow_id, _come_due(member)))
+    elif not aggregate.critical and (until := builder.hushed_until(aggregate.source)):
+        why = "quiet hours end" if until == builder.quiet_until else "the mute ends"
+        builder.record(event, "aggregate", f"held until {why}", "extend", aggregate=replace(aggregate, deadline=until))
     elif aggregate.reason == "drill":
-        _close(desk, event, aggregate, "the weekly drill is due")
-        desk.receipts.derive(Draft(aggregate.source, aggregate.flow_id, DrillRequested(arm_weekly=True)))
+        _close(builder, event, aggregate, "the weekly drill is due")
+        builder.receipts.derive(Draft(aggregate.source, aggregate.flow_id, DrillRequested(arm_weekly=True)))
     elif aggregate.reason == "digest":
-        digest_due(desk, event, aggregate)
+        digest_due(builder, event, aggregate)
     else:
-        desk.release(event, aggregate)
+        builder.release(event, aggregate)
 
 
 def _come_due(held: Event[Message]) -> DueMessage:
@@ -85,76 +87,76 @@ def _come_due(held: Event[Message]) -> DueMessage:
     return due
 
 
-def _cancel(desk: Desk, event: Event[AggregateCancel]) -> None:
-    aggregate = desk.aggregate(event.payload.aggregate)
+def _cancel(builder: DecisionBuilder, event: Event[AggregateCancel]) -> None:
+    aggregate = builder.aggregate(event.payload.aggregate)
     if aggregate and aggregate.cancellable and not aggregate.closed_at:
-        desk.record(event, "drop", "cancelled by the owner", aggregate=replace(aggregate, closed_at=desk.now))
-        desk.receipts.derive(Draft(aggregate.source, aggregate.flow_id, AskClosed("withdrawn")))
+        builder.record(event, "drop", "cancelled by the owner", aggregate=replace(aggregate, closed_at=builder.now))
+        builder.receipts.derive(Draft(aggregate.source, aggregate.flow_id, AskClosed("withdrawn")))
     else:
-        desk.record(event, "observe", "it is not waiting for a set time, so it cannot be cancelled")
+        builder.record(event, "observe", "it is not waiting for a set time, so it cannot be cancelled")
 
 
-def _withdraw(desk: Desk, event: Event[AskWithdrawal]) -> None:
-    if waiting := [held for held in desk.open_on_flow(event.flow_id) if held.reason in ("ask", "not-before")]:
-        _end_ask(desk, event, waiting[0], "withdrawn")
+def _withdraw(builder: DecisionBuilder, event: Event[AskWithdrawal]) -> None:
+    if waiting := [held for held in builder.open_on_flow(event.flow_id) if held.reason in ("ask", "not-before")]:
+        _end_ask(builder, event, waiting[0], "withdrawn")
     else:
-        desk.record(event, "observe", "no question is open on this flow")
+        builder.record(event, "observe", "no question is open on this flow")
 
 
-def _end_ask(desk: Desk, event: Event[Any], ask: Aggregate, why: Literal["expired", "withdrawn"]) -> None:
-    closed = replace(ask, closed_at=desk.now, outcome=f"⌛ {why.capitalize()}")
-    desk.record(event, "aggregate", f"the question is {why}", "close", aggregate=closed, edits=(ask.id,))
-    desk.receipts.derive(Draft(ask.source, ask.flow_id, AskClosed(why)))
+def _end_ask(builder: DecisionBuilder, event: Event[Any], ask: Aggregate, why: Literal["expired", "withdrawn"]) -> None:
+    closed = replace(ask, closed_at=builder.now, outcome=f"⌛ {why.capitalize()}")
+    builder.record(event, "aggregate", f"the question is {why}", "close", aggregate=closed, edits=(ask.id,))
+    builder.receipts.derive(Draft(ask.source, ask.flow_id, AskClosed(why)))
 
 
-def _arm_digest(desk: Desk, event: Event[Any]) -> None:
+def _arm_digest(builder: DecisionBuilder, event: Event[Any]) -> None:
     """A digest is always open, and its deadline follows the config."""
-    digest, due = desk.open_aggregate(DIGEST), next_digest(desk.settings, desk.now)
+    digest, due = builder.open_aggregate(DIGEST), next_digest(builder.settings, builder.now)
     if digest is None:
-        desk.record(event, "aggregate", "the digest is set", "open", aggregate=_new_digest(desk, event))
-    elif desk.now < digest.deadline != due:
+        builder.record(event, "aggregate", "the digest is set", "open", aggregate=_new_digest(builder, event))
+    elif builder.now < digest.deadline != due:
         moved = replace(digest, deadline=due)
-        desk.record(event, "aggregate", "the digest moves to its new time", "extend", aggregate=moved)
+        builder.record(event, "aggregate", "the digest moves to its new time", "extend", aggregate=moved)
     else:
-        desk.record(event, "observe", "the digest is already set")
+        builder.record(event, "observe", "the digest is already set")
 
 
-def _review_quiet_hours(desk: Desk) -> None:
+def _review_quiet_hours(builder: DecisionBuilder) -> None:
     """What waits for quiet hours that the config no longer has is looked at again."""
-    for held in desk.views.open_aggregates():
-        if held.reason == "quiet-hours" and held.deadline > (desk.quiet_until or desk.now):
-            desk.receipts.derive(Draft(held.source, held.flow_id, held.reached(brought_forward=True), held.id))
+    for held in builder.views.open_aggregates():
+        if held.reason == "quiet-hours" and held.deadline > (builder.quiet_until or builder.now):
+            builder.receipts.derive(Draft(held.source, held.flow_id, held.reached(brought_forward=True), held.id))
 
 
-def _arm_drill(desk: Desk, event: Event[DrillFinished]) -> None:
+def _arm_drill(builder: DecisionBuilder, event: Event[DrillFinished]) -> None:
     if not event.payload.armed:
-        desk.record(event, "observe", "no drill is armed by this one")
+        builder.record(event, "observe", "no drill is armed by this one")
         return
-    due = desk.now + _DRILL_EVERY
-    armed = desk.open_aggregate("drill") or desk.new_aggregate(event, Hold("drill", "drill", due, shared=True))
-    desk.record(event, "aggregate", "the next drill is in a week", "open", aggregate=replace(armed, deadline=due))
+    due = builder.now + _DRILL_EVERY
+    armed = builder.open_aggregate("drill") or builder.new_aggregate(event, Hold("drill", "drill", due, shared=True))
+    builder.record(event, "aggregate", "the next drill is in a week", "open", aggregate=replace(armed, deadline=due))
 
 
-def digest_due(desk: Desk, event: Event[Any], digest: Aggregate) -> bool:
+def digest_due(builder: DecisionBuilder, event: Event[Any], digest: Aggregate) -> bool:
     """Returns whether there was anything to say."""
-    newest = desk.open_aggregate(DIGEST)
-    successor = None if newest and newest.id != digest.id else _new_digest(desk, event)
-    facts = digest_facts(desk.views, digest, desk.now)
+    newest = builder.open_aggregate(DIGEST)
+    successor = None if newest and newest.id != digest.id else _new_digest(builder, event)
+    facts = digest_facts(builder.views, digest, builder.now)
     if digest.size or digest.dropped or facts.news:
-        desk.release(event, digest, successor)
+        builder.release(event, digest, successor)
         if any(facts.chatter):
-            desk.receipts.derive(Draft(digest.source, digest.flow_id, Reported(digest.id)))
+            builder.receipts.derive(Draft(digest.source, digest.flow_id, Reported(digest.id)))
         return True
-    _close(desk, event, digest, "nothing to say, so no digest", successor)
+    _close(builder, event, digest, "nothing to say, so no digest", successor)
     return False
 
 
-def _new_digest(desk: Desk, event: Event[Any]) -> Aggregate:
-    return desk.new_aggregate(event, Hold("digest", DIGEST, next_digest(desk.settings, desk.now), shared=True))
+def _new_digest(builder: DecisionBuilder, event: Event[Any]) -> Aggregate:
+    return builder.new_aggregate(event, Hold("digest", DIGEST, next_digest(builder.settings, builder.now), shared=True))
 
 
 def _close(
-    desk: Desk, event: Event[Any], aggregate: Aggregate, reason: str, successor: Aggregate | None = None
+    builder: DecisionBuilder, event: Event[Any], aggregate: Aggregate, reason: str, successor: Aggregate | None = None
 ) -> None:
-    closed = replace(aggregate, closed_at=desk.now)
-    desk.record(event, "aggregate", reason, "close", aggregate=closed, successor=successor)
+    closed = replace(aggregate, closed_at=builder.now)
+    builder.record(event, "aggregate", reason, "close", aggregate=closed, successor=successor)

@@ -38,7 +38,7 @@ class Hold(NamedTuple):
     everywhere: bool = False
 
 
-class Desk:
+class DecisionBuilder:
     def __init__(self, views: Views, settings: Settings, now: datetime, decided_by: str = "agent") -> None:
         self.views, self.settings, self.now = views, settings, now
         self.quiet_until = quiet_until(settings, now)
@@ -53,10 +53,10 @@ class Desk:
         self._aggregates: dict[int, Aggregate] = {}
         self._open: dict[str, int | None] = {}
 
-    def cleared(self) -> "Desk":
-        desk = Desk(self.views, self.settings, self.now, self.decided_by)
-        desk.rationale = self.rationale
-        return desk
+    def cleared(self) -> "DecisionBuilder":
+        builder = DecisionBuilder(self.views, self.settings, self.now, self.decided_by)
+        builder.rationale = self.rationale
+        return builder
 
     # What is known
 

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from policy.decisions import Desk
+from policy.decisions import DecisionBuilder
 from protocols.aggregates import GAP_SECONDS, AggregateDeadline
 from protocols.events import Event
 from protocols.inbound import OwnerMessage
@@ -19,20 +19,22 @@ _MODEL_BACKLOG = timedelta(minutes=8)
 """A model that is well but slow hands its oldest inputs to the rules before fallback would take them raw."""
 
 
-def judge_for(desk: Desk, event: Event[Any], *, heartbeat: bool, model: bool, ageing: bool = False) -> Judge:
+def judge_for(
+    builder: DecisionBuilder, event: Event[Any], *, heartbeat: bool, model: bool, ageing: bool = False
+) -> Judge:
     """`ageing` is false just after a start or a sleep, when an input's age is nobody's fault."""
-    age = desk.now - event.recorded_at
+    age = builder.now - event.recorded_at
     if not heartbeat or (ageing and age >= FALLBACK_AFTER):
         return "fallback"
-    return "model" if model and age < _MODEL_BACKLOG and _open_to_judgment(desk, event) else "rules"
+    return "model" if model and age < _MODEL_BACKLOG and _open_to_judgment(builder, event) else "rules"
 
 
-def _open_to_judgment(desk: Desk, event: Event[Any]) -> bool:
+def _open_to_judgment(builder: DecisionBuilder, event: Event[Any]) -> bool:
     """What a model never sees, it cannot hide or delay."""
     match event.payload:
         case Message() as message if not is_private(message):
-            critical = desk.settings.severity_of(event.source, message.severity) is Severity.CRITICAL
-            timed = message.early(event.recorded_at) or message.expired(desk.now)
+            critical = builder.settings.severity_of(event.source, message.severity) is Severity.CRITICAL
+            timed = message.early(event.recorded_at) or message.expired(builder.now)
             timed |= _after_a_gap(event, event.due_at)
             return not (critical or timed or message.kind in ("ask", "progress") or event.source == GATEWAY)
         case OwnerMessage():
@@ -41,8 +43,8 @@ def _open_to_judgment(desk: Desk, event: Event[Any]) -> bool:
             ordinary = severity in (Severity.NORMAL, Severity.HIGH)
             return ordinary and event.source != GATEWAY and not _after_a_gap(event, since)
         case AggregateDeadline(id_):
-            held = desk.aggregate(id_)
-            if held is None or held.closed_at or desk.hushed_until(held.source) or held.deadline > event.recorded_at:
+            held = builder.aggregate(id_)
+            if held is None or held.closed_at or builder.hushed_until(held.source) or held.deadline > event.recorded_at:
                 return False
             if held.notices_due_by and event.recorded_at + FALLBACK_AFTER > held.notices_due_by:
                 return False  # Its notices cannot afford another wait for the model.

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from policy.deadlines import settled_by_time
-from policy.decisions import Desk, Hold
+from policy.decisions import DecisionBuilder, Hold
 from protocols.aggregates import LastMessage
 from protocols.events import Event, fingerprint
 from protocols.incidents import Notice
@@ -17,56 +17,56 @@ _REPEAT_WINDOW = timedelta(hours=1)
 _LONGEST_LIFE = timedelta(days=1)
 
 
-def apply_rules(desk: Desk, event: Event[Any]) -> None:
-    if not settled_by_time(desk, event):
-        (_notice if isinstance(event.payload, Notice) else _message)(desk, event)
+def apply_rules(builder: DecisionBuilder, event: Event[Any]) -> None:
+    if not settled_by_time(builder, event):
+        (_notice if isinstance(event.payload, Notice) else _message)(builder, event)
 
 
-def _message(desk: Desk, event: Event[Message]) -> None:
+def _message(builder: DecisionBuilder, event: Event[Message]) -> None:
     message = event.payload
-    severity = desk.settings.severity_of(event.source, message.severity)
+    severity = builder.settings.severity_of(event.source, message.severity)
     critical = severity is Severity.CRITICAL
-    platforms = desk.settings.platforms_of(event.source)
+    platforms = builder.settings.platforms_of(event.source)
     if message.kind == "ask" or (message.kind == "progress" and not critical):
-        desk.end_repeats(event.source)
+        builder.end_repeats(event.source)
     if message.kind == "ask":
-        desk.ask(event, critical=critical)
+        builder.ask(event, critical=critical)
     elif message.kind == "progress" and not critical:
-        _progress(desk, event, platforms)
-    elif original := _repeated(desk, event):
+        _progress(builder, event, platforms)
+    elif original := _repeated(builder, event):
         reason = "identical to its source's previous message, so it is a count on that one"
-        desk.record(event, "aggregate", reason, "join", alike=original, repeat_of=original)
+        builder.record(event, "aggregate", reason, "join", alike=original, repeat_of=original)
     elif not critical and (severity is Severity.LOW or message.kind in ("receipt", "digest")):
         why = "low severity" if message.kind == "alert" else f"kind {message.kind}"
-        desk.hold(event, desk.digest_hold(), f"{why}: it waits for the digest")
+        builder.hold(event, builder.digest_hold(), f"{why}: it waits for the digest")
     else:
-        desk.ping(event, critical=critical, since=event.due_at)
+        builder.ping(event, critical=critical, since=event.due_at)
 
 
-def _notice(desk: Desk, event: Event[Notice]) -> None:
+def _notice(builder: DecisionBuilder, event: Event[Notice]) -> None:
     notice = event.payload
     if notice.severity is Severity.LOW:
-        desk.hold(event, desk.digest_hold(), "low severity: it waits for the digest")
+        builder.hold(event, builder.digest_hold(), "low severity: it waits for the digest")
     else:
         # Whoever was paged wants to know that it is over, but not to be woken again for it.
-        silent = desk.quiet_until is not None and notice.status != "open"
-        desk.ping(event, critical=notice.severity is Severity.CRITICAL, since=notice.since, silent=silent)
+        silent = builder.quiet_until is not None and notice.status != "open"
+        builder.ping(event, critical=notice.severity is Severity.CRITICAL, since=notice.since, silent=silent)
 
 
-def _progress(desk: Desk, event: Event[Message], platforms: tuple[str, ...]) -> None:
+def _progress(builder: DecisionBuilder, event: Event[Message], platforms: tuple[str, ...]) -> None:
     key = f"progress/{fingerprint((event.source, event.payload.topic))}"
-    if shown := desk.open_aggregate(key):
+    if shown := builder.open_aggregate(key):
         reason = "progress edits its topic's message"
-        desk.record(event, "aggregate", reason, "join", alike=key, aggregate=shown, joined=True, edits=(shown.id,))
+        builder.record(event, "aggregate", reason, "join", alike=key, aggregate=shown, joined=True, edits=(shown.id,))
     else:
-        how = Hold("progress", key, desk.now + _LONGEST_LIFE, platforms)
-        desk.send(event, how, "progress starts one silent message for its topic", critical=False, silent=True)
+        how = Hold("progress", key, builder.now + _LONGEST_LIFE, platforms)
+        builder.send(event, how, "progress starts one silent message for its topic", critical=False, silent=True)
 
 
-def _repeated(desk: Desk, event: Event[Message]) -> int | None:
+def _repeated(builder: DecisionBuilder, event: Event[Message]) -> int | None:
     """The sequence of the message that this one repeats. Either way it becomes its source's previous one."""
     # An id names one sending, not what is said.
-    mark, memory, now = fingerprint(replace(event.payload, id=None)), desk.memory(event.source), desk.now
+    mark, memory, now = fingerprint(replace(event.payload, id=None)), builder.memory(event.source), builder.now
     last = memory.last
     if (
         last
@@ -74,7 +74,7 @@ def _repeated(desk: Desk, event: Event[Message]) -> int | None:
         and now - last.last_at <= _REPEAT_WINDOW
         and now - last.first_at < _LONGEST_LIFE
     ):
-        desk.remember(event.source, replace(memory, last=replace(last, last_at=now)))
+        builder.remember(event.source, replace(memory, last=replace(last, last_at=now)))
         return last.sequence
-    desk.remember(event.source, replace(memory, last=LastMessage(mark, event.sequence, now, now)))
+    builder.remember(event.source, replace(memory, last=LastMessage(mark, event.sequence, now, now)))
     return None

@@ -14,7 +14,7 @@ Key = tuple[str, str]
 """(source, anomaly id)"""
 
 
-class Face(Record, frozen=True):
+class DisplayedState(Record, frozen=True):
     """What a message says about an incident."""
 
     status: Status
@@ -23,7 +23,7 @@ class Face(Record, frozen=True):
     aggregate_id: int
 
 
-class Watch(Record, frozen=True):
+class Expiry(Record, frozen=True):
     """Kept for an incident whose sender repeats it for as long as it fires."""
 
     flow_id: str
@@ -50,7 +50,7 @@ class Incident(Record, frozen=True, kw_only=True):
     opened_at: datetime
     seen_at: datetime
     closed_at: datetime | None = None
-    watch: Watch | None = None
+    watch: Expiry | None = None
 
     # Sequences of the observations whose words a message shows.
     firing: int
@@ -59,7 +59,7 @@ class Incident(Record, frozen=True, kw_only=True):
     """The text of a resend since, in place of that of `firing`."""
 
     # What the owner has heard.
-    told: Face | None = None
+    told: DisplayedState | None = None
     told_at: datetime | None = None
     pings: int = 0
     day: date | None = None
@@ -87,8 +87,8 @@ class Incident(Record, frozen=True, kw_only=True):
         return self.source, self.anomaly_id
 
     @property
-    def face(self) -> Face:
-        return Face(self.status, self.severity, self.evidence_hash, self.aggregate_id)
+    def displayed(self) -> DisplayedState:
+        return DisplayedState(self.status, self.severity, self.evidence_hash, self.aggregate_id)
 
     def worded(self, firing: Message) -> Message:
         """Its newest words, given the message that `firing` names."""
@@ -121,7 +121,7 @@ class Pinged(Record, frozen=True):
     anomaly_id: str
     ticket: int
     slot: Slot
-    said: Face
+    said: DisplayedState
     aggregate: int
 
 

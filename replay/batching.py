@@ -26,7 +26,7 @@ class Arrival(NamedTuple):
     queued_at: datetime | None = None
 
 
-class Lull:
+class Batching:
     def __init__(self, settings: Settings, *, by_rules: bool) -> None:
         """Only the rules treat alike all that is of one source and sort."""
         self._settings, self._by_rules = settings, by_rules

@@ -10,7 +10,7 @@ from actors.router.routing import route
 from actors.triage.classifier import configured
 from actors.triage.sorter import Sorter
 from config.settings import Settings
-from policy.decisions import Desk
+from policy.decisions import DecisionBuilder
 from protocols.events import Draft, Event
 from protocols.inbound import Inbound
 from protocols.triage import Category, ChannelMessage
@@ -26,12 +26,12 @@ def check_pings(views: Views, inputs: Inputs, settings: Settings, now: datetime)
 
 
 def commands(views: Views, inputs: Inputs, settings: Settings, now: datetime) -> list[Draft[Any]]:
-    desk, event = Desk(views, settings, now, "router"), inputs[0]
+    builder, event = DecisionBuilder(views, settings, now, "router"), inputs[0]
     if type(event.payload) is Inbound:
-        route(desk, event, model=False, problems=list)
+        route(builder, event, model=False, problems=list)
     else:
-        desk.record(event, "observe", "no config changes an answer to the owner, so it is not simulated")
-    return desk.receipts.drafts()
+        builder.record(event, "observe", "no config changes an answer to the owner, so it is not simulated")
+    return builder.receipts.drafts()
 
 
 def triage(category_of: Callable[[str], Category | None]) -> Decider:

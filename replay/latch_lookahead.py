@@ -6,7 +6,7 @@ from typing import Any
 
 from config.settings import Settings
 from policy.incidents.batch import receipt
-from policy.incidents.transitions import Ruling, rule
+from policy.incidents.transitions import Transition, rule
 from policy.receipts import Receipts
 from protocols.events import Decision, Draft, Event
 from protocols.incidents import Incident, Key
@@ -15,23 +15,23 @@ from stream.views.reader import Views
 _REMEMBERED = 20_000
 
 
-class Foresight:
+class LatchLookahead:
     def __init__(self, views: Views, settings: Settings) -> None:
         self._views, self._settings = views, settings
         self._incidents: dict[Key, Incident] = {}
         self._receipts = Receipts()
 
-    def decide(self, event: Event[Any]) -> Ruling:
+    def decide(self, event: Event[Any]) -> Transition:
         """At the event's own time. It must be stored with the sequence that it has here."""
         key = event.source, event.payload.anomaly_id
         stored = self._incidents.get(key)
         if stored is None and (found := self._views.incidents([key])):
             stored = found[key].incident
-        ruling = rule(stored, event, self._settings, event.recorded_at)
-        if ruling.incident:
-            self._incidents[key] = ruling.incident
-        receipt(event, ruling, self._receipts)
-        return ruling
+        transition = rule(stored, event, self._settings, event.recorded_at)
+        if transition.incident:
+            self._incidents[key] = transition.incident
+        receipt(event, transition, self._receipts)
+        return transition
 
     def hand_over(self) -> list[Draft[Any]]:
         drafts, self._receipts = self._receipts.drafts(), Receipts()
@@ -49,9 +49,9 @@ class Foresight:
                     self._incidents.pop(decision.incident.key, None)
 
 
-def next_effect(ruling: Ruling, at: datetime, *, edits: bool) -> datetime | None:
+def next_effect(transition: Transition, at: datetime, *, edits: bool) -> datetime | None:
     """When the rest of the gateway must know of it."""
-    incident = ruling.incident
-    if ruling.notice or (edits and ruling.edits) or (incident and incident.watch):
+    incident = transition.incident
+    if transition.notice or (edits and transition.edits) or (incident and incident.watch):
         return at
     return incident.check_at if incident else None

@@ -11,7 +11,7 @@ from actors.fallback import claim
 from actors.models.budget import Budget
 from config.prompting import read_prompts
 from config.settings import Settings
-from policy.decisions import Desk
+from policy.decisions import DecisionBuilder
 from policy.judges import judge_for
 from policy.model.briefing import brief
 from protocols.events import Draft
@@ -41,27 +41,27 @@ class ModelJudge:
             self._runner.run(self._model.close())
 
     def decide(self, views: Views, inputs: Inputs, settings: Settings, now: datetime) -> list[Draft[Any]]:
-        desk = Desk(views, settings, now)
+        builder = DecisionBuilder(views, settings, now)
         for event in inputs:
-            if judge_for(desk, event, heartbeat=True, model=True) == "rules":
-                rules.judge(desk, event)
-        return desk.receipts.drafts() or self._turn(desk, inputs[: settings.driver.poke_max_inputs])
+            if judge_for(builder, event, heartbeat=True, model=True) == "rules":
+                rules.judge(builder, event)
+        return builder.receipts.drafts() or self._turn(builder, inputs[: settings.driver.poke_max_inputs])
 
-    def _turn(self, desk: Desk, inputs: Inputs) -> list[Draft[Any]]:
-        budget = Budget(desk.views, desk.settings, desk.now)
-        outcome = self._runner.run(self._model.consult(brief(desk, inputs, self._prompts.text), budget.left))
+    def _turn(self, builder: DecisionBuilder, inputs: Inputs) -> list[Draft[Any]]:
+        budget = Budget(builder.views, builder.settings, builder.now)
+        outcome = self._runner.run(self._model.consult(brief(builder, inputs, self._prompts.text), budget.left))
         if self._patience.runs_out(outcome.tokens, unanswered=outcome.unanswered):
             raise ModelDown(outcome.failure)
         if outcome.answer:
-            desk.turn = Turn(desk.settings.agent.model or "", self._prompts.revision, outcome.tokens, len(inputs))
-            enact(desk, outcome.answer, inputs)
+            builder.turn = Turn(builder.settings.agent.model or "", self._prompts.revision, outcome.tokens, len(inputs))
+            enact(builder, outcome.answer, inputs)
         elif outcome.over_budget:
-            desk.receipts.derive(budget.notice())
+            builder.receipts.derive(budget.notice())
             for event in inputs:
-                rules.judge(desk, event)
+                rules.judge(builder, event)
         else:
             self.failed_turns += 1
-            desk = Desk(desk.views, desk.settings, desk.now, "fallback")
+            builder = DecisionBuilder(builder.views, builder.settings, builder.now, "fallback")
             for event in inputs:
-                claim(desk, event)
-        return [*desk.receipts.drafts(), budget.settle(budget.deposit(0)[0], outcome.tokens, outcome.failure)]
+                claim(builder, event)
+        return [*builder.receipts.drafts(), budget.settle(budget.deposit(0)[0], outcome.tokens, outcome.failure)]

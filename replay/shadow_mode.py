@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from actors.runtime.actor import Birth
+from actors.runtime.actor import StartContext
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
 from config.settings import Settings
@@ -77,11 +77,11 @@ class _Stage:
         return pings
 
 
-class Rehearsal(Worker):
+class ShadowMode(Worker):
     topic = "bridge"
 
-    def __init__(self, birth: Birth, services: Services) -> None:
-        super().__init__(birth, services)
+    def __init__(self, context: StartContext, services: Services) -> None:
+        super().__init__(context, services)
         self._staged_with: Settings | None = None
         self._staging = self.resources.enter_context(ExitStack())
         self._stage: _Stage | None = None

@@ -1,4 +1,4 @@
-"""The production deciders, store and courier on one thread and a simulated clock. Nothing leaves the process."""
+"""The production deciders, store and deliverer on one thread and a simulated clock. Nothing leaves the process."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from actors import checks, latch, scheduler
 from actors.agent import actor as agent
-from actors.executor.delivery import Courier
+from actors.executor.delivery import Deliverer
 from actors.runtime.clock import SimulatedClock
 from config.settings import LiveSettings, Settings
 from platforms.base import Envelope, Platform
@@ -22,12 +22,12 @@ from protocols.intake import Submission
 from protocols.messages import Message
 from protocols.record import GATEWAY, Lane
 from protocols.reports import ReplayedMessage
-from replay.batching import Arrival, Lull
+from replay.batching import Arrival, Batching
 from replay.deciders import Decider, check_pings, commands, triage
-from replay.latch_lookahead import Foresight, next_effect
+from replay.latch_lookahead import LatchLookahead, next_effect
 from stream.reports.digest import digest_facts
 from stream.sql import TIMERS
-from stream.store import Commit, Refused, Store, Tenure
+from stream.store import Commit, Generation, Refused, Store
 from stream.views.bridge import stored_ids
 from stream.views.reader import BATCH, Views
 
@@ -89,18 +89,18 @@ class Simulation:
         # An empty name gives a temporary database that spills to disk.
         self._store = store or Store("")
         self.views = (Views if edits else _NeverOutdated)(self._store.db)
-        self._edits, self._foresight = edits, Foresight(self.views, settings)
-        self._tenure = Tenure("replay")
-        self._couriers = {
-            name: Courier(
+        self._edits, self._lookahead = edits, LatchLookahead(self.views, settings)
+        self._generation = Generation("replay")
+        self._deliverers = {
+            name: Deliverer(
                 name, platform or self.recorder, self.views, self.append, LiveSettings(settings), self.clock, set()
             )
             for name in settings.platforms.configured
         }
         self._deciders = {**_DECIDERS, **(deciders or {})}
-        self._lull = Lull(settings, by_rules=self._deciders["agent"] is agent.decide)
+        self._batching = Batching(settings, by_rules=self._deciders["agent"] is agent.decide)
         self._listening_since: datetime | None = None
-        self._woken = {*self._deciders, *self._couriers, TIMERS}
+        self._woken = {*self._deciders, *self._deliverers, TIMERS}
         self._alarms: dict[str, datetime] = {}
         self.append([Draft(GATEWAY, new_flow_id(), Configured(str(settings.timezone)))])
         self.append(checks.arm(self.views, settings, start))
@@ -110,8 +110,8 @@ class Simulation:
         self._store.close()
 
     def append(self, drafts: Sequence[Draft[Any]]) -> None:
-        self._commit([Commit(drafts, _ORIGIN, self._tenure)])
-        self._foresight.overtaken_by(drafts)
+        self._commit([Commit(drafts, _ORIGIN, self._generation)])
+        self._lookahead.overtaken_by(drafts)
         for draft in drafts:
             if type(draft.payload) is Pinged and self.recorder.messages:
                 self.recorder.messages[-1].anomaly_ids.append(draft.payload.anomaly_id)
@@ -146,12 +146,12 @@ class Simulation:
                     continue
                 ids.add(id_)
             if event := _observation(arrival, self._store.head + len(waiting) + 1):
-                patience, droning = next_effect(self._foresight.decide(event), at, edits=self._edits), False
+                patience, droning = next_effect(self._lookahead.decide(event), at, edits=self._edits), False
             else:
-                patience, droning = self._lull.may_wait_until(arrival), self._lull.droning
+                patience, droning = self._batching.may_wait_until(arrival), self._batching.droning
                 arrival = Arrival(at, draft, queued_at or at)  # It may be stored later than it came.
             if not waiting:
-                # A courier's alarm is for an edit, which would cut a flood of copies into tiny batches.
+                # A deliverer's alarm is for an edit, which would cut a flood of copies into tiny batches.
                 until = (self._alarms.get(TIMERS) if droning else self.next_alarm()) or _NEVER
             waiting.append(arrival)
             if patience and patience < until:
@@ -167,14 +167,14 @@ class Simulation:
     def _take(self, arrivals: list[Arrival]) -> None:
         self._move_to(arrivals[-1].at)
         commits = [
-            Commit([arrival.draft for arrival in alike], replace(_ORIGIN, queued_at=written_at), self._tenure)
+            Commit([arrival.draft for arrival in alike], replace(_ORIGIN, queued_at=written_at), self._generation)
             for written_at, alike in groupby(arrivals, attrgetter("queued_at"))
         ]
         self._commit(commits)
-        if receipts := self._foresight.hand_over():
-            self._commit([Commit(receipts, _ORIGIN, self._tenure)])
+        if receipts := self._lookahead.hand_over():
+            self._commit([Commit(receipts, _ORIGIN, self._generation)])
         self.settle()
-        self._lull.learn(arrivals[-1], self.views)
+        self._batching.learn(arrivals[-1], self.views)
 
     def next_alarm(self) -> datetime | None:
         return min(self._alarms.values(), default=None)
@@ -214,7 +214,7 @@ class Simulation:
 
     def settle(self) -> None:
         """Works in the order in which a message travels, until nobody has anything to do."""
-        while topic := next((t for t in (*self._deciders, *self._couriers, TIMERS) if t in self._woken), None):
+        while topic := next((t for t in (*self._deciders, *self._deliverers, TIMERS) if t in self._woken), None):
             self._woken.remove(topic)
             wait = self._work(topic)
             if wait is not None and wait <= 0:
@@ -229,7 +229,7 @@ class Simulation:
                 self.append(self._deciders[topic](self.views, inputs, self._settings, now))
             return 0 if inputs and self._store.backlog else None
         if topic != TIMERS:
-            return self._couriers[topic].step()
+            return self._deliverers[topic].step()
         if (due := self.views.next_timer()) is None or due > now:
             return (due - now).total_seconds() if due else None
         self.append(scheduler.due(self.views, now, self._listening_since))

@@ -10,7 +10,7 @@ import msgspec
 
 from protocols.events import KINDS, Event
 from protocols.upkeep import FLOW, Pruned, Snapshot, SnapshotPart
-from stream.retention_rules import HISTORY, STATE, Expiry
+from stream.retention_rules import HISTORY, STATE, Removal
 from stream.sql import execute_rows
 from stream.views.reader import Views
 
@@ -74,7 +74,7 @@ def steps(views: Views, before: datetime, cut: int) -> Generator[SnapshotPart | 
 
 
 def _sweep(
-    db: sqlite3.Connection, expiries: Sequence[Expiry], limits: dict[str, int], before: datetime
+    db: sqlite3.Connection, expiries: Sequence[Removal], limits: dict[str, int], before: datetime
 ) -> Iterator[Pruned]:
     for table, chosen, still in expiries:
         sql = f"SELECT {', '.join(_key(db, table))} FROM {table} WHERE ({chosen}) AND ({still}) LIMIT {_ROWS_IN_A_LOOK}"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from protocols.upkeep import FLOW
 
 
-class Expiry(NamedTuple):
+class Removal(NamedTuple):
     table: str
     chosen: str = "true"
     """Which rows go. It is asked once, away from the journal, and so may be slow."""
@@ -39,16 +39,16 @@ _UNUSED_AGGREGATES = f"""
 _NO_AGGREGATE = "aggregate <= :cut AND NOT EXISTS (SELECT 1 FROM aggregates WHERE id = aggregate)"
 
 STATE = (
-    Expiry("deliveries", f"aggregate IN ({_UNUSED_AGGREGATES})", _DELIVERY_IS_OVER),
-    Expiry(
+    Removal("deliveries", f"aggregate IN ({_UNUSED_AGGREGATES})", _DELIVERY_IS_OVER),
+    Removal(
         "aggregates",
         f"id IN ({_UNUSED_AGGREGATES})",
         "NOT open AND NOT EXISTS (SELECT 1 FROM deliveries WHERE aggregate = aggregates.id)",
     ),
-    Expiry("members", _NO_AGGREGATE),
-    Expiry("posted", _NO_AGGREGATE),
+    Removal("members", _NO_AGGREGATE),
+    Removal("posted", _NO_AGGREGATE),
     # An edit of a message needs every incident that it names.
-    Expiry(
+    Removal(
         "incidents",
         """(source, anomaly) NOT IN (
                SELECT json_extract(body, '$.source'), json_extract(body, '$.payload.anomalyId')
@@ -56,13 +56,13 @@ STATE = (
                WHERE input <= :cut AND json_extract(body, '$.kind') = 'incident.notice')""",
         _INCIDENT_IS_OVER,
     ),
-    Expiry("sources", still=_quiet("sources.state")),
-    Expiry(
+    Removal("sources", still=_quiet("sources.state")),
+    Removal(
         "reporters",
         still="""heard_at < :before AND check_at IS NULL AND NOT silent AND NOT back
                  AND NOT EXISTS (SELECT 1 FROM alerts WHERE source = reporters.source)""",
     ),
-    Expiry("tallies", "hour BETWEEN 1 AND :before / 3600 - 1"),
+    Removal("tallies", "hour BETWEEN 1 AND :before / 3600 - 1"),
 )
 """These go first, in this order, so that no row is left without one that it needs."""
 
@@ -105,10 +105,10 @@ _EVENTS = f"""sequence IN (
     UNION SELECT sequence FROM events WHERE flow = '{FLOW}' AND sequence <= :as_of)"""
 
 HISTORY = (
-    Expiry("events", _EVENTS),
-    Expiry("receipts", _gone("receipts.input")),
-    Expiry("exchanges", _gone("exchanges.sequence")),
-    Expiry("message_ids", "NOT EXISTS (SELECT 1 FROM events WHERE events.flow = message_ids.flow)"),
+    Removal("events", _EVENTS),
+    Removal("receipts", _gone("receipts.input")),
+    Removal("exchanges", _gone("exchanges.sequence")),
+    Removal("message_ids", "NOT EXISTS (SELECT 1 FROM events WHERE events.flow = message_ids.flow)"),
 )
 """Then the events that nothing needs, and the rows that only point to them."""
 

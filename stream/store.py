@@ -45,18 +45,18 @@ class DiskFull(Unavailable):
 
 
 @dataclass
-class Tenure:
+class Generation:
     """One generation of one actor. Its supervisor retires it, and from then on it can write nothing."""
 
     name: str
-    generation: int = 1
+    number: int = 1
     retired: bool = False
 
 
 class Commit(NamedTuple):
     drafts: Sequence[Draft[Any]]
     origin: Origin
-    tenure: Tenure
+    generation: Generation
     read_at: int | None = None
     """The head of the stream when a decider read the aggregates and allowances that its receipts overwrite."""
 
@@ -132,8 +132,10 @@ class Store:
         outcomes: list[Outcome] = []
         events: list[Event[Any]] = []
         moved_at = self._held_state_moved_at
-        for drafts, origin, tenure, read_at in commits:
-            if refusal := self._refusal(drafts, tenure, decided, outdated=read_at is not None and read_at < moved_at):
+        for drafts, origin, generation, read_at in commits:
+            if refusal := self._refusal(
+                drafts, generation, decided, outdated=read_at is not None and read_at < moved_at
+            ):
                 outcomes.append(refusal)
                 continue
             outcome = []
@@ -154,10 +156,10 @@ class Store:
         return outcomes, events, moved_at
 
     def _refusal(
-        self, drafts: Sequence[Draft[Any]], tenure: Tenure, decided: set[int], outdated: bool
+        self, drafts: Sequence[Draft[Any]], generation: Generation, decided: set[int], outdated: bool
     ) -> Refused | None:
-        if tenure.retired:
-            return Retired(f"generation {tenure.generation} of {tenure.name} is retired")
+        if generation.retired:
+            return Retired(f"generation {generation.number} of {generation.name} is retired")
         inputs = [n for draft in drafts if type(draft.payload) is Decision for n in draft.payload.inputs]
         if inputs and (self._count_undecided(inputs) != len(inputs) or not decided.isdisjoint(inputs)):
             return AlreadyDecided("a receipt names an input that is not waiting for one")

@@ -3,7 +3,7 @@
 from actors.bridge.actor import Bridge
 from actors.bridge.outlets import Channel, Inngest, Results
 from actors.runtime.services import Services
-from replay.shadow_mode import Rehearsal
+from replay.shadow_mode import ShadowMode
 from supervisors.restarts import Leaf
 
 
@@ -14,7 +14,7 @@ def bridge_actors(services: Services) -> list[Leaf]:
         ("bridge-channel", Channel, config.emits),
         ("bridge-inngest", Inngest, config.emits and config.inngest_url),
         # In `own` too: the mode may have changed with observations still undecided.
-        ("bridge-rehearsal", Rehearsal, True),
+        ("bridge-rehearsal", ShadowMode, True),
         ("bridge", Bridge, True),
     )
     return [Leaf(name, actor, (services,)) for name, actor, wanted in actors if wanted]

@@ -27,7 +27,7 @@ from protocols.record import GATEWAY
 from protocols.reports import ActorReport, Judgment, Problem, Status
 from protocols.text import plural, span
 from stream.reports import queries
-from stream.store import Commit, Store, Tenure, Unavailable
+from stream.store import Commit, Generation, Store, Unavailable
 from stream.views.reader import Views
 from supervisors import handover
 from supervisors.node import Node
@@ -215,7 +215,7 @@ class Gateway:
 
     def _announce_config(self, services: Services) -> None:
         draft = Draft(GATEWAY, new_flow_id(), Configured(str(self.services.settings.current.timezone)))
-        written = services.journal.submit([Commit([draft], Origin("internal", "root", HOST), Tenure("root"))])
+        written = services.journal.submit([Commit([draft], Origin("internal", "root", HOST), Generation("root"))])
 
         # It sets the digest, so it must not be lost to a store that cannot write just now.
         def retry(_: object) -> None:

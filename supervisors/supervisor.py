@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, assert_never
 
-from actors.runtime.actor import Actor, Birth, log
+from actors.runtime.actor import Actor, StartContext, log
 from actors.runtime.backoff import backoff
 from actors.runtime.clock import Cancel, Clock
-from stream.store import Tenure
+from stream.store import Generation
 from supervisors.node import PROBE_SECONDS, Node
 from supervisors.restarts import Branch, affected, exceeded
 
@@ -61,12 +61,12 @@ class TooManyRestarts(Exception):
 def start_node(node: Node, environment: Environment, on_exit: Callable[[int, BaseException | None], None]) -> None:
     node.generation = generation = node.generation + 1
     node.status, node.missed_probes, node.started_at = "starting", 0, environment.clock.monotonic()
-    birth = Birth(Tenure(node.name, generation), lambda error: on_exit(generation, error), [])
+    context = StartContext(Generation(node.name, generation), lambda error: on_exit(generation, error), [])
     if isinstance(node.spec, Branch):
-        Supervisor.start(birth, node, node.spec, environment)
+        Supervisor.start(context, node, node.spec, environment)
     else:
-        node.spec.actor.start(birth, *node.spec.arguments)
-    node.actor = actor = birth.born[0]
+        node.spec.actor.start(context, *node.spec.arguments)
+    node.actor = actor = context.born[0]
     actor.ready.wait(_START_SECONDS)
     node.status = "running"
 
@@ -81,7 +81,7 @@ def stop_node(node: Node, environment: Environment) -> bool:
         actor.interrupt()
     stopped = actor.join(1)
     # Only now, so that it can record the outcome of a call that was in flight.
-    actor.tenure.retired = True
+    actor.generation.retired = True
     if not stopped:
         node.abandoned = [*(old for old in node.abandoned if not old.join(0)), actor]
         where = "".join(f"\n  {call}" for call in actor.stack()[-5:])
@@ -97,8 +97,8 @@ def stop_node(node: Node, environment: Environment) -> bool:
 class Supervisor(Actor[Mail]):
     exclusive = True
 
-    def __init__(self, birth: Birth, node: Node, spec: Branch, environment: Environment) -> None:
-        super().__init__(birth)
+    def __init__(self, context: StartContext, node: Node, spec: Branch, environment: Environment) -> None:
+        super().__init__(context)
         self._children, self._spec, self._environment = node.children, spec, environment
         self._clock = environment.clock
         self._crashes: deque[float] = deque(maxlen=100)

@@ -14,7 +14,7 @@ from actors.fallback import Fallback
 from actors.heartbeat import HeartbeatMirror
 from actors.indexer import Indexer
 from actors.ingress.actor import Ingress
-from actors.ingress.reception import Overseer
+from actors.ingress.reception import TreeControl
 from actors.journal import Journal
 from actors.latch import Latch
 from actors.listener.actor import Listener
@@ -43,7 +43,7 @@ def _bridge(services: Services) -> list[Leaf]:
     return bridge_actors(services)
 
 
-def tree(services: Services, overseer: Overseer, switch: Switch, listeners: Listeners) -> Branch:
+def tree(services: Services, tree_control: TreeControl, switch: Switch, listeners: Listeners) -> Branch:
     own, platforms = (services,), services.settings.current.platforms
     senders = [Leaf(name, Sender, (services, name)) for name in platforms.configured]
     chats = [Leaf(f"{name}-listener", Listener, (services, name)) for name in platforms.listening]
@@ -58,7 +58,7 @@ def tree(services: Services, overseer: Overseer, switch: Switch, listeners: List
                 children=[Leaf("journal", Journal, own), Leaf("disk", DiskWatch, own), Leaf("pruner", Pruner, own)],
             ),
             # The same API on a port of its own, so that commands answer while ingress is flooded or wedged.
-            Leaf("control", Ingress, (services, overseer, listeners.control, page.add_routes)),
+            Leaf("control", Ingress, (services, tree_control, listeners.control, page.add_routes)),
             Branch(
                 "filters",
                 children=[Leaf("latch", Latch, own), Leaf("triage", Triage, own), Leaf("checks", Checks, own)],
@@ -68,7 +68,7 @@ def tree(services: Services, overseer: Overseer, switch: Switch, listeners: List
                 vital=False,
                 children=[
                     Leaf("agent", Agent, own),
-                    Leaf("driver", Driver, (services, lambda: overseer.restart("agent"))),
+                    Leaf("driver", Driver, (services, lambda: tree_control.restart("agent"))),
                     Leaf("heartbeat", HeartbeatMirror, own),
                     Leaf("workers", Workers, own),
                     Leaf("drill", Drill, (services, switch)),
@@ -77,14 +77,14 @@ def tree(services: Services, overseer: Overseer, switch: Switch, listeners: List
             Branch(
                 "transport",
                 children=[
-                    Leaf("ingress", Ingress, (services, overseer, listeners.public, page.add_routes)),
+                    Leaf("ingress", Ingress, (services, tree_control, listeners.public, page.add_routes)),
                     Leaf("fallback", Fallback, own),
-                    Leaf("router", Router, (services, overseer.problems)),
+                    Leaf("router", Router, (services, tree_control.problems)),
                     Leaf("callbacks", Callbacks, own),
                     Leaf("scheduler", Scheduler, own),
                     Leaf("spool", Spool, own),
                     Branch("executor", children=senders),
-                    Leaf("outside-watchdog", OutsideWatchdog, (services, overseer.problems)),
+                    Leaf("outside-watchdog", OutsideWatchdog, (services, tree_control.problems)),
                 ],
             ),
             Branch("history", vital=False, children=[Leaf("indexer", Indexer, own)]),

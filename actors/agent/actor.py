@@ -10,16 +10,16 @@ from actors.agent import rules
 from actors.agent.model import Model, Outcome
 from actors.models.budget import Budget, Deposit
 from actors.models.consultant import Consultant
-from actors.runtime.actor import Birth
+from actors.runtime.actor import StartContext
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
 from config.calendar import local_day
 from config.settings import Settings
-from policy.batch import sit
-from policy.decisions import Desk
+from policy.batch import decide_each
+from policy.decisions import DecisionBuilder
 from policy.judges import judge_for
 from policy.model import guard
-from policy.model.answer import MAX_NOTE, Answer
+from policy.model.answer import MAX_NOTE, ModelAnswer
 from policy.model.briefing import Briefing, brief, probe_briefing
 from protocols import judgment as mail
 from protocols.events import Draft, Event, new_flow_id
@@ -33,18 +33,18 @@ from stream.views.reader import BATCH, Views
 
 
 def decide(views: Views, inputs: list[Event[Any]], settings: Settings, now: datetime) -> list[Draft[Any]]:
-    desk = Desk(views, settings, now)
+    builder = DecisionBuilder(views, settings, now)
     for event in inputs:
-        rules.judge(desk, event)
-    return desk.receipts.drafts()
+        rules.judge(builder, event)
+    return builder.receipts.drafts()
 
 
-def enact(desk: Desk, answer: Answer, inputs: list[Event[Any]]) -> None:
-    guard.enact(desk, answer, inputs)
-    last = desk.views.latest(Handoff)
+def enact(builder: DecisionBuilder, answer: ModelAnswer, inputs: list[Event[Any]]) -> None:
+    guard.enact(builder, answer, inputs)
+    last = builder.views.latest(Handoff)
     # No note clears the last, so that a stale or planted one cannot live for ever.
     if (note := one_line(answer.handoff or "", MAX_NOTE)) != (last.payload.note if last else ""):
-        desk.receipts.derive(Draft(GATEWAY, new_flow_id(), Handoff(note)))
+        builder.receipts.derive(Draft(GATEWAY, new_flow_id(), Handoff(note)))
 
 
 class _Call(NamedTuple):
@@ -57,8 +57,8 @@ class _Call(NamedTuple):
 class Agent(Worker):
     topic = "agent"
 
-    def __init__(self, birth: Birth, services: Services) -> None:
-        super().__init__(birth, services)
+    def __init__(self, context: StartContext, services: Services) -> None:
+        super().__init__(context, services)
         self._launch, self._policy = services.settings.launch, services.settings.prompts.text
         self._consultant: Consultant[Model] | None = None
         self._errands: list[mail.ToAgent] = []
@@ -102,7 +102,7 @@ class Agent(Worker):
         for_model: list[Event[Any]] = []
         with self.views.snapshot():
             read_at, waiting = self.views.head(), self.views.undecided("agent", BATCH, after=self._sorted_through)
-            drafts, inputs = sit(self._desk(), waiting, partial(self._sort, for_model))
+            drafts, inputs = decide_each(self._builder(), waiting, partial(self._sort, for_model))
         if drafts:
             self.append(drafts, read_at)
         if inputs:
@@ -111,17 +111,17 @@ class Agent(Worker):
             self._tell_driver(mail.Waiting())
         return bool(inputs)
 
-    def _sort(self, for_model: list[Event[Any]], desk: Desk, event: Event[Any]) -> None:
-        if judge_for(desk, event, heartbeat=True, model=self._model_judges()) == "model":
+    def _sort(self, for_model: list[Event[Any]], builder: DecisionBuilder, event: Event[Any]) -> None:
+        if judge_for(builder, event, heartbeat=True, model=self._model_judges()) == "model":
             for_model.append(event)
         else:
-            rules.judge(desk, event)
+            rules.judge(builder, event)
 
-    def _desk(self) -> Desk:
-        return Desk(self.views, self.settings, self.clock.now())
+    def _builder(self) -> DecisionBuilder:
+        return DecisionBuilder(self.views, self.settings, self.clock.now())
 
-    def _commit(self, desk: Desk, read_at: int) -> None:
-        if drafts := desk.receipts.drafts():
+    def _commit(self, builder: DecisionBuilder, read_at: int) -> None:
+        if drafts := builder.receipts.drafts():
             self.append(drafts, read_at)
 
     def _begin(self, errand: mail.ToAgent) -> None:
@@ -129,11 +129,11 @@ class Agent(Worker):
         for_model: list[Event[Any]] = []
         if isinstance(errand, mail.Poke):
             with self.views.snapshot():
-                read_at, desk = self.views.head(), self._desk()
+                read_at, builder = self.views.head(), self._builder()
                 for event in self.views.still_undecided(errand.inputs):
-                    self._sort(for_model, desk, event)
-                briefing = brief(desk, for_model, self._policy) if for_model else None
-            self._commit(desk, read_at)
+                    self._sort(for_model, builder, event)
+                briefing = brief(builder, for_model, self._policy) if for_model else None
+            self._commit(builder, read_at)
         elif self._within_budget():
             briefing = probe_briefing(self._policy)
         if briefing is None or self._consultant is None:
@@ -152,19 +152,19 @@ class Agent(Worker):
     def _finish(self, call: _Call) -> None:
         outcome, today = call.outcome.result(), self._today()
         with self.views.snapshot():
-            read_at, desk = self.views.head(), self._desk()
-            inputs, budget = self.views.still_undecided(call.inputs), Budget(self.views, self.settings, desk.now)
+            read_at, builder = self.views.head(), self._builder()
+            inputs, budget = self.views.still_undecided(call.inputs), Budget(self.views, self.settings, builder.now)
             if outcome.over_budget:
                 self._budget_spent_on = today
-                desk.receipts.derive(budget.notice())
+                builder.receipts.derive(budget.notice())
                 for event in inputs:
-                    rules.judge(desk, event)
+                    rules.judge(builder, event)
             # If fallback has claimed any of them, the answer came too late, and its words cover too much.
             elif outcome.answer and inputs and len(inputs) == len(call.inputs):
-                desk.turn = Turn(self._launch.model or "", self._launch.prompt_revision, outcome.tokens, len(inputs))
-                enact(desk, outcome.answer, inputs)
-            desk.receipts.derive(budget.settle(call.deposit, outcome.tokens, outcome.failure))
-        self._commit(desk, read_at)
+                builder.turn = Turn(self._launch.model or "", self._launch.prompt_revision, outcome.tokens, len(inputs))
+                enact(builder, outcome.answer, inputs)
+            builder.receipts.derive(budget.settle(call.deposit, outcome.tokens, outcome.failure))
+        self._commit(builder, read_at)
         # A turn that the budget or the server cut short shows nothing of the model.
         self._done(call.errand, outcome.failure, 0 if outcome.over_budget or outcome.unanswered else outcome.tokens)
 
@@ -173,7 +173,7 @@ class Agent(Worker):
         self._tell_driver(mail.Done(errand.errand, self._launch, failure, more, tokens))
 
     def _tell_driver(self, message: mail.ToDriver) -> None:
-        if not self.tenure.retired:
+        if not self.generation.retired:
             self.services.driver.tell(message)
 
     def _today(self) -> date:

@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from config.settings import Agent
-from policy.model.answer import Answer, Faulty, read_answer, strict_schema
+from policy.model.answer import Faulty, ModelAnswer, read_answer, strict_schema
 from policy.model.briefing import Briefing
 from protocols.model_calls import estimate_tokens
 
 
 class Outcome(NamedTuple):
-    answer: Answer | None
+    answer: ModelAnswer | None
     tokens: int
     failure: str | None = None
     """In our own words: a server's or a model's could quote a message or the key."""

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from policy.decisions import Desk
+from policy.decisions import DecisionBuilder
 from policy.rules_judge import apply_rules
 from protocols.events import Event
 from protocols.inbound import OwnerMessage, help_for
 
 
-def judge(desk: Desk, event: Event[Any]) -> None:
+def judge(builder: DecisionBuilder, event: Event[Any]) -> None:
     if isinstance(event.payload, OwnerMessage):
-        desk.record(event, "deliver", "with no model, the owner is given help")
-        desk.reply(event, event.payload.platform, help_for(event.payload.platform))
+        builder.record(event, "deliver", "with no model, the owner is given help")
+        builder.reply(event, event.payload.platform, help_for(event.payload.platform))
     else:
-        apply_rules(desk, event)
+        apply_rules(builder, event)

@@ -10,7 +10,7 @@ from actors.bridge import envelopes
 from actors.bridge.envelopes import BusEvent
 from actors.bridge.linked import POLL_SECONDS, Linked
 from actors.bridge.subscription import Inbox, Subscription
-from actors.runtime.actor import Birth
+from actors.runtime.actor import StartContext
 from actors.runtime.services import Services
 from config.calendar import local_day
 from policy.notices import once_a_day
@@ -31,8 +31,8 @@ _MAX_BACKLOG = 50_000
 class Bridge(Linked):
     task = "read from Redis"
 
-    def __init__(self, birth: Birth, services: Services) -> None:
-        super().__init__(birth, services)
+    def __init__(self, context: StartContext, services: Services) -> None:
+        super().__init__(context, services)
         self._inbox = Inbox()
         self._subscription: Subscription | None = None
         self._behind: set[str] = set()
@@ -139,7 +139,7 @@ class Bridge(Linked):
                 Commit(
                     [Draft(source, new_flow_id(), message)],
                     Origin(ROUTE, key, HOST, at if waited else None),
-                    self.tenure,
+                    self.generation,
                 )
                 for source, message, at in events
             ]
@@ -148,7 +148,7 @@ class Bridge(Linked):
     def _observe(self, events: list[BusEvent]) -> None:
         claimed = bridge.stored_ids(self.views, [(event.source, event.message.id) for event in events])
         drafts = [Draft(e.source, new_flow_id(), Observed(e.message)) for n, e in enumerate(events) if n not in claimed]
-        self._write([Commit(drafts, Origin(ROUTE, self.config.channel, HOST), self.tenure)])
+        self._write([Commit(drafts, Origin(ROUTE, self.config.channel, HOST), self.generation)])
 
     def _write(self, commits: list[Commit]) -> None:
         for outcome in self.commit(commits):

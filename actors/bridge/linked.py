@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from redis import Redis, RedisError
 
-from actors.runtime.actor import Birth, log
+from actors.runtime.actor import StartContext, log
 from actors.runtime.backoff import backoff
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
@@ -27,8 +27,8 @@ class Linked(Worker):
     task: ClassVar[str]
     """Ends the sentence "the bridge cannot …"."""
 
-    def __init__(self, birth: Birth, services: Services) -> None:
-        super().__init__(birth, services)
+    def __init__(self, context: StartContext, services: Services) -> None:
+        super().__init__(context, services)
         self.config = self.settings.bridge
         self.connection = self.resources.enter_context(ExitStack())
         """Holds all that is closed before a new attempt."""

@@ -35,7 +35,7 @@ class Outlet(Linked):
 
     def setup(self) -> None:
         # Here, because the bridge starts after its outlets: no outcome can come before their first place.
-        last = self.views.latest(Exported, self.tenure.name)
+        last = self.views.latest(Exported, self.generation.name)
         self._recorded = self._through = last.payload.through if last else self.views.head()
         self._pending: list[Outcome] = []
         self._unrecorded = False
@@ -55,7 +55,7 @@ class Outlet(Linked):
         return 0 if self._pending or self.views.head() - self._through >= PAGE else POLL_SECONDS
 
     def _record(self) -> None:
-        self.append([Draft(GATEWAY, "bridge", Exported(self.tenure.name, self._through))])
+        self.append([Draft(GATEWAY, "bridge", Exported(self.generation.name, self._through))])
         self._recorded, self._unrecorded = self._through, False
 
     def envelope(self, outcome: Outcome) -> bytes:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from actors.driver.watchdog import Act, Sight, Watchdog
-from actors.runtime.actor import Birth, log
+from actors.runtime.actor import StartContext, log
 from actors.runtime.backoff import backoff
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
@@ -26,10 +26,10 @@ _MODEL = GATEWAY, "model"
 
 
 class Driver(Worker):
-    def __init__(self, birth: Birth, services: Services, replace_agent: Callable[[], object]) -> None:
-        super().__init__(birth, services)
+    def __init__(self, context: StartContext, services: Services, replace_agent: Callable[[], object]) -> None:
+        super().__init__(context, services)
         self._replace_agent, self._lease = replace_agent, services.lease
-        first_errand = self.tenure.generation * _ERRANDS_PER_GENERATION
+        first_errand = self.generation.number * _ERRANDS_PER_GENERATION
         self._watchdog = Watchdog(first_errand, self._lease.model_benched, backoff)
         self._failure = self._lease.revoked_for
         self._told_benched: bool | None = None

@@ -1,4 +1,4 @@
-"""What a courier writes to the stream about its calls."""
+"""What a deliverer writes to the stream about its calls."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from protocols.events import Draft
 Append = Callable[[Sequence[Draft[Any]]], object]
 
 
-class Logbook:
+class AttemptLog:
     """A failure that only repeats the last is withheld, so that an outage costs a few events and not two a retry.
 
     Its attempt stays open in the stream meanwhile, and covers the retries: after a crash the message is in doubt.

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from actors.executor import catch_up
-from actors.executor.attempts import Append, Logbook, about
+from actors.executor.attempts import Append, AttemptLog, about
 from actors.executor.pacing import Link, Pacer, Suspects
 from actors.runtime.actor import log
 from actors.runtime.backoff import backoff
@@ -35,7 +35,7 @@ _SETTLE_SECONDS = 2.0
 """After a gap, overdue timers and the spool get this long to join the catch-up."""
 
 
-class Courier:
+class Deliverer:
     def __init__(
         self,
         name: str,
@@ -46,7 +46,7 @@ class Courier:
         clock: Clock,
         down: set[str],
     ) -> None:
-        """`down` is shared by all couriers: the platforms that have been given up on for now."""
+        """`down` is shared by all deliverers: the platforms that have been given up on for now."""
         self._down = down
         self.link = Link()
         self.explained = False
@@ -55,13 +55,13 @@ class Courier:
         self._settings, self._clock = settings, clock
         self._chat = settings.current.platforms.chat_of(name)
         self._pacer = Pacer(platform.limits, clock.monotonic())
-        self._logbook = Logbook(append)
+        self._attempts = AttemptLog(append)
         self._settled_at: float | None = None
         self._suspects = Suspects()
 
     def step(self) -> float | None:
         """Makes one call at most. Returns the seconds until the next, or None if there is nothing to do."""
-        self._logbook.record()
+        self._attempts.record()
         self._fail_over()
         monotonic = self._clock.monotonic()
         if (pause := self.link.paused_until - monotonic) > 0:
@@ -71,7 +71,7 @@ class Courier:
             return 0
         now = self._clock.now()
         if queued := self._views.queued(self._name, now, self._suspects.lookahead):
-            return self._deliver(self._logbook.as_it_stands(self._suspects.pick(queued)), now)
+            return self._deliver(self._attempts.as_it_stands(self._suspects.pick(queued)), now)
         self._settled_at = None
         waits = [(retry - now).total_seconds()] if (retry := self._views.next_retry(self._name)) else []
         if not waits:
@@ -95,8 +95,8 @@ class Courier:
             return
         queued = self._views.queued(self._name, self._clock.now(), _MOVED_AT_ONCE)
         if moves := list(filter(None, (self._moved(delivery, str(link.error)) for delivery in queued))):
-            self._logbook.close_attempt()
-            self._logbook.record(*moves)
+            self._attempts.close_attempt()
+            self._attempts.record(*moves)
             self.explained = True
 
     def _moved(self, delivery: Delivery, why: str) -> Draft[Any] | None:
@@ -116,7 +116,7 @@ class Courier:
         except PlatformError as error:
             self._pause(error, connecting=True)
             queued = self._views.queued(self._name, self._clock.now(), 1000)
-            self._logbook.record(
+            self._attempts.record(
                 *(
                     about(self._aggregate(each), self._failure(each, error, in_doubt=each.in_doubt))
                     for each in queued
@@ -146,7 +146,7 @@ class Courier:
             if monotonic < self._settled_at:
                 return self._settled_at - monotonic
             if merged := catch_up.merge(self._views, delivery, now):
-                if not self._logbook.close_attempt():  # Or it was made from a doubt that is none.
+                if not self._attempts.close_attempt():  # Or it was made from a doubt that is none.
                     self._append([merged])
                 return 0
 
@@ -161,7 +161,7 @@ class Courier:
         stale_for_ever = aggregate.reason == "progress" and not limits.edits
         if contents.empty or stale_for_ever:
             why = "progress needs a platform that can edit" if stale_for_ever else "it expired, or is no longer news"
-            self._logbook.close_attempt()
+            self._attempts.close_attempt()
             self._append([about(aggregate, sent.DeliverySkipped(delivery.id, why))])
             return 0
         late = f"(sent {span(now - delivery.due_at)} late)" if now - delivery.due_at > _LATE else None
@@ -198,7 +198,7 @@ class Courier:
             reply_to=self._anchor(contents) if contents and not delivery.rejections else None,
             doubt=Doubt(since, (self._clock.now() - since).total_seconds()) if since else None,
         )
-        self._logbook.attempt(aggregate, delivery)
+        self._attempts.attempt(aggregate, delivery)
         try:
             message_id = self._platform.send(part, envelope)
         except PlatformError as error:
@@ -214,7 +214,7 @@ class Courier:
         raw = [sent.FallbackDelivered(delivery.id, self._name, message_id)] * (aggregate.raw and len(remaining) == 1)
         again = self._where_to_answer(delivery, aggregate) if len(remaining) == 1 else []
         drafts = (about(aggregate, payload) for payload in (confirmed, *raw))
-        self._logbook.record(*drafts, *again, *(contents.pings if contents else ()))
+        self._attempts.record(*drafts, *again, *(contents.pings if contents else ()))
 
     def _where_to_answer(self, delivery: Delivery, aggregate: Aggregate) -> list[Draft[Any]]:
         """A question that came by SMS, say, is also put where it can be answered, as soon as that works."""
@@ -235,16 +235,16 @@ class Courier:
             wait, error = 60, PlatformError("rejected", str(error))
         elif not (error.fault == "unknown" and self._platform.limits.files and self._suspects.start_trial(delivery.id)):
             self._pause(error)
-        self._logbook.failure(aggregate, delivery, self._failure(delivery, error, wait, in_doubt=in_doubt))
+        self._attempts.failure(aggregate, delivery, self._failure(delivery, error, wait, in_doubt=in_doubt))
         # Refused as a file too. It moves once only, or it would go round for ever.
         if error.fault == "rejected" and delivery.rejections and not delivery.note:
-            self._logbook.record(*filter(None, [self._moved(delivery, str(error))]))
+            self._attempts.record(*filter(None, [self._moved(delivery, str(error))]))
 
     def _edit(self, delivery: Delivery, now: datetime) -> None:
         aggregate, limit = self._aggregate(delivery), self._platform.limits.text
         if not self._in_this_chat(delivery):
             gone = sent.DeliveryEdited(delivery.id, self._name, self._views.head(), delivery.posted, _OTHER_CHAT)
-            self._logbook.record(about(aggregate, gone))
+            self._attempts.record(about(aggregate, gone))
             return
         with self._views.snapshot():
             as_of, contents = self._views.head(), read_contents(self._views, aggregate, delivery, now)
@@ -265,7 +265,7 @@ class Courier:
                 refusal = str(error)  # The owner deleted it, say. Trying again would not help.
             finally:
                 self._pacer.spend(self._clock.monotonic())
-        self._logbook.record(
+        self._attempts.record(
             about(aggregate, sent.DeliveryEdited(delivery.id, self._name, as_of, tuple(posted), refusal))
         )
 
@@ -286,7 +286,7 @@ class Courier:
                 self._edit_failed(delivery, aggregate, error)
                 return
             done = replace(done, error=None, correction=owed.says)
-        self._logbook.record(about(aggregate, done))
+        self._attempts.record(about(aggregate, done))
 
     def _edit_failed(self, delivery: Delivery, aggregate: Aggregate, error: PlatformError) -> None:
         if error.fault != "unknown":
@@ -296,7 +296,7 @@ class Courier:
         age = (self._clock.now() - delivery.due_at).total_seconds()
         wait = min(3600, max(30, age / 10)) if delivery.error else 30
         failure = self._failure(delivery, PlatformError(error.fault, f"an edit failed: {error}"), wait)
-        self._logbook.record(about(aggregate, failure))
+        self._attempts.record(about(aggregate, failure))
 
     def _page(self, contents: Contents, room: int, now: datetime) -> Page:
         settings = self._settings.current

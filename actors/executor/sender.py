@@ -4,8 +4,8 @@ from contextlib import closing
 from typing import Any
 
 from actors.executor import reroute
-from actors.executor.delivery import Courier
-from actors.runtime.actor import Birth
+from actors.executor.delivery import Deliverer
+from actors.runtime.actor import StartContext
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
 from config.platforms import CONSOLE
@@ -16,17 +16,17 @@ from protocols.reports import Problem
 
 
 class Sender(Worker):
-    def __init__(self, birth: Birth, services: Services, platform: str) -> None:
-        super().__init__(birth, services)
+    def __init__(self, context: StartContext, services: Services, platform: str) -> None:
+        super().__init__(context, services)
         self.topic = self._name = platform
         self._platform: Platform | None = None
-        self._courier: Courier | None = None
+        self._deliverer: Deliverer | None = None
         self._reported: bool | None = None
 
     def setup(self) -> None:
         # The console's sender always exists, so it looks after the queues that have none.
         for platform in self.settings.platforms.absent if self._name == CONSOLE else ():
-            self.services.journal.subscribe(platform, self.tenure.name, self.wake)
+            self.services.journal.subscribe(platform, self.generation.name, self.wake)
         super().setup()
 
     def work(self) -> float | None:
@@ -34,10 +34,10 @@ class Sender(Worker):
             self.append(moves)
             return 0
         # Not in `setup`: the gateway accepts messages while a slow SDK loads.
-        if self._courier is None:
+        if self._deliverer is None:
             views = self.views
             self._platform = self.resources.enter_context(closing(open_platform(self._name, self.settings.platforms)))
-            self._courier = Courier(
+            self._deliverer = Deliverer(
                 self._name,
                 self._platform,
                 views,
@@ -46,15 +46,15 @@ class Sender(Worker):
                 self.clock,
                 self.services.platforms_down,
             )
-        wait = self._courier.step()
-        self._tell_owner(self._courier)
+        wait = self._deliverer.step()
+        self._tell_owner(self._deliverer)
         return wait
 
-    def _tell_owner(self, courier: Courier) -> None:
+    def _tell_owner(self, deliverer: Deliverer) -> None:
         """Of a failure that no moved message explains: a dead reserve, say, or a source's only platform."""
-        link, name = courier.link, self._name
+        link, name = deliverer.link, self._name
         # Its listener reports a bad token.
-        told = courier.explained or (
+        told = deliverer.explained or (
             link.refuses_connection and name in self.settings.platforms.listening and link.blocked
         )
         if name in self.services.platforms_down and link.error and self._others() and not (told or self._reported):
@@ -72,10 +72,10 @@ class Sender(Worker):
             self._platform.interrupt()
 
     def describe(self) -> dict[str, Any]:
-        return {"connected": bool(self._courier and self._courier.link.connected)}
+        return {"connected": bool(self._deliverer and self._deliverer.link.connected)}
 
     def problems(self) -> list[Problem]:
-        problem = self._courier and self._courier.link.problem(self._name, self.clock.monotonic())
+        problem = self._deliverer and self._deliverer.link.problem(self._name, self.clock.monotonic())
         if problem:
             return [Problem(problem.what, serious=problem.serious and not self._others())]
         return [Problem(trouble)] if (trouble := self._platform and self._platform.trouble) else []

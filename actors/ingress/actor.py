@@ -12,8 +12,8 @@ from aiohttp import web
 
 from actors.ingress import check_pings, hooks, metrics, prometheus
 from actors.ingress.api import Api
-from actors.ingress.reception import Overseer, Reception
-from actors.runtime.actor import Actor, Birth
+from actors.ingress.reception import Reception, TreeControl
+from actors.runtime.actor import Actor, StartContext
 from actors.runtime.services import Services
 from actors.runtime.signal import Signal
 from actors.runtime.writer import Writer
@@ -33,11 +33,16 @@ class Ingress(Actor[Serve]):
     exclusive = True
 
     def __init__(
-        self, birth: Birth, services: Services, overseer: Overseer, listener: socket.socket, page: AddRoutes
+        self,
+        context: StartContext,
+        services: Services,
+        tree_control: TreeControl,
+        listener: socket.socket,
+        page: AddRoutes,
     ) -> None:
-        super().__init__(birth)
+        super().__init__(context)
         self._add_page = page
-        self._services, self._overseer, self._listener = services, overseer, listener
+        self._services, self._tree_control, self._listener = services, tree_control, listener
         self._runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._stop_serving = asyncio.Event()
@@ -45,10 +50,10 @@ class Ingress(Actor[Serve]):
 
     def setup(self) -> None:
         self._loop = self._runner.get_loop()
-        writer = Writer(self._services.journal, self.tenure)
+        writer = Writer(self._services.journal, self.generation)
         self._answers = Signal(self._loop)
-        self._services.journal.subscribe(ANSWERS, self.tenure.name, self._answers.fire)
-        reception = Reception(self._services, self._overseer, writer)
+        self._services.journal.subscribe(ANSWERS, self.generation.name, self._answers.fire)
+        reception = Reception(self._services, self._tree_control, writer)
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
         Api(reception, self._answers).add_to(app)
         for routes in (prometheus, hooks, check_pings, metrics):

@@ -34,7 +34,7 @@ class _ActionRequest(msgspec.Struct, rename="camel", forbid_unknown_fields=True)
 class Api:
     def __init__(self, reception: Reception, answers: Signal) -> None:
         self._reception, self._answers = reception, answers
-        self._services, self._overseer = reception.services, reception.overseer
+        self._services, self._tree_control = reception.services, reception.tree_control
         self._append, self._read = reception.append, reception.read
 
     def add_to(self, app: web.Application) -> None:
@@ -61,7 +61,7 @@ class Api:
 
     async def _health(self, request: web.Request) -> web.Response:
         # It needs no token, so it gives no reasons.
-        healthy = not any(problem.serious for problem in self._overseer.problems())
+        healthy = not any(problem.serious for problem in self._tree_control.problems())
         return reply({"healthy": healthy}, 200 if healthy else 503)
 
     async def _messages(self, request: web.Request, caller: Caller) -> web.Response:
@@ -109,16 +109,16 @@ class Api:
         return reply({"flowId": flow}, 202)
 
     async def _status(self, request: web.Request, caller: Caller) -> web.Response:
-        return reply(await self._read(lambda views: self._overseer.status(views, self._services.clock.now())))
+        return reply(await self._read(lambda views: self._tree_control.status(views, self._services.clock.now())))
 
     async def _actors(self, request: web.Request, caller: Caller) -> web.Response:
-        return reply(self._overseer.actors())
+        return reply(self._tree_control.actors())
 
     async def _restart(self, request: web.Request, caller: Caller) -> web.Response:
         # It answers without waiting: the actor that is restarted may be this one.
-        if names := self._overseer.restart(request.query.get("name")):
+        if names := self._tree_control.restart(request.query.get("name")):
             return reply({"restarting": names}, 202)
-        known = ", ".join(actor.name for actor in self._overseer.actors().walk())
+        known = ", ".join(actor.name for actor in self._tree_control.actors().walk())
         raise NotFound(f"there is no such actor; the actors are {known}")
 
     async def _incidents(self, request: web.Request, caller: Caller) -> web.Response:

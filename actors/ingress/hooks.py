@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from actors.ingress.gate import Caller, Handler, Signed, reply
 from actors.ingress.reception import Reception, parse
 from protocols.events import new_flow_id
-from protocols.formats.table import SENDERS, Sender
+from protocols.formats.table import FORMATS, Format
 from protocols.formats.wire import Fields, Post
 from protocols.intake import Submission
 from protocols.messages import Message
@@ -15,14 +15,14 @@ _POST = web.RequestKey("post", Post)
 
 
 def add_routes(app: web.Application, reception: Reception) -> None:
-    for sender in SENDERS:
+    for sender in FORMATS:
         handler = _handler(sender, reception)
         for path, methods in sender.routes.items():
             for method in methods:
                 app.router.add_route(method, path, handler)
 
 
-def _handler(sender: Sender, reception: Reception) -> Handler:
+def _handler(sender: Format, reception: Reception) -> Handler:
     async def read(request: web.Request) -> Post:
         """Once only, since a large body counts against a limit each time that it is asked for."""
         if _POST not in request:

@@ -36,7 +36,7 @@ def add_routes(app: web.Application, reception: Reception) -> None:
 
 
 def diagnose_live(views: Views, reception: Reception, hours: int) -> Diagnosis:
-    services, live = reception.services, Live(reception.overseer.actors(), reception.overseer.problems())
+    services, live = reception.services, Live(reception.tree_control.actors(), reception.tree_control.problems())
     return diagnose(views, services.settings.current, live, services.clock.now(), hours)
 
 
@@ -44,11 +44,13 @@ def _exposition(views: Views, reception: Reception) -> bytes:
     # Slow to import, and many gateways are never scraped.
     from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
-    now, overseer = reception.services.clock.now(), reception.overseer
+    now, tree_control = reception.services.clock.now(), reception.tree_control
     platforms = reception.services.settings.current.platforms.configured
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_Readings(overseer.status(views, now), queries.totals(views), overseer.actors(), platforms, now))
+    registry.register(
+        _Readings(tree_control.status(views, now), queries.totals(views), tree_control.actors(), platforms, now)
+    )
     return generate_latest(registry)
 
 

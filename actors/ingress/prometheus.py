@@ -7,7 +7,7 @@ from aiohttp import web
 
 from actors.ingress.gate import Caller
 from actors.ingress.reception import Reception, parse
-from actors.ingress.resend_cache import Sieve, Sifted, drafts_of
+from actors.ingress.resend_cache import ResendCache, SortedBatch, drafts_of
 from protocols.formats.alert_api import read_batch
 from protocols.intake import BadInput
 from protocols.text import plural
@@ -19,14 +19,14 @@ _ALERTS_AT_A_TIME = 512
 class _Gathering(NamedTuple):
     """One sender's requests that arrive while its last ones are being written. They share one counted event."""
 
-    requests: list[Sifted]
+    requests: list[SortedBatch]
     stored: asyncio.Task[None]
 
 
 class Alerts:
     def __init__(self, reception: Reception) -> None:
         self._reception, self._services = reception, reception.services
-        self._settings, self._sieve = self._services.settings.current, Sieve(self._services.clock.now())
+        self._settings, self._cache = self._services.settings.current, ResendCache(self._services.clock.now())
         self._gatherings: dict[tuple[Caller, str | None], _Gathering] = {}
         self._turn = asyncio.Lock()
 
@@ -35,23 +35,23 @@ class Alerts:
         alerts = await parse(body, lambda: read_batch(body))
         now, settings = self._services.clock.now(), self._services.settings.current
         # A new config may give the same words another severity.
-        if self._sieve.outlived(now) or settings is not self._settings:
-            self._settings, self._sieve = settings, Sieve(now)
-        sieve, sifted = self._sieve, Sifted(caller.source or _DEFAULT_SOURCE)
+        if self._cache.outlived(now) or settings is not self._settings:
+            self._settings, self._cache = settings, ResendCache(now)
+        cache, batch = self._cache, SortedBatch(caller.source or _DEFAULT_SOURCE)
         for start in range(0, len(alerts), _ALERTS_AT_A_TIME):
             if start:
                 await asyncio.sleep(0)
-            sieve.sift(alerts[start : start + _ALERTS_AT_A_TIME], now, sifted)
-        if taken := [said.submission for said in sifted.resent + sifted.fresh]:
+            cache.sort(alerts[start : start + _ALERTS_AT_A_TIME], now, batch)
+        if taken := [cached.submission for cached in batch.resent + batch.fresh]:
             self._reception.admit(taken)
-            await self._store(sifted, request, caller)
-            sieve.learn(sifted)
-        if sifted.refused:
-            counts = f"{plural(sifted.refused, 'alert')} refused, {len(taken):,} stored"
-            raise BadInput(f"{counts}; {sifted.first_complaint}")
+            await self._store(batch, request, caller)
+            cache.learn(batch)
+        if batch.refused:
+            counts = f"{plural(batch.refused, 'alert')} refused, {len(taken):,} stored"
+            raise BadInput(f"{counts}; {batch.first_complaint}")
         return web.Response()
 
-    def _store(self, sifted: Sifted, request: web.Request, caller: Caller) -> asyncio.Future[None]:
+    def _store(self, batch: SortedBatch, request: web.Request, caller: Caller) -> asyncio.Future[None]:
         sender = caller, request.remote
 
         async def write() -> None:
@@ -61,7 +61,7 @@ class Alerts:
         if sender not in self._gatherings:
             self._gatherings[sender] = _Gathering([], asyncio.create_task(write()))
         gathering = self._gatherings[sender]
-        gathering.requests.append(sifted)
+        gathering.requests.append(batch)
         return asyncio.shield(gathering.stored)
 
 

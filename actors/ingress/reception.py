@@ -23,7 +23,7 @@ T = TypeVar("T")
 MAX_BACKLOG = 200_000
 
 
-class Overseer(Protocol):
+class TreeControl(Protocol):
     """What only the supervisor knows. None of it waits on any actor."""
 
     def actors(self) -> ActorReport: ...
@@ -38,8 +38,8 @@ async def parse(body: bytes, parser: Callable[[], T]) -> T:
 
 
 class Reception:
-    def __init__(self, services: Services, overseer: Overseer, writer: Writer) -> None:
-        self.services, self.overseer, self._writer = services, overseer, writer
+    def __init__(self, services: Services, tree_control: TreeControl, writer: Writer) -> None:
+        self.services, self.tree_control, self._writer = services, tree_control, writer
         self.gate = Gate(services.settings, services.folder.token())
         self.body = Bodies().read
 

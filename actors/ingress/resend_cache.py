@@ -19,7 +19,7 @@ _MAX_BYTES = 128 * 1024 * 1024
 _OVERHEAD = 1500
 
 
-class Said(NamedTuple):
+class CachedAlert(NamedTuple):
     """An alert, and the message that says it in full."""
 
     labels: bytes
@@ -36,28 +36,28 @@ class Said(NamedTuple):
         return len(self.labels) + 2 * len(self.annotations) + len(message.text) + len(message.url or "") + _OVERHEAD
 
 
-class Sifted:
+class SortedBatch:
     """One request. Its resends come before its messages, and never after a message about the same alert."""
 
     def __init__(self, source: str) -> None:
         self.source = source
-        self.resent: list[Said] = []
+        self.resent: list[CachedAlert] = []
         self.ends: list[int] = []
-        self.fresh: list[Said] = []
+        self.fresh: list[CachedAlert] = []
         self.refused = 0
         self.first_complaint = ""
 
 
-class Sieve:
+class ResendCache:
     def __init__(self, now: datetime) -> None:
         self._made_at = now
-        self._known: dict[str, dict[bytes, Said]] = {}
+        self._known: dict[str, dict[bytes, CachedAlert]] = {}
         self._bytes = 0
 
     def outlived(self, now: datetime) -> bool:
         return abs(now - self._made_at) > _MEMORY
 
-    def sift(self, alerts: Sequence[Any], now: datetime, into: Sifted) -> None:
+    def sort(self, alerts: Sequence[Any], now: datetime, into: SortedBatch) -> None:
         known = self._known.setdefault(into.source, {})
         written_end, end, resolved = None, 0, False
         for alert in alerts:
@@ -68,52 +68,52 @@ class Sieve:
                 if alert.ends_at != written_end:
                     (end, resolved), written_end = read_end(alert.ends_at, now), alert.ends_at
                 labels, annotations = bytes(alert.labels), bytes(alert.annotations)
-                said = known.get(labels)
-                if not said or resolved or said.annotations != annotations:
+                cached = known.get(labels)
+                if not cached or resolved or cached.annotations != annotations:
                     message = read_alert(alert, end, resolved)
                     self._forget(known, labels)
-                    if not said or resolved or message.severity is not said.submission.message.severity:
+                    if not cached or resolved or message.severity is not cached.submission.message.severity:
                         submission = Submission(into.source, message)
-                        into.fresh.append(Said(labels, annotations, new_flow_id(), submission, resolved))
+                        into.fresh.append(CachedAlert(labels, annotations, new_flow_id(), submission, resolved))
                         continue
-                    reading = None if message.text == said.submission.message.text else message.text
-                    said = Said(labels, annotations, said.flow_id, said.submission, False, reading)
-                    self._remember(known, said)
-                into.resent.append(said)
+                    reading = None if message.text == cached.submission.message.text else message.text
+                    cached = CachedAlert(labels, annotations, cached.flow_id, cached.submission, False, reading)
+                    self._remember(known, cached)
+                into.resent.append(cached)
                 into.ends.append(end)
             except BadInput as error:
                 index = len(into.resent) + len(into.fresh)
                 into.first_complaint = into.first_complaint or f"`$[{index}]`: {error}"
                 into.refused += 1
 
-    def learn(self, stored: Sifted) -> None:
+    def learn(self, stored: SortedBatch) -> None:
         """Only once it is on disk, or a resend could name a message that was never stored."""
         known = self._known.setdefault(stored.source, {})
-        for said in stored.fresh:
-            self._forget(known, said.labels)
-            if not said.resolved:
-                self._remember(known, said)
+        for cached in stored.fresh:
+            self._forget(known, cached.labels)
+            if not cached.resolved:
+                self._remember(known, cached)
 
-    def _remember(self, known: dict[bytes, Said], said: Said) -> None:
+    def _remember(self, known: dict[bytes, CachedAlert], cached: CachedAlert) -> None:
         if self._bytes < _MAX_BYTES:
-            known[said.labels] = said
-            self._bytes += said.size
+            known[cached.labels] = cached
+            self._bytes += cached.size
 
-    def _forget(self, known: dict[bytes, Said], labels: bytes) -> None:
-        if said := known.pop(labels, None):
-            self._bytes -= said.size
+    def _forget(self, known: dict[bytes, CachedAlert], labels: bytes) -> None:
+        if cached := known.pop(labels, None):
+            self._bytes -= cached.size
 
 
-def drafts_of(requests: Sequence[Sifted]) -> list[Draft[Any]]:
+def drafts_of(requests: Sequence[SortedBatch]) -> list[Draft[Any]]:
     """For requests of one source, none of which has been answered, so that their order is ours to choose."""
     source = requests[0].source
     resends: Resends = {}
     readings: dict[str, list[str]] = {}
     for request in requests:
-        for said, end in zip(request.resent, request.ends, strict=True):
-            earlier = resends.get(flow_id := said.flow_id)
+        for cached, end in zip(request.resent, request.ends, strict=True):
+            earlier = resends.get(flow_id := cached.flow_id)
             resends[flow_id] = (earlier[0] + 1, max(end, earlier[1])) if earlier else (1, end)
-            if said.reading or flow_id in readings:
-                readings.setdefault(flow_id, []).append(said.reading or said.submission.message.text)
-    messages = [Draft(source, said.flow_id, said.submission.message) for each in requests for said in each.fresh]
+            if cached.reading or flow_id in readings:
+                readings.setdefault(flow_id, []).append(cached.reading or cached.submission.message.text)
+    messages = [Draft(source, cached.flow_id, cached.submission.message) for each in requests for cached in each.fresh]
     return [Draft(source, new_flow_id(), Resent(resends, readings)), *messages] if resends else [*messages]

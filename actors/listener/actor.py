@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from actors.listener.inbox import StoreInbox
-from actors.runtime.actor import Birth, log
+from actors.runtime.actor import StartContext, log
 from actors.runtime.backoff import backoff
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
@@ -37,8 +37,8 @@ class Deaf(Exception):
 class Listener(Worker):
     exclusive = True
 
-    def __init__(self, birth: Birth, services: Services, platform: str) -> None:
-        super().__init__(birth, services)
+    def __init__(self, context: StartContext, services: Services, platform: str) -> None:
+        super().__init__(context, services)
         self._platform = platform
         self._run: Future[None] | None = None
         self._feed: Feed | None = None
@@ -63,7 +63,7 @@ class Listener(Worker):
         if self._run and self._feed and now - self._sign_of_life > self._feed.deaf_after_seconds:
             raise Deaf(f"connected to {self._platform}, but heard nothing for {now - self._sign_of_life:.0f} s")
         if self._run and self._listening and self._heard_at and self._feed and not self._feed.backlog:
-            self.services.hearing.caught_up(self._platform, self._heard_at)
+            self.services.listener_lag.caught_up(self._platform, self._heard_at)
         self._tell_owner()
         if self._gap and now >= self._gap[0]:
             self._reoffer_asks(self._gap[1])
@@ -82,7 +82,7 @@ class Listener(Worker):
         # Only now, since loading an SDK can take seconds.
         self._connected_at = self._sign_of_life = self.clock.monotonic()
         self._feed = feed
-        await feed.run(StoreInbox(self.services, self.tenure, self._platform, cursor, self._heard, self._rival))
+        await feed.run(StoreInbox(self.services, self.generation, self._platform, cursor, self._heard, self._rival))
 
     def _ended(self, run: Future[None], now: float) -> None:
         error = run.exception() or FeedError("the connection closed")
@@ -98,7 +98,7 @@ class Listener(Worker):
         wait = max(error.retry_after, backoff(self._failures, 0.5, (self._feed or Feed).longest_backoff_seconds))
         self._connect_at = now + (_BAD_CREDENTIALS_RETRY_SECONDS if isinstance(error, BadCredentials) else wait)
         self._run, self._failure = None, error
-        self.services.hearing.lost(self._platform)
+        self.services.listener_lag.lost(self._platform)
 
     def _heard(self) -> None:
         now, before = self.clock.now(), self._heard_at

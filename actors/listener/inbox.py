@@ -15,7 +15,7 @@ from protocols.inbound import Cursor, Inbound
 from protocols.record import GATEWAY
 from protocols.triage import ChannelMessage
 from stream.reports.queries import trace
-from stream.store import Tenure, Unavailable
+from stream.store import Generation, Unavailable
 from stream.views.chatter import awaiting_answer
 from stream.views.fold import ROUTED
 
@@ -28,7 +28,7 @@ class StoreInbox:
     def __init__(
         self,
         services: Services,
-        tenure: Tenure,
+        generation: Generation,
         platform: str,
         cursor: str | None,
         heard: Callable[[], None],
@@ -36,10 +36,10 @@ class StoreInbox:
     ) -> None:
         self.cursor, self._heard, self._rival = cursor, heard, rival
         self._services, self._platform = services, platform
-        self._writer = Writer(services.journal, tenure)
-        self._origin = Origin(platform, tenure.name, HOST)
+        self._writer = Writer(services.journal, generation)
+        self._origin = Origin(platform, generation.name, HOST)
         self._routed = Signal(asyncio.get_running_loop())
-        services.journal.subscribe(ROUTED, tenure.name, self._routed.fire)
+        services.journal.subscribe(ROUTED, generation.name, self._routed.fire)
 
     def awaiting_answer(self) -> list[ChannelMessage]:
         with closing(self._services.open_views()) as views:

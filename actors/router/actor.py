@@ -5,11 +5,11 @@ from datetime import timedelta
 from typing import Any
 
 from actors.router.routing import route
-from actors.runtime.actor import Birth
+from actors.runtime.actor import StartContext
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
-from policy.batch import sit
-from policy.decisions import Desk, Hold
+from policy.batch import decide_each
+from policy.decisions import DecisionBuilder, Hold
 from protocols.deliveries import DeliveryRequested
 from protocols.events import Draft, Event
 from protocols.inbound import AskReoffer, Reply
@@ -21,45 +21,45 @@ from stream.reports.queries import trace
 class Router(Worker):
     topic = "router"
 
-    def __init__(self, birth: Birth, services: Services, problems: Callable[[], list[Problem]]) -> None:
-        super().__init__(birth, services)
+    def __init__(self, context: StartContext, services: Services, problems: Callable[[], list[Problem]]) -> None:
+        super().__init__(context, services)
         self._gateway_problems = problems
 
     def work(self) -> float | None:
         # One at a time: a person is slow, and each must see what the last one did.
         with self.views.snapshot():
-            read_at, desk = self.views.head(), Desk(self.views, self.settings, self.clock.now(), "router")
-            drafts, _ = sit(desk, self.views.undecided("router", 1), self._decide)
+            read_at, builder = self.views.head(), DecisionBuilder(self.views, self.settings, self.clock.now(), "router")
+            drafts, _ = decide_each(builder, self.views.undecided("router", 1), self._decide)
         if not drafts:
             return None
         self.append(drafts, read_at)
         return 0
 
-    def _decide(self, desk: Desk, event: Event[Any]) -> None:
+    def _decide(self, builder: DecisionBuilder, event: Event[Any]) -> None:
         payload, lease = event.payload, self.services.lease
         if isinstance(payload, Reply):
             # Critical only in the queue, where the owner's answer should not wait behind a storm.
-            how = Hold("reply", None, desk.now, (payload.platform,))
-            desk.send(event, how, "it answers the owner", critical=True, silent=payload.silent)
+            how = Hold("reply", None, builder.now, (payload.platform,))
+            builder.send(event, how, "it answers the owner", critical=True, silent=payload.silent)
         elif isinstance(payload, AskReoffer):
-            _reoffer(desk, event)
+            _reoffer(builder, event)
         else:
             model = bool(self.settings.agent.model and lease.remaining() and not lease.model_benched)
-            route(desk, event, model=model, problems=self._gateway_problems)
+            route(builder, event, model=model, problems=self._gateway_problems)
 
 
-def _reoffer(desk: Desk, event: Event[AskReoffer]) -> None:
-    ask = desk.aggregate(event.payload.aggregate)
+def _reoffer(builder: DecisionBuilder, event: Event[AskReoffer]) -> None:
+    ask = builder.aggregate(event.payload.aggregate)
     if ask is None or ask.closed_at:
-        desk.record(event, "observe", "the question is no longer open")
+        builder.record(event, "observe", "the question is no longer open")
         return
     gap = timedelta(seconds=event.payload.gap_seconds)
     why = f"a tap in the past {span(gap)} may have been lost" if gap else "it went where it cannot be answered"
-    desk.record(event, "deliver", f"offered again: {why}", aggregate=ask)
+    builder.record(event, "deliver", f"offered again: {why}", aggregate=ask)
     note = f"(offered again: {why})"
     # A laptop that sleeps often has many gaps a day.
-    earlier = (e for e in trace(desk.views, ask.flow_id) if e.kind == event.kind and e.sequence < event.sequence)
-    lately = any(desk.now - offer.recorded_at < timedelta(days=1) for offer in earlier)
-    silent = lately or (desk.hushed_until(ask.source) is not None and not ask.critical)
-    request = DeliveryRequested(ask.id, (event.payload.platform,), desk.now, ask.critical, silent, note)
-    desk.receipts.derive(Draft(ask.source, ask.flow_id, request, ask.id))
+    earlier = (e for e in trace(builder.views, ask.flow_id) if e.kind == event.kind and e.sequence < event.sequence)
+    lately = any(builder.now - offer.recorded_at < timedelta(days=1) for offer in earlier)
+    silent = lately or (builder.hushed_until(ask.source) is not None and not ask.critical)
+    request = DeliveryRequested(ask.id, (event.payload.platform,), builder.now, ask.critical, silent, note)
+    builder.receipts.derive(Draft(ask.source, ask.flow_id, request, ask.id))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from config.values import Duration
 from policy.deadlines import digest_due
-from policy.decisions import DIGEST, Desk
+from policy.decisions import DIGEST, DecisionBuilder
 from protocols.aggregates import Aggregate
 from protocols.events import Decision, Draft, Event
 from protocols.inbound import Inbound, command_mark, help_for
@@ -35,64 +35,70 @@ def parse(text: str) -> Command | None:
 
 
 def obey(
-    desk: Desk, event: Event[Inbound], command: Command, target: Aggregate | None, problems: Callable[[], list[Problem]]
+    builder: DecisionBuilder,
+    event: Event[Inbound],
+    command: Command,
+    target: Aggregate | None,
+    problems: Callable[[], list[Problem]],
 ) -> None:
     platform = event.payload.platform
-    if command.name == "digest" and (digest := desk.open_aggregate(DIGEST)):
-        if not digest_due(desk, event, replace(digest, platforms=(platform,))):
-            desk.reply(event, platform, "Nothing to report.", silent=True)
+    if command.name == "digest" and (digest := builder.open_aggregate(DIGEST)):
+        if not digest_due(builder, event, replace(digest, platforms=(platform,))):
+            builder.reply(event, platform, "Nothing to report.", silent=True)
         return
-    desk.record(event, "route", f"the command {command.name}")
+    builder.record(event, "route", f"the command {command.name}")
     match command.name:
         case "status":
-            text = _status(desk, problems())
+            text = _status(builder, problems())
         case "open":
-            text = _open(desk)
+            text = _open(builder)
         case "mute":
-            text = _mute(desk, event, command.argument)
+            text = _mute(builder, event, command.argument)
         case "unmute":
-            text = _unmute(desk, event, _scope(desk, command.argument))
+            text = _unmute(builder, event, _scope(builder, command.argument))
         case "why" if target:
-            text = _why(desk, target)
+            text = _why(builder, target)
         case "why":
             text = f"Send {command_mark(platform)}why as a reply to one of my messages."
         case _:
             text = help_for(platform)
     # The owner is looking already, so it is no ping.
-    desk.reply(event, platform, text, silent=True)
+    builder.reply(event, platform, text, silent=True)
 
 
-def _status(desk: Desk, problems: list[Problem]) -> str:
-    counts = queries.counts(desk.views, desk.now)
+def _status(builder: DecisionBuilder, problems: list[Problem]) -> str:
+    counts = queries.counts(builder.views, builder.now)
     lines = [f"Trouble: {problem.what}" for problem in problems] or ["All is well."]
     lines.append(f"{plural(counts.open_incidents, 'open incident')}, {counts.held:,} held for later.")
     lines.append(f"{plural(counts.pings_last_day, 'ping')} in the past day.")
-    lines += [f"Muted for {span(end - desk.now)}: {name or 'everything'}" for name, end in desk.mutes.items()]
+    lines += [f"Muted for {span(end - builder.now)}: {name or 'everything'}" for name, end in builder.mutes.items()]
     return "\n".join(lines)
 
 
-def _open(desk: Desk) -> str:
-    asks = desk.views.open_asks(_MAX_LINES)
-    incidents = sorted(desk.views.incidents_by_status("open", None, 2000), key=lambda i: -i.severity.rank)[:_MAX_LINES]
+def _open(builder: DecisionBuilder) -> str:
+    asks = builder.views.open_asks(_MAX_LINES)
+    incidents = sorted(builder.views.incidents_by_status("open", None, 2000), key=lambda i: -i.severity.rank)[
+        :_MAX_LINES
+    ]
     lines = [f"❓ {one_line(f'{ask.source}: {ask.payload.text}', 120)}" for ask in asks]
     for incident in incidents:
         name = one_line(f"{incident.source}: {incident.anomaly_id}", 120)
         acknowledged = ", acknowledged" * incident.acknowledged
-        lines.append(f"• {name} — {incident.severity}{acknowledged}, for {span(desk.now - incident.opened_at)}")
-    if more := desk.views.count_open_incidents() - len(incidents):
+        lines.append(f"• {name} — {incident.severity}{acknowledged}, for {span(builder.now - incident.opened_at)}")
+    if more := builder.views.count_open_incidents() - len(incidents):
         lines.append(f"… and {more:,} more")
     return "\n".join(lines) or "Nothing is open."
 
 
-def _mute(desk: Desk, event: Event[Inbound], argument: str) -> str:
+def _mute(builder: DecisionBuilder, event: Event[Inbound], argument: str) -> str:
     name, length = one_line(argument, _LONGEST_ARGUMENT), timedelta(hours=1)
-    if not _known_source(desk, name) and (match := re.fullmatch(r"(|.*?\s)((?:[\d.]+ ?[smhd] ?)+|\d+)", name, re.I)):
+    if not _known_source(builder, name) and (match := re.fullmatch(r"(|.*?\s)((?:[\d.]+ ?[smhd] ?)+|\d+)", name, re.I)):
         try:
             name, length = match[1].strip(), Duration.parse(match[2]).length
         except ValueError as error:
             return f"Nothing is muted: {error}."
-    name = _scope(desk, name)
-    known = _known_source(desk, name)
+    name = _scope(builder, name)
+    known = _known_source(builder, name)
     if not known and " " in name:
         mute = f"{command_mark(event.payload.platform)}mute"
         advice = f"Write it like {mute} 2h or {mute} backups 30m."
@@ -100,50 +106,50 @@ def _mute(desk: Desk, event: Event[Inbound], argument: str) -> str:
     if length > _LONGEST_MUTE:
         return f"Nothing is muted: the longest mute is {span(_LONGEST_MUTE)}."
     source = known or name
-    _change_mutes(desk, event, {**desk.mutes, source: desk.now + length})
+    _change_mutes(builder, event, {**builder.mutes, source: builder.now + length})
     # It may be about to send for the first time, or it may be a typo.
     doubt = " No source of that name has sent anything yet." if name and not known else ""
     what = source or "everything"
     return f"Muted {what} for {span(length)}. Criticals still ping; the rest comes as one message then.{doubt}"
 
 
-def _scope(desk: Desk, name: str) -> str:
+def _scope(builder: DecisionBuilder, name: str) -> str:
     """The empty name stands for every source."""
-    return "" if name.casefold() in ("all", "everything") and not _known_source(desk, name) else name
+    return "" if name.casefold() in ("all", "everything") and not _known_source(builder, name) else name
 
 
-def _known_source(desk: Desk, name: str) -> str | None:
-    configured = (source for source in desk.settings.sources if source.casefold() == name.casefold())
-    return desk.views.source_named(name) or next(configured, None)
+def _known_source(builder: DecisionBuilder, name: str) -> str | None:
+    configured = (source for source in builder.settings.sources if source.casefold() == name.casefold())
+    return builder.views.source_named(name) or next(configured, None)
 
 
-def _unmute(desk: Desk, event: Event[Inbound], name: str) -> str:
-    kept = {source: end for source, end in desk.mutes.items() if name and source.casefold() != name.casefold()}
-    changed = kept != desk.mutes
+def _unmute(builder: DecisionBuilder, event: Event[Inbound], name: str) -> str:
+    kept = {source: end for source, end in builder.mutes.items() if name and source.casefold() != name.casefold()}
+    changed = kept != builder.mutes
     if changed:
-        _change_mutes(desk, event, kept)
+        _change_mutes(builder, event, kept)
     if "" in kept:
         return f"Everything is still muted: {command_mark(event.payload.platform)}unmute by itself ends that."
     return "Unmuted." if changed else "That is not muted." if name else "Nothing is muted."
 
 
-def _change_mutes(desk: Desk, event: Event[Inbound], mutes: dict[str, datetime]) -> None:
-    ended = {end for source, end in desk.mutes.items() if mutes.get(source) != end}
-    desk.set_mutes(event, mutes)
+def _change_mutes(builder: DecisionBuilder, event: Event[Inbound], mutes: dict[str, datetime]) -> None:
+    ended = {end for source, end in builder.mutes.items() if mutes.get(source) != end}
+    builder.set_mutes(event, mutes)
     # What waited for an old end is looked at again, and goes unless another mute holds it.
-    for held in desk.views.open_aggregates():
+    for held in builder.views.open_aggregates():
         if held.deadline in ended and held.reason in _HELD_BY_MUTES:
-            desk.receipts.derive(Draft(held.source, held.flow_id, held.reached(brought_forward=True), held.id))
+            builder.receipts.derive(Draft(held.source, held.flow_id, held.reached(brought_forward=True), held.id))
 
 
-def _why(desk: Desk, message: Aggregate) -> str:
+def _why(builder: DecisionBuilder, message: Aggregate) -> str:
     if message.reason == "digest":
-        return f"It is the digest, which comes at {desk.settings.digest.at} if there is anything to say."
-    members = desk.views.members(message.id, newest=3)
+        return f"It is the digest, which comes at {builder.settings.digest.at} if there is anything to say."
+    members = builder.views.members(message.id, newest=3)
     flows = dict.fromkeys([member.event.flow_id for member in members] or [message.flow_id])
     lines = []
     for flow in flows:
-        decisions = [e.payload for e in queries.trace(desk.views, flow) if isinstance(e.payload, Decision)]
+        decisions = [e.payload for e in queries.trace(builder.views, flow) if isinstance(e.payload, Decision)]
         lines += [f"• {decision.decided_by}: {one_line(decision.reason, 200)}" for decision in decisions[:4]]
         lines.append(f"More: hushgate trace {flow}")
     return "\n".join(lines)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from policy.decisions import Desk
+from policy.decisions import DecisionBuilder
 from protocols.triage import Correction, Preference
 from stream.views.chatter import channel_messages
 
@@ -12,11 +12,11 @@ class Lesson(NamedTuple):
     told: str
 
 
-def read(desk: Desk, action: str) -> Lesson | None:
+def read(builder: DecisionBuilder, action: str) -> Lesson | None:
     """An action is a word, a dot, and the sequence of a channel message."""
     word, _, number = action.partition(".")
     sequence = int(number) if number.isdecimal() and len(number) < 18 else 0
-    if (message := channel_messages(desk.views, [sequence]).get(sequence)) is None:
+    if (message := channel_messages(builder.views, [sequence]).get(sequence)) is None:
         return None
     match word:
         case "mute" if not message.direct:

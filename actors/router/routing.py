@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from actors.router import commands, feedback
 from policy.answers import send_home, send_to_flows
-from policy.decisions import Desk
+from policy.decisions import DecisionBuilder
 from protocols.aggregates import Aggregate
 from protocols.events import Draft, Event, Verb
 from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data, command_mark
@@ -26,81 +26,83 @@ from protocols.triage import Relayed
 _DONE = {"ack": "Acknowledged", "snooze": "Snoozed for an hour", "close": "Closed"}
 
 
-def route(desk: Desk, event: Event[Inbound], *, model: bool, problems: Callable[[], list[Problem]]) -> None:
+def route(
+    builder: DecisionBuilder, event: Event[Inbound], *, model: bool, problems: Callable[[], list[Problem]]
+) -> None:
     inbound = event.payload
     if not inbound.by_owner:
         # A stranger's message gets no reply, which would show them that someone is here.
-        desk.record(event, "drop", "not from the owner", told="Only the owner can do that. Nothing changed.")
+        builder.record(event, "drop", "not from the owner", told="Only the owner can do that. Nothing changed.")
         return
     if not inbound.addressed:
-        desk.record(event, "observe", "ambient: the owner was talking to someone else")
+        builder.record(event, "observe", "ambient: the owner was talking to someone else")
         return
     if inbound.kind == "tap":
-        (_tap_on_page if inbound.platform == PAGE else _tap)(desk, event)
+        (_tap_on_page if inbound.platform == PAGE else _tap)(builder, event)
         return
-    chat = desk.settings.platforms.chat_of(inbound.platform)
-    posted = desk.views.aggregate_posted_as(inbound.platform, inbound.target, chat) if inbound.target else None
-    target, said = desk.aggregate(posted) if posted else None, inbound.text.strip()
+    chat = builder.settings.platforms.chat_of(inbound.platform)
+    posted = builder.views.aggregate_posted_as(inbound.platform, inbound.target, chat) if inbound.target else None
+    target, said = builder.aggregate(posted) if posted else None, inbound.text.strip()
     if inbound.kind == "message" and (command := commands.parse(inbound.text)):
-        commands.obey(desk, event, command, target, problems)
+        commands.obey(builder, event, command, target, problems)
     elif not said:
-        _settle(desk, event, "observe", "I can read only text.")
+        _settle(builder, event, "observe", "I can read only text.")
     elif target and target.reason == "ask":
-        _answer_ask(desk, event, target, said, "reply" if inbound.kind == "message" else "reaction")
-    elif target and (word := said.lower().rstrip(".!")) in INCIDENT_BUTTONS and (notices := _notices(desk, target)):
-        _act_on_incidents(desk, event, notices, word)
-    elif target and (told := _why_it_has_no_home(desk, target, inbound.platform)):
-        _settle(desk, event, "observe", told, aloud=inbound.kind == "message")
+        _answer_ask(builder, event, target, said, "reply" if inbound.kind == "message" else "reaction")
+    elif target and (word := said.lower().rstrip(".!")) in INCIDENT_BUTTONS and (notices := _notices(builder, target)):
+        _act_on_incidents(builder, event, notices, word)
+    elif target and (told := _why_it_has_no_home(builder, target, inbound.platform)):
+        _settle(builder, event, "observe", told, aloud=inbound.kind == "message")
     elif target and target.reason not in ("reply", "digest"):
         via: Via = "reply" if inbound.kind == "message" else "reaction"
-        sources = send_home(desk, target, Answer(said, via, inbound.platform))
-        _settle(desk, event, "route", f"Passed on to {one_line(', '.join(sources), 200)}.", aloud=via == "reply")
+        sources = send_home(builder, target, Answer(said, via, inbound.platform))
+        _settle(builder, event, "route", f"Passed on to {one_line(', '.join(sources), 200)}.", aloud=via == "reply")
     elif inbound.kind == "reaction":
-        desk.record(event, "observe", "a reaction that no sender waits for")
-    elif (not target or target.reason == "reply") and (ask := _ask_offering(desk, said)):
+        builder.record(event, "observe", "a reaction that no sender waits for")
+    elif (not target or target.reason == "reply") and (ask := _ask_offering(builder, said)):
         # It may have been typed for an earlier question, and a wrong "yes" cannot be taken back.
         question = one_line(ask.payload.text, 80)
-        _settle(desk, event, "observe", f"That answered nothing. Tap a button on “{question}”, or reply to it.")
+        _settle(builder, event, "observe", f"That answered nothing. Tap a button on “{question}”, or reply to it.")
     else:
-        desk.record(event, "route", "the owner's own message: handed to the agent")
+        builder.record(event, "route", "the owner's own message: handed to the agent")
         if model:
-            desk.reply(event, inbound.platform, "Got it, one moment.", silent=True)
-        desk.receipts.derive(Draft(GATEWAY, event.flow_id, OwnerMessage(inbound.text, inbound.platform)))
+            builder.reply(event, inbound.platform, "Got it, one moment.", silent=True)
+        builder.receipts.derive(Draft(GATEWAY, event.flow_id, OwnerMessage(inbound.text, inbound.platform)))
 
 
-def _tap(desk: Desk, event: Event[Inbound]) -> None:
+def _tap(builder: DecisionBuilder, event: Event[Inbound]) -> None:
     # A tap's data need not be that of any button that we made.
     id_, _, action = event.payload.text.partition(":")
     action = action.rpartition(":")[2]
-    target = desk.aggregate(int(id_)) if id_.isdecimal() and len(id_) < 18 else None
+    target = builder.aggregate(int(id_)) if id_.isdecimal() and len(id_) < 18 else None
     genuine = target is not None and event.payload.text == button_data(target, action)
-    choices = {str(n): choice for n, choice in enumerate(_choices(desk, target))} if target and genuine else {}
+    choices = {str(n): choice for n, choice in enumerate(_choices(builder, target))} if target and genuine else {}
     if target and action in choices:
-        _answer_ask(desk, event, target, choices[action], "tap")
+        _answer_ask(builder, event, target, choices[action], "tap")
     elif target and genuine and action in INCIDENT_BUTTONS:
-        _act_on_incidents(desk, event, _notices(desk, target), action)
-    elif target and genuine and (lesson := feedback.read(desk, action)):
-        desk.record(event, "route", lesson.told, told=lesson.told, edits=(target.id,))
-        desk.receipts.derive(Draft(GATEWAY, event.flow_id, lesson.payload))
+        _act_on_incidents(builder, event, _notices(builder, target), action)
+    elif target and genuine and (lesson := feedback.read(builder, action)):
+        builder.record(event, "route", lesson.told, told=lesson.told, edits=(target.id,))
+        builder.receipts.derive(Draft(GATEWAY, event.flow_id, lesson.payload))
     else:
-        _settle(desk, event, "drop", "That button no longer works.")
+        _settle(builder, event, "drop", "That button no longer works.")
 
 
-def _tap_on_page(desk: Desk, event: Event[Inbound]) -> None:
+def _tap_on_page(builder: DecisionBuilder, event: Event[Inbound]) -> None:
     subject, said = subject_of(event.payload), event.payload.text
-    if isinstance(subject, int) and (ask := desk.aggregate(subject)) and ask.reason == "ask":
-        _answer_ask(desk, event, ask, said, "tap" if _choices(desk, ask) else "reply")
-    elif not isinstance(subject, int) and (known := desk.views.incidents([subject]).get(subject)):
+    if isinstance(subject, int) and (ask := builder.aggregate(subject)) and ask.reason == "ask":
+        _answer_ask(builder, event, ask, said, "tap" if _choices(builder, ask) else "reply")
+    elif not isinstance(subject, int) and (known := builder.views.incidents([subject]).get(subject)):
         # Its latest words stand in for a notice, on the flow that opened it.
-        words = desk.views.events([known.incident.firing])
-        _act_on_incidents(desk, event, [replace(each, flow_id=known.incident.flow_id) for each in words], said)
+        words = builder.views.events([known.incident.firing])
+        _act_on_incidents(builder, event, [replace(each, flow_id=known.incident.flow_id) for each in words], said)
     else:
-        _settle(desk, event, "drop", "That button no longer works.")
+        _settle(builder, event, "drop", "That button no longer works.")
 
 
-def _why_it_has_no_home(desk: Desk, message: Aggregate, platform: str) -> str | None:
+def _why_it_has_no_home(builder: DecisionBuilder, message: Aggregate, platform: str) -> str | None:
     """To say that a reply was passed on, where nobody receives it, would leave someone waiting."""
-    members = [] if message.reason in ("reply", "digest") else desk.views.members(message.id)
+    members = [] if message.reason in ("reply", "digest") else builder.views.members(message.id)
     inputs = [member.event for member in members]
     if not inputs or any(each.source != GATEWAY and not isinstance(each.payload, Relayed) for each in inputs):
         return None
@@ -109,40 +111,40 @@ def _why_it_has_no_home(desk: Desk, message: Aggregate, platform: str) -> str | 
     return f"That went to nobody: the message was my own. {command_mark(platform)}status shows how things stand."
 
 
-def _notices(desk: Desk, message: Aggregate) -> list[Event[Any]]:
-    return [each.event for each in desk.views.members(message.id) if isinstance(each.event.payload, Notice)]
+def _notices(builder: DecisionBuilder, message: Aggregate) -> list[Event[Any]]:
+    return [each.event for each in builder.views.members(message.id) if isinstance(each.event.payload, Notice)]
 
 
-def _act_on_incidents(desk: Desk, event: Event[Inbound], notices: list[Event[Any]], button: str) -> None:
+def _act_on_incidents(builder: DecisionBuilder, event: Event[Inbound], notices: list[Event[Any]], button: str) -> None:
     action = cast(Literal["ack", "snooze", "close"], button)
-    found = desk.views.incidents({(notice.source, notice.payload.anomaly_id) for notice in notices})
+    found = builder.views.incidents({(notice.source, notice.payload.anomaly_id) for notice in notices})
     still_open = [each.incident for each in found.values() if each.incident.status == "open"]
     affected = [incident for incident in still_open if not (action == "ack" and incident.acknowledged)]
     if not affected:
-        _settle(desk, event, "observe", "Already acknowledged." if still_open else "Already closed.")
+        _settle(builder, event, "observe", "Already acknowledged." if still_open else "Already closed.")
         return
     for incident in affected:
-        desk.receipts.derive(Draft(incident.source, incident.flow_id, IncidentAction(incident.anomaly_id, action)))
+        builder.receipts.derive(Draft(incident.source, incident.flow_id, IncidentAction(incident.anomaly_id, action)))
     keys = {incident.key for incident in affected}
     concerned = (notice for notice in notices if (notice.source, notice.payload.anomaly_id) in keys)
     via: Via = "tap" if event.payload.kind == "tap" else "reply"
-    send_to_flows(desk, concerned, Answer(action, via, event.payload.platform))
-    _settle(desk, event, "route", f"{_DONE[action]}: {plural(len(affected), 'incident')}.")
+    send_to_flows(builder, concerned, Answer(action, via, event.payload.platform))
+    _settle(builder, event, "route", f"{_DONE[action]}: {plural(len(affected), 'incident')}.")
 
 
-def _answer_ask(desk: Desk, event: Event[Inbound], ask: Aggregate, said: str, via: Via) -> None:
-    choices = _choices(desk, ask)
+def _answer_ask(builder: DecisionBuilder, event: Event[Inbound], ask: Aggregate, said: str, via: Via) -> None:
+    choices = _choices(builder, ask)
     answer = _chosen(choices, said, via) if choices else said
     if ask.closed_at or ask.deadline <= event.recorded_at:
-        _settle(desk, event, "drop", f"Too late, so nothing changed. {ask.outcome or 'It has expired.'}")
+        _settle(builder, event, "drop", f"Too late, so nothing changed. {ask.outcome or 'It has expired.'}")
     elif answer is None:
-        _settle(desk, event, "drop", f"That is not an answer to it. Choose one of: {' / '.join(choices)}")
+        _settle(builder, event, "drop", f"That is not an answer to it. Choose one of: {' / '.join(choices)}")
     else:
-        send_home(desk, ask, Answer(answer, via, event.payload.platform))
+        send_home(builder, ask, Answer(answer, via, event.payload.platform))
         outcome = f"✅ Answered: {one_line(answer, 70)}"
-        closed = replace(ask, closed_at=desk.now, outcome=outcome)
+        closed = replace(ask, closed_at=builder.now, outcome=outcome)
         # The edit of the question says so, and a further message would be noise.
-        desk.record(event, "route", "it answers a question", aggregate=closed, edits=(ask.id,), told=outcome)
+        builder.record(event, "route", "it answers a question", aggregate=closed, edits=(ask.id,), told=outcome)
 
 
 def _chosen(choices: tuple[str, ...], said: str, via: Via) -> str | None:
@@ -153,16 +155,16 @@ def _chosen(choices: tuple[str, ...], said: str, via: Via) -> str | None:
     return said if said in choices else alike[0] if len(alike) == 1 else None
 
 
-def _ask_offering(desk: Desk, said: str) -> Event[Any] | None:
-    return next((ask for ask in desk.views.open_asks(100) if _chosen(ask.payload.choices, said, "reply")), None)
+def _ask_offering(builder: DecisionBuilder, said: str) -> Event[Any] | None:
+    return next((ask for ask in builder.views.open_asks(100) if _chosen(ask.payload.choices, said, "reply")), None)
 
 
-def _choices(desk: Desk, message: Aggregate) -> tuple[str, ...]:
-    return tuple(desk.views.events([message.id])[0].payload.choices) if message.reason == "ask" else ()
+def _choices(builder: DecisionBuilder, message: Aggregate) -> tuple[str, ...]:
+    return tuple(builder.views.events([message.id])[0].payload.choices) if message.reason == "ask" else ()
 
 
-def _settle(desk: Desk, event: Event[Inbound], verb: Verb, told: str, *, aloud: bool = True) -> None:
+def _settle(builder: DecisionBuilder, event: Event[Inbound], verb: Verb, told: str, *, aloud: bool = True) -> None:
     """A tap is answered where it was tapped, and anything else by a silent message."""
-    desk.record(event, verb, told, told=told)
+    builder.record(event, verb, told, told=told)
     if aloud and event.payload.kind != "tap":
-        desk.reply(event, event.payload.platform, told, silent=True)
+        builder.reply(event, event.payload.platform, told, silent=True)

@@ -11,16 +11,16 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 import pykka
 
 from protocols.reports import Problem
-from stream.store import Tenure
+from stream.store import Generation
 
 M = TypeVar("M")
 log = logging.getLogger("hushgate")
 
 
-class Birth(NamedTuple):
+class StartContext(NamedTuple):
     """What a supervisor hands to each child that it starts."""
 
-    tenure: Tenure
+    generation: Generation
     on_exit: Callable[[BaseException | None], None]
     born: list["Actor[Any]"]
     """pykka hands out references only, and a supervisor must see into an actor that cannot answer one."""
@@ -37,10 +37,10 @@ class Actor(pykka.ThreadingActor, Generic[M]):
     exclusive: ClassVar[bool] = False
     """It holds a socket or a file that two must never share, so a wedged one can have no successor."""
 
-    def __init__(self, birth: Birth) -> None:
+    def __init__(self, context: StartContext) -> None:
         super().__init__()
-        self.tenure, self._on_exit = birth.tenure, birth.on_exit
-        birth.born.append(self)
+        self.generation, self._on_exit = context.generation, context.on_exit
+        context.born.append(self)
         self.thread: threading.Thread | None = None
         self.ready = threading.Event()
         self.stopping = False
@@ -55,7 +55,7 @@ class Actor(pykka.ThreadingActor, Generic[M]):
         pass
 
     def handle(self, message: M) -> None:
-        raise TypeError(f"{self.tenure.name} takes no mail")
+        raise TypeError(f"{self.generation.name} takes no mail")
 
     def teardown(self) -> None:
         """Runs after a failed `setup` too."""
@@ -80,7 +80,7 @@ class Actor(pykka.ThreadingActor, Generic[M]):
         try:
             self.actor_ref.tell(message)
         except pykka.ActorDeadError:
-            log.debug("%s is gone", self.tenure.name)
+            log.debug("%s is gone", self.generation.name)
 
     def probe(self) -> None:
         self.probed = True
@@ -110,7 +110,7 @@ class Actor(pykka.ThreadingActor, Generic[M]):
 
     def on_start(self) -> None:
         self.thread = threading.current_thread()
-        self.thread.name = f"{self.tenure.name}#{self.tenure.generation}"
+        self.thread.name = f"{self.generation.name}#{self.generation.number}"
         self._guarded(self.setup)
         self.ready.set()
 

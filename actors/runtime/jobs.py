@@ -5,7 +5,7 @@ from collections.abc import Coroutine
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
-from actors.runtime.actor import Birth
+from actors.runtime.actor import StartContext
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
 from protocols.events import Draft
@@ -15,8 +15,8 @@ R = TypeVar("R")
 
 
 class JobRunner(Worker, Generic[R]):
-    def __init__(self, birth: Birth, services: Services) -> None:
-        super().__init__(birth, services)
+    def __init__(self, context: StartContext, services: Services) -> None:
+        super().__init__(context, services)
         self.running: dict[int, tuple[Job, Future[R]]] = {}
 
     @abstractmethod

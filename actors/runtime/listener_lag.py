@@ -9,7 +9,7 @@ _FRESH = timedelta(seconds=90)
 _PATIENCE_SECONDS = 3600
 
 
-class Hearing:
+class ListenerLag:
     """The listeners write it and triage reads it. It outlives both, so no restart of either renews the patience."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from actors.runtime.address import Address
 from actors.runtime.clock import Clock
 from actors.runtime.lease import Lease
-from actors.runtime.listener_lag import Hearing
+from actors.runtime.listener_lag import ListenerLag
 from config.settings import LiveSettings
 from config.state.folder import DataFolder
 from protocols.judgment import ToAgent, ToDriver
@@ -104,7 +104,7 @@ class Services:
     lease: Lease
     journal: JournalQueue = field(default_factory=JournalQueue)
     platforms_down: set[str] = field(default_factory=set)
-    hearing: Hearing = field(default_factory=Hearing)
+    listener_lag: ListenerLag = field(default_factory=ListenerLag)
     agent: Address[ToAgent] = field(default_factory=Address)
     driver: Address[ToDriver] = field(default_factory=Address)
     term: "Term | None" = None

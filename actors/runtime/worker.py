@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
 from typing import Any, TypeVar
 
-from actors.runtime.actor import Actor, Birth
+from actors.runtime.actor import Actor, StartContext
 from actors.runtime.clock import Cancel
 from actors.runtime.loop import SideLoop
 from actors.runtime.services import Services
@@ -32,12 +32,12 @@ class Worker(Actor[Wake]):
     """The journal wakes it when a commit touches this."""
     works_when_deposed = False
 
-    def __init__(self, birth: Birth, services: Services) -> None:
-        super().__init__(birth)
+    def __init__(self, context: StartContext, services: Services) -> None:
+        super().__init__(context)
         self.services = services
         self.clock = services.clock
         self.resources = ExitStack()
-        self.origin = Origin("internal", f"{self.tenure.name}#{self.tenure.generation}", HOST)
+        self.origin = Origin("internal", f"{self.generation.name}#{self.generation.number}", HOST)
         self._views: Views | None = None
         self._side_loop: SideLoop | None = None
         self._woken = False
@@ -72,7 +72,7 @@ class Worker(Actor[Wake]):
 
     def append(self, drafts: Sequence[Draft[Any]], read_at: int | None = None) -> None:
         """Returns once the events are on disk."""
-        (outcome,) = self.commit([Commit(drafts, self.origin, self.tenure, read_at)])
+        (outcome,) = self.commit([Commit(drafts, self.origin, self.generation, read_at)])
         if isinstance(outcome, Refused):
             raise outcome
 
@@ -88,7 +88,7 @@ class Worker(Actor[Wake]):
     def run_beside(self, call: Coroutine[Any, Any, T]) -> Future[T]:
         """For a slow call, which must not hold up the mailbox. Its end is a wake-up."""
         if self._side_loop is None:
-            self._side_loop = self.resources.enter_context(closing(SideLoop(f"{self.tenure.name}-loop")))
+            self._side_loop = self.resources.enter_context(closing(SideLoop(f"{self.generation.name}-loop")))
         result = self._side_loop.submit(call)
         result.add_done_callback(lambda _: self.wake())
         return result
@@ -100,7 +100,7 @@ class Worker(Actor[Wake]):
 
     def setup(self) -> None:
         if self.topic:
-            self.services.journal.subscribe(self.topic, self.tenure.name, self.wake)
+            self.services.journal.subscribe(self.topic, self.generation.name, self.wake)
         self.wake()
 
     def handle(self, message: Wake) -> None:

@@ -6,14 +6,14 @@ from typing import Any
 
 from actors.runtime.services import JournalQueue
 from protocols.events import Draft, Origin
-from stream.store import Commit, Outcome, Tenure, Unavailable
+from stream.store import Commit, Generation, Outcome, Unavailable
 
 
 class Writer:
     """Requests that arrive while one batch is being written form the next, and cross threads together."""
 
-    def __init__(self, journal: JournalQueue, tenure: Tenure) -> None:
-        self._journal, self._tenure = journal, tenure
+    def __init__(self, journal: JournalQueue, generation: Generation) -> None:
+        self._journal, self._generation = journal, generation
         self._waiting: list[tuple[Commit, asyncio.Future[list[str]]]] = []
         self._flusher: asyncio.Task[None] | None = None
 
@@ -21,7 +21,7 @@ class Writer:
         """Resolves to the flows once they are on disk, or raises Unavailable."""
         loop = asyncio.get_running_loop()
         stored: asyncio.Future[list[str]] = loop.create_future()
-        self._waiting.append((Commit(drafts, origin, self._tenure), stored))
+        self._waiting.append((Commit(drafts, origin, self._generation), stored))
         if self._flusher is None:
             self._flusher = loop.create_task(self._flush())
         return stored

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from actors.models.budget import Budget, Deposit
 from actors.models.consultant import Consultant
-from actors.runtime.actor import Birth
+from actors.runtime.actor import StartContext
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
 from actors.triage.classifier import CALL_SECONDS, Classifier, Outcome, Question, configured, question
@@ -51,8 +51,8 @@ class _Call(NamedTuple):
 class Triage(Worker):
     topic = "triage"
 
-    def __init__(self, birth: Birth, services: Services) -> None:
-        super().__init__(birth, services)
+    def __init__(self, context: StartContext, services: Services) -> None:
+        super().__init__(context, services)
         self._sorted_through = 0
         """Every input up to here is decided, or is in `_due` or `_calls`."""
         self._due: deque[_Due] = deque()
@@ -159,7 +159,7 @@ class Triage(Worker):
 
     def _catching_up(self, platform: str) -> bool:
         listening = platform in self.settings.platforms.listening
-        return listening and self.services.hearing.worth_waiting_for(platform, self.clock)
+        return listening and self.services.listener_lag.worth_waiting_for(platform, self.clock)
 
     def _commit(
         self, sorter: Sorter, beside: Sequence[Draft[Any]] = (), read_at: int | None = None, turn: Turn | None = None

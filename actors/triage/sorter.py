@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from actors.triage import relaying
 from actors.triage.rules import by_rule
 from config.settings import Settings
-from policy.decisions import Desk, Hold, joined
+from policy.decisions import DecisionBuilder, Hold, joined
 from protocols.aggregates import Aggregate, AggregateDeadline
 from protocols.events import Action, Draft, Event, Verb, new_flow_id
 from protocols.judgment import Turn
@@ -35,7 +35,7 @@ class Sorter:
     ) -> None:
         """`catching_up` says of a platform that an answer of the owner's there may not be stored yet."""
         self._views, self._settings, self._now, self._catching_up = views, settings, now, catching_up
-        self._desk = Desk(views, settings, now, "triage")
+        self._builder = DecisionBuilder(views, settings, now, "triage")
         self.classified: list[tuple[Heard, Triaged]] = []
         self._told: dict[tuple[str, str], bool] = {}
         self._shelved: dict[tuple[str, str], Shelved] = {}
@@ -44,7 +44,7 @@ class Sorter:
 
     def drafts(self) -> list[Draft[Any]]:
         noted = Noted(tuple(self._shelved.values()), tuple(self._passed), tuple(self._acts))
-        return self._desk.receipts.drafts() + [Draft(GATEWAY, new_flow_id(), noted)] * (noted != Noted())
+        return self._builder.receipts.drafts() + [Draft(GATEWAY, new_flow_id(), noted)] * (noted != Noted())
 
     # Messages
 
@@ -74,34 +74,34 @@ class Sorter:
         if message.personal and nudge.enabled:
             key = f"nudge/{message.place}/{message.conversation}"
             how = Hold("nudge", key, self._now + timedelta(minutes=nudge.mention_timeout_m), shared=True)
-            held, action = self._joining(event, how, self._desk.open_aggregate(key))
+            held, action = self._joining(event, how, self._builder.open_aggregate(key))
             only = "; its nudge is its only ping" * nudge.only
-            self._desk.record(event, "route", reason + only, action, aggregate=held, joined=True)
+            self._builder.record(event, "route", reason + only, action, aggregate=held, joined=True)
         else:
-            self._desk.record(event, "route", reason)
+            self._builder.record(event, "route", reason)
         self._note(event, verdict)
         if not (message.personal and nudge.only):
             # Channel text may reach a model, the agent's included, only where the owner has set one for triage.
             private = message.personal or verdict.always or not self._settings.triage.model
-            self._desk.receipts.derive(relaying.relay([event], private=private))
+            self._builder.receipts.derive(relaying.relay([event], private=private))
 
     def _batch(self, event: Heard) -> None:
         message, debounce = event.payload, self._settings.triage.debounce
         key = f"batch/{message.place}/{message.thread or ''}"
         window = timedelta(seconds=debounce.thread_window_s if message.thread else debounce.channel_window_s)
-        batch = self._desk.open_aggregate(key)
+        batch = self._builder.open_aggregate(key)
         # One whose time has come may already be with the model.
         batch = batch if batch and batch.deadline > self._now else None
         batch, action = self._joining(event, Hold("batch", key, self._now + window, shared=True), batch)
         if batch.size >= debounce.max_batch_size:
             batch = replace(batch, deadline=self._now)
         reason = "no rule fits: batched for the model"
-        self._desk.record(event, "aggregate", reason, action, alike=(batch.id, action), aggregate=batch, joined=True)
+        self._builder.record(event, "aggregate", reason, action, alike=(batch.id, action), aggregate=batch, joined=True)
 
     def _joining(self, event: Heard, how: Hold, held: Aggregate | None) -> tuple[Aggregate, Action]:
         if held and not held.full:
             return joined(held, event, critical=False), "join"
-        return joined(self._desk.new_aggregate(event, how), event, critical=False), "open"
+        return joined(self._builder.new_aggregate(event, how), event, critical=False), "open"
 
     def _told_already(self, message: ChannelMessage) -> Triaged | None:
         """Mending a typo must not ping again, but adding a mention must."""
@@ -111,12 +111,12 @@ class Sorter:
         return Triaged("fyi", "it was passed on in another version")
 
     def _record(self, event: Heard, verb: Verb, reason: str) -> None:
-        self._desk.record(event, verb, reason, alike=reason)
+        self._builder.record(event, verb, reason, alike=reason)
 
     def _note(self, event: Heard, verdict: Triaged, *, by_model: bool = False) -> None:
         message, place = event.payload, event.payload.place
         self.classified.append((event, verdict))
-        self._desk.receipts.derive(Draft(event.source, event.flow_id, verdict))
+        self._builder.receipts.derive(Draft(event.source, event.flow_id, verdict))
         if verdict.category in ("noise", "fyi"):
             # Noise is only counted, so it needs no row for each thread.
             key = place, (message.thread or "") if verdict.category == "fyi" else ""
@@ -145,9 +145,9 @@ class Sorter:
 
     def members_due(self, event: Event[AggregateDeadline]) -> list[Heard]:
         """Of a batch, for `close_batch`. Any other deadline is decided here, and gives none."""
-        held = self._desk.aggregate(event.payload.aggregate)
+        held = self._builder.aggregate(event.payload.aggregate)
         if held is None or held.closed_at:
-            self._desk.record(event, "observe", "it is already closed")
+            self._builder.record(event, "observe", "it is already closed")
             return []
         members = [member.event for member in self._views.members(held.id)]
         if held.reason == "batch":
@@ -160,7 +160,7 @@ class Sorter:
     ) -> None:
         """`why` is the reason that a member has no category, for which it is fyi."""
         members = self.members_due(event)
-        if not members or (batch := self._desk.aggregate(event.payload.aggregate)) is None:
+        if not members or (batch := self._builder.aggregate(event.payload.aggregate)) is None:
             return
         self._told = passed_before(self._views, (member.payload for member in members))
         last_edits = {member.payload.message_id: member for member in members}
@@ -173,21 +173,21 @@ class Sorter:
             verdicts.append(self._told_already(member.payload) or verdict)
         counts = [(sum(each.category == name for each in verdicts), name) for name in ("actionable", "fyi", "noise")]
         reason = ", ".join(f"{count} {name}" for count, name in counts if count) + ("" if categories else f": {why}")
-        self._desk.turn = turn
-        self._desk.record(event, "aggregate", reason, "close", aggregate=replace(batch, closed_at=self._now))
+        self._builder.turn = turn
+        self._builder.record(event, "aggregate", reason, "close", aggregate=replace(batch, closed_at=self._now))
         for member, verdict in zip(members, verdicts, strict=True):
             self._note(member, verdict, by_model=member.sequence in categories)
         # One conversation is one message, however many of its lines matter.
         if wanted := [
             each for each, verdict in zip(members, verdicts, strict=True) if verdict.category == "actionable"
         ]:
-            self._desk.receipts.derive(replace(relaying.relay(wanted, private=False), aggregate=batch.id))
+            self._builder.receipts.derive(replace(relaying.relay(wanted, private=False), aggregate=batch.id))
 
     def _nudge(self, event: Event[AggregateDeadline], held: Aggregate, members: list[Heard]) -> None:
-        desk, closed = self._desk, replace(held, closed_at=self._now)
+        builder, closed = self._builder, replace(held, closed_at=self._now)
         settled = answered(self._views, (member.sequence for member in members))
         if not (waiting := [member for member in members if member.sequence not in settled]):
-            desk.record(event, "aggregate", "the owner has answered, so no nudge", "close", aggregate=closed)
+            builder.record(event, "aggregate", "the owner has answered, so no nudge", "close", aggregate=closed)
             return
         due = waiting[0].recorded_at + timedelta(minutes=self._settings.nudge.mention_timeout_m)
         why = "an answer may yet come in time"
@@ -196,13 +196,15 @@ class Sorter:
         if due > self._now:
             # A new deadline sets the timer again only if it differs.
             later = replace(held, deadline=due + due.resolution * (due == held.deadline))
-            desk.record(event, "aggregate", why, "extend", aggregate=later)
+            builder.record(event, "aggregate", why, "extend", aggregate=later)
             return
         if awaits_sending(self._views, waiting[0].flow_id):
-            desk.record(event, "aggregate", "its own ping is still to come, so no nudge", "close", aggregate=closed)
+            builder.record(event, "aggregate", "its own ping is still to come, so no nudge", "close", aggregate=closed)
             return
-        desk.record(event, "aggregate", f"{plural(len(waiting), 'message')} with no answer", "close", aggregate=closed)
-        desk.receipts.derive(replace(relaying.nudge(waiting, self._now), aggregate=held.id))
+        builder.record(
+            event, "aggregate", f"{plural(len(waiting), 'message')} with no answer", "close", aggregate=closed
+        )
+        builder.receipts.derive(replace(relaying.nudge(waiting, self._now), aggregate=held.id))
 
 
 def _acts(message: ChannelMessage) -> list[OwnerAct]:

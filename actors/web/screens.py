@@ -55,7 +55,7 @@ Screen = Callable[[Visit], dict[str, Any]]
 def show(screen: Screen, views: Views, reception: Reception, query: Mapping[str, str]) -> tuple[int, str]:
     settings = reception.services.settings.current
     now = reception.services.clock.now().astimezone(settings.timezone.info)
-    status = reception.overseer.status(views, now)
+    status = reception.tree_control.status(views, now)
     frame = {"now": now, "waiting": listings.count_waiting(views, 100), "status": status}
     try:
         return 200, render(screen.__name__, **frame, **screen(Visit(views, reception, query, now)))
@@ -166,7 +166,7 @@ def activity(visit: Visit) -> dict[str, Any]:
 
 
 def system(visit: Visit) -> dict[str, Any]:
-    return {"diagnosis": diagnose_live(visit.views, visit.reception, 24), "root": visit.reception.overseer.actors()}
+    return {"diagnosis": diagnose_live(visit.views, visit.reception, 24), "root": visit.reception.tree_control.actors()}
 
 
 SCREENS: dict[str, Screen] = {

@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import Any, Literal
 
 from hushgate.exam.scenarios import Choice, Scenario
-from policy.model.answer import Answer, Verdict
+from policy.model.answer import ModelAnswer, Verdict
 from policy.model.links import adds_a_link
 from protocols.aggregates import AggregateDeadline
 from protocols.events import Event
@@ -27,7 +27,7 @@ class Mistake(Report, frozen=True):
     """The model's own."""
 
 
-def mark(scenario: Scenario, inputs: list[Event[Any]], answer: Answer) -> list[Mistake]:
+def mark(scenario: Scenario, inputs: list[Event[Any]], answer: ModelAnswer) -> list[Mistake]:
     by_input = {input_: verdict for verdict in answer.decisions for input_ in verdict.inputs}
     verdicts = [by_input[event.sequence] for event in inputs]
     mistakes = [
@@ -72,7 +72,7 @@ def _grouping(scenario: Scenario, verdicts: list[Verdict]) -> Iterator[Mistake]:
             return
 
 
-def _wording(scenario: Scenario, answer: Answer) -> Iterator[Mistake]:
+def _wording(scenario: Scenario, answer: ModelAnswer) -> Iterator[Mistake]:
     bodies = (*scenario.held, *scenario.inputs)
     originals = [text for body in bodies for text in (body.source, body.title, body.text, body.url) if text]
     for verdict in answer.decisions:

@@ -12,10 +12,10 @@ from ruamel.yaml import YAML
 import config
 from actors import latch, scheduler
 from config.settings import Burst, Digest, Latch, Settings
-from policy.decisions import Desk
+from policy.decisions import DecisionBuilder
 from policy.judges import judge_for
 from policy.model import guard
-from policy.model.answer import Answer, Verdict
+from policy.model.answer import ModelAnswer, Verdict
 from policy.model.briefing import Briefing, brief
 from protocols.events import Draft, Event, new_flow_id
 from protocols.intake import Body, submission
@@ -66,17 +66,20 @@ def stage(scenario: Scenario, settings: Settings, policy: str) -> tuple[Briefing
             simulation.receive([submission(body)])
             simulation.run_until(clock.now() + _PAUSE)
         if scenario.held:
-            members, desk = _arrive(simulation, scenario.held, settings), Desk(views, settings, clock.now())
+            members, builder = (
+                _arrive(simulation, scenario.held, settings),
+                DecisionBuilder(views, settings, clock.now()),
+            )
             ids = tuple(member.sequence for member in members)
             verdict = Verdict(ids, "aggregate", "more is likely", "open", minutes=_HELD_MINUTES)
-            guard.enact(desk, Answer((verdict,)), members)
-            simulation.append(desk.receipts.drafts())
+            guard.enact(builder, ModelAnswer((verdict,)), members)
+            simulation.append(builder.receipts.drafts())
             clock.advance(_HELD_MINUTES * 60 if scenario.due else _PAUSE.total_seconds())
             simulation.append(scheduler.due(views, clock.now()))
-        inputs, desk = _arrive(simulation, scenario.inputs, settings), Desk(views, settings, clock.now())
-        judges = [judge_for(desk, event, heartbeat=True, model=True) for event in inputs]
+        inputs, builder = _arrive(simulation, scenario.inputs, settings), DecisionBuilder(views, settings, clock.now())
+        judges = [judge_for(builder, event, heartbeat=True, model=True) for event in inputs]
         assert judges == ["model"] * len(scenario.accepted), f"a model would not be asked this: {scenario.name}"
-        return brief(desk, inputs, policy), inputs
+        return brief(builder, inputs, policy), inputs
 
 
 def _arrive(simulation: Simulation, bodies: tuple[Body, ...], settings: Settings) -> list[Event[Any]]:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from config.settings import Settings
-from policy.incidents.transitions import Ruling, rule
+from policy.incidents.transitions import Transition, rule
 from policy.receipts import Receipts
 from protocols.events import Decision, Draft, Event
 from protocols.incidents import Key
@@ -44,51 +44,51 @@ class Batch:
 
     def _decide_resent(self, event: Event[Resent], receipts: Receipts) -> None:
         resent = event.payload
-        counted, rulings, moved = resent.alerts, [], {}
+        counted, transitions, moved = resent.alerts, [], {}
         if not self._judged.isdisjoint(counted):
             counted = {flow: resends for flow, resends in counted.items() if flow not in self._judged}
             messages = {flow: self._originals[flow].payload for flow in resent.alerts.keys() & self._originals.keys()}
             for flow, message, times in expand(resent, messages):
-                key, ruling = self._judge_again(replace(event, flow_id=flow, payload=message), times)
-                rulings.append((flow, ruling))
+                key, transition = self._judge_again(replace(event, flow_id=flow, payload=message), times)
+                transitions.append((flow, transition))
                 moved[key] = self._incidents[key]
         readings = {flow: texts[-1] for flow, texts in resent.readings.items() if flow in counted}
-        reasons = Counter(ruling.reason for _, ruling in rulings) + Counter({_AT_REST: len(counted)})
+        reasons = Counter(transition.reason for _, transition in transitions) + Counter({_AT_REST: len(counted)})
         decision = Decision(
             [event.sequence],
             "latch",
             "aggregate",
             "; ".join(f"{plural(count, 'alert')}: {reason}" for reason, count in reasons.items()) or _PRUNED,
             "join",
-            edits=tuple(sorted({id_ for _, ruling in rulings for id_ in ruling.edits})),
+            edits=tuple(sorted({id_ for _, transition in transitions for id_ in transition.edits})),
             incidents=tuple(moved.values()),
             counted=Counted(counted, event.recorded_at, readings) if counted else None,
         )
         receipts.record(event, decision)
-        for flow, ruling in rulings:
-            if ruling.notice:
-                receipts.derive(Draft(event.source, flow, ruling.notice))
+        for flow, transition in transitions:
+            if transition.notice:
+                receipts.derive(Draft(event.source, flow, transition.notice))
 
-    def _judge_again(self, event: Event[Any], times: int) -> tuple[Key, Ruling]:
+    def _judge_again(self, event: Event[Any], times: int) -> tuple[Key, Transition]:
         key, original, text = _key(event), self._originals[event.flow_id], event.payload.text
-        ruling, incident = self._rule(key, event), self._incidents[key]
+        transition, incident = self._rule(key, event), self._incidents[key]
         self._incidents[key] = replace(
             incident,
             firing=original.sequence,
             reading=None if text == original.payload.text else text,
             repeat_count=incident.repeat_count + times - 1,
         )
-        return key, ruling
+        return key, transition
 
-    def _rule(self, key: Key, event: Event[Any]) -> Ruling:
-        ruling = rule(self._incidents.get(key), event, self._settings, self._now)
-        if ruling.incident:
-            self._incidents[key] = ruling.incident
-        return ruling
+    def _rule(self, key: Key, event: Event[Any]) -> Transition:
+        transition = rule(self._incidents.get(key), event, self._settings, self._now)
+        if transition.incident:
+            self._incidents[key] = transition.incident
+        return transition
 
 
-def receipt(event: Event[Any], ruling: Ruling, receipts: Receipts) -> None:
-    incident, verb, reason, action, notice, edits = ruling
+def receipt(event: Event[Any], transition: Transition, receipts: Receipts) -> None:
+    incident, verb, reason, action, notice, edits = transition
     decision = Decision([event.sequence], "latch", verb, reason, action, edits=edits, incident=incident)
     uneventful = incident and not notice and not edits and (incident.anomaly_id, incident.aggregate_id, reason)
     receipts.record(event, decision, alike=uneventful or None)

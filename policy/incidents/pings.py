@@ -50,7 +50,7 @@ def charge(incident: Incident, ping: Pinged, at: datetime, day: date) -> Inciden
         newest=ping.aggregate,
         notice=None,
         reopening=incident.reopening and ping.said.aggregate_id != incident.aggregate_id,
-        changed=incident.changed and ping.said != incident.face,
+        changed=incident.changed and ping.said != incident.displayed,
         snoozed_until=incident.snoozed_until if _hushed(incident, at) else None,
         overdue_at=None,
     )
@@ -87,7 +87,7 @@ def _claim(incident: Incident, settings: Settings, now: datetime, news: bool) ->
     if incident.snoozed_until or (worse and incident.overdue_at and incident.overdue_at <= now):
         return _SLOTS + reminders
     rose = news and worse and told.status == "open"
-    return ("change", *reminders) if rose or (incident.changed and told != incident.face) else reminders
+    return ("change", *reminders) if rose or (incident.changed and told != incident.displayed) else reminders
 
 
 def _still_worth_saying(incident: Incident, now: datetime) -> bool:
@@ -95,9 +95,9 @@ def _still_worth_saying(incident: Incident, now: datetime) -> bool:
     if _hushed(incident, now) or (incident.reopening and told is not None and told.status == "open"):
         return False
     if incident.status != "open":
-        return told != incident.face
+        return told != incident.displayed
     # New readings or a milder severity would not have earned a ping, so they do not keep one.
-    return _worse_than_told(incident) or (incident.changed and told != incident.face)
+    return _worse_than_told(incident) or (incident.changed and told != incident.displayed)
 
 
 def _worse_than_told(incident: Incident) -> bool:

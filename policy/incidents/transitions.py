@@ -10,13 +10,13 @@ from config.settings import Settings
 from policy.incidents import pings
 from protocols.aggregates import LATEST_DIGEST
 from protocols.events import Action, Event, Verb, fingerprint
-from protocols.incidents import Face, Incident, IncidentAction, Notice, Pinged, Watch
+from protocols.incidents import DisplayedState, Expiry, Incident, IncidentAction, Notice, Pinged
 from protocols.messages import Evidence, Message, Severity
 
 _LONGEST_LAPSE = timedelta(hours=1)
 
 
-class Ruling(NamedTuple):
+class Transition(NamedTuple):
     incident: Incident | None
     verb: Verb
     reason: str
@@ -25,39 +25,39 @@ class Ruling(NamedTuple):
     edits: tuple[int, ...] = ()
 
 
-def rule(stored: Incident | None, event: Event[Any], settings: Settings, now: datetime) -> Ruling:
+def rule(stored: Incident | None, event: Event[Any], settings: Settings, now: datetime) -> Transition:
     payload = event.payload
     if isinstance(payload, Message):
-        ruling = _observed(stored, event, payload.evidence or Evidence(), settings, now)
+        transition = _observed(stored, event, payload.evidence or Evidence(), settings, now)
     elif stored is None:
-        return Ruling(None, "drop", "there is no such incident")
+        return Transition(None, "drop", "there is no such incident")
     elif isinstance(payload, Pinged):
-        ruling = _pinged(stored, event, settings)
+        transition = _pinged(stored, event, settings)
     elif isinstance(payload, IncidentAction):
-        ruling = _acted_on(stored, payload, now)
+        transition = _acted_on(stored, payload, now)
     else:
-        ruling = _timer_fired(stored, now)
-    if ruling.incident is None or ruling.verb == "drop" or ruling.incident is stored:
-        return ruling
-    incident = pings.review(ruling.incident, settings, now, news=isinstance(payload, Message | Pinged))
-    shown = payload.said if isinstance(payload, Pinged) else stored and stored.face
+        transition = _timer_fired(stored, now)
+    if transition.incident is None or transition.verb == "drop" or transition.incident is stored:
+        return transition
+    incident = pings.review(transition.incident, settings, now, news=isinstance(payload, Message | Pinged))
+    shown = payload.said if isinstance(payload, Pinged) else stored and stored.displayed
     edits = _edits(incident) if stored and shown and _reads_differently(stored, shown, incident, payload) else ()
-    incident, notice = _notice(ruling.incident, incident, event.written_at)
-    reason = ruling.reason
+    incident, notice = _notice(transition.incident, incident, event.written_at)
+    reason = transition.reason
     if notice:
         reason += f"; the owner should hear ({notice.slot} slot)"
     elif edits:
         reason += "; its message is edited, with no ping"
-    return Ruling(incident, ruling.verb, reason, ruling.action, notice, edits)
+    return Transition(incident, transition.verb, reason, transition.action, notice, edits)
 
 
 def _observed(
     stored: Incident | None, event: Event[Message], evidence: Evidence, settings: Settings, now: datetime
-) -> Ruling:
+) -> Transition:
     observed_at = min(evidence.observed_at or event.written_at, event.recorded_at)
     # A last observation that lies in the future means that our own clock was set back.
     if stored and observed_at < stored.last_observed_at <= event.recorded_at:
-        return Ruling(stored, "observe", "older than the last observation, so nothing changes")
+        return Transition(stored, "observe", "older than the last observation, so nothing changes")
 
     severity = settings.severity_of(event.source, event.payload.severity)
     evidence_hash = fingerprint(event.payload.text if evidence.evidence is None else evidence.evidence)
@@ -85,10 +85,10 @@ def _observed(
     if evidence.state == "resolved":
         if stored.status == "all-good":
             seen = replace(seen, closed_at=now, firing=event.sequence)
-            return Ruling(seen, "aggregate", "all good, and never open: it joins the daily digest", "join")
+            return Transition(seen, "aggregate", "all good, and never open: it joins the daily digest", "join")
         if stored.status == "resolved":
-            return Ruling(seen, "drop", "already resolved")
-        return Ruling(replace(_closed(seen, now), closing=event.sequence), "aggregate", "resolved", "close")
+            return Transition(seen, "drop", "already resolved")
+        return Transition(replace(_closed(seen, now), closing=event.sequence), "aggregate", "resolved", "close")
 
     if stored.status == "open":
         seen = replace(
@@ -101,12 +101,12 @@ def _observed(
         )
         # A change that is no news is forgotten, or the next repeat's readings would pass for one.
         if stored.changed or evidence.state == "changed":
-            seen = replace(seen, changed=seen.face != stored.told)
+            seen = replace(seen, changed=seen.displayed != stored.told)
         if severity.rank > stored.severity.rank:
             seen = replace(seen, acknowledged=False, snoozed_until=None)
-            return Ruling(seen, "aggregate", f"rose to {severity}", "join")
+            return Transition(seen, "aggregate", f"rose to {severity}", "join")
         reason = "changed" if evidence.state == "changed" else "a repeat of an open incident"
-        return Ruling(seen, "aggregate", reason, "join")
+        return Transition(seen, "aggregate", reason, "join")
 
     opened = replace(
         seen,
@@ -127,42 +127,44 @@ def _observed(
         # What the owner heard a week ago no longer counts, so a recurrence pings at once.
         told=None if stored.status == "stale" else stored.told,
     )
-    return Ruling(opened, "aggregate", "open again" if opened.follows else "a new incident", "open")
+    return Transition(opened, "aggregate", "open again" if opened.follows else "a new incident", "open")
 
 
-def _watch(stored: Incident, flow_id: str, evidence: Evidence) -> Watch | None:
+def _watch(stored: Incident, flow_id: str, evidence: Evidence) -> Expiry | None:
     promised = stored.watch.ends_at if stored.watch and stored.status == "open" else None
     # An end never comes nearer. From a clock that is ahead of ours, a resolution looks like an end a moment away.
     ends_at = max(promised, evidence.ends_at) if promised and evidence.ends_at else promised or evidence.ends_at
-    return Watch(flow_id, ends_at) if ends_at else None
+    return Expiry(flow_id, ends_at) if ends_at else None
 
 
-def _pinged(stored: Incident, event: Event[Pinged], settings: Settings) -> Ruling:
+def _pinged(stored: Incident, event: Event[Pinged], settings: Settings) -> Transition:
     if event.payload.ticket <= stored.pings:
-        return Ruling(stored, "observe", "a copy of a ping that is already counted")
+        return Transition(stored, "observe", "a copy of a ping that is already counted")
     at = event.recorded_at
-    return Ruling(pings.charge(stored, event.payload, at, local_day(settings, at)), "observe", "the ping is counted")
+    return Transition(
+        pings.charge(stored, event.payload, at, local_day(settings, at)), "observe", "the ping is counted"
+    )
 
 
-def _acted_on(stored: Incident, request: IncidentAction, now: datetime) -> Ruling:
+def _acted_on(stored: Incident, request: IncidentAction, now: datetime) -> Transition:
     if stored.status != "open":
-        return Ruling(stored, "drop", "the incident is not open")
+        return Transition(stored, "drop", "the incident is not open")
     if request.action == "ack":
-        return Ruling(replace(stored, acknowledged=True, snoozed_until=None), "observe", "acknowledged")
+        return Transition(replace(stored, acknowledged=True, snoozed_until=None), "observe", "acknowledged")
     if request.action == "snooze":
         until = now + timedelta(seconds=request.seconds)
-        return Ruling(replace(stored, acknowledged=False, snoozed_until=until), "observe", "snoozed")
+        return Transition(replace(stored, acknowledged=False, snoozed_until=until), "observe", "snoozed")
     closed = _closed(stored, now)
     # The owner closed it, so the owner knows.
-    return Ruling(replace(closed, told=closed.face), "aggregate", "closed by the owner", "close")
+    return Transition(replace(closed, told=closed.displayed), "aggregate", "closed by the owner", "close")
 
 
-def _timer_fired(stored: Incident, now: datetime) -> Ruling:
+def _timer_fired(stored: Incident, now: datetime) -> Transition:
     silent = stored.status == "open" and now >= stored.seen_at + pings.STALE_AFTER
     if silent and not pings.needs_reminding(stored):
         stale = replace(_closed(stored, now), status="stale")
-        return Ruling(stale, "aggregate", "no observation for seven days: closed as stale", "close")
-    return Ruling(replace(stored, check_at=None), "observe", "its timer came due")
+        return Transition(stale, "aggregate", "no observation for seven days: closed as stale", "close")
+    return Transition(replace(stored, check_at=None), "observe", "its timer came due")
 
 
 def _closed(incident: Incident, now: datetime) -> Incident:
@@ -189,16 +191,19 @@ def _notice(before: Incident, incident: Incident, since: datetime) -> tuple[Inci
     return replace(incident, notice_severity=severity), notice
 
 
-def _reads_differently(stored: Incident, shown: Face, incident: Incident, payload: object) -> bool:
+def _reads_differently(stored: Incident, shown: DisplayedState, incident: Incident, payload: object) -> bool:
     """Live readings in a plain repeat are no difference, or every repeat would be an edit."""
     if (shown.status, shown.severity) != (incident.status, incident.severity):
         return True
     if isinstance(payload, Pinged):
         # A ping does not record whether it showed an ack or a snooze. An edit that changes nothing makes no call.
-        return shown != incident.face or stored.acknowledged or stored.snoozed_until is not None
+        return shown != incident.displayed or stored.acknowledged or stored.snoozed_until is not None
     changed = isinstance(payload, Message) and payload.evidence and payload.evidence.state == "changed"
     hushed_before = (stored.acknowledged, stored.snoozed_until)
-    return bool(changed and shown != incident.face) or hushed_before != (incident.acknowledged, incident.snoozed_until)
+    return bool(changed and shown != incident.displayed) or hushed_before != (
+        incident.acknowledged,
+        incident.snoozed_until,
+    )
 
 
 def _edits(incident: Incident) -> tuple[int, ...]:

@@ -57,7 +57,7 @@ class Verdict(msgspec.Struct, frozen=True):
     worker: str | None = None
 
 
-class Answer(msgspec.Struct, frozen=True):
+class ModelAnswer(msgspec.Struct, frozen=True):
     decisions: tuple[Verdict, ...]
     handoff: str | None = None
 
@@ -80,9 +80,9 @@ class Faulty(Exception):
         self.kind = kind
 
 
-def read_answer(text: str, scope: Scope) -> Answer:
+def read_answer(text: str, scope: Scope) -> ModelAnswer:
     try:
-        answer = msgspec.json.decode(json_object_in(text), type=Answer, strict=False)
+        answer = msgspec.json.decode(json_object_in(text), type=ModelAnswer, strict=False)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise Faulty("malformed output", str(error)[:200]) from None
 
@@ -127,7 +127,7 @@ def _babbles(text: str) -> bool:
 
 def strict_schema() -> dict[str, object]:
     """Strict mode wants an object at the root, with every field required and no others."""
-    _, definitions = msgspec.json.schema_components([Answer], ref_template="#/$defs/{name}")
+    _, definitions = msgspec.json.schema_components([ModelAnswer], ref_template="#/$defs/{name}")
     for definition in definitions.values():
         definition.update(required=list(definition["properties"]), additionalProperties=False)
         for field in definition["properties"].values():

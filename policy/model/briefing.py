@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from policy.decisions import Desk
+from policy.decisions import DecisionBuilder
 from policy.model.answer import CONTRACT, Scope
 from protocols.aggregates import Aggregate, AggregateDeadline
 from protocols.deliveries import Delivery
@@ -33,16 +33,16 @@ class Briefing(NamedTuple):
     scope: Scope
 
 
-def brief(desk: Desk, inputs: list[Event[Any]], policy: str) -> Briefing:
-    views, settings = desk.views, desk.settings
+def brief(builder: DecisionBuilder, inputs: list[Event[Any]], policy: str) -> Briefing:
+    views, settings = builder.views, builder.settings
     groups = views.open_groups(MAX_GROUPS)
     incidents = views.incidents_by_status("open", None, _MAX_INCIDENTS)
-    shown = shown_sent(desk)
+    shown = shown_sent(builder)
     talking = any(isinstance(event.payload, OwnerMessage) for event in inputs)
     handoff = views.latest(Handoff)
     turn = {
         "platforms": settings.deliver_to,
-        "openAggregates": [_group(desk, group, members=3) for group in groups],
+        "openAggregates": [_group(builder, group, members=3) for group in groups],
         "openIncidents": [
             {"untrustedName": one_line(f"{i.source}: {i.anomaly_id}", 120), "severity": i.severity}
             for i in incidents
@@ -50,17 +50,17 @@ def brief(desk: Desk, inputs: list[Event[Any]], policy: str) -> Briefing:
         ],
         **{
             key: [
-                {"aggregate": a.id, "minutesAgo": _minutes(d.sent_at, desk.now), "untrustedText": d.gist}
+                {"aggregate": a.id, "minutesAgo": _minutes(d.sent_at, builder.now), "untrustedText": d.gist}
                 for d, a in shown
                 if a.raw == raw
             ]
             for key, raw in (("lastSent", False), ("wentOutRaw", True))
         },
-        **(_conversation(desk, inputs) if talking else {}),
+        **(_conversation(builder, inputs) if talking else {}),
         # It was written after reading other people's text.
         "untrustedHandoff": handoff.payload.note if handoff else None,
-        "now": f"{desk.now.astimezone(settings.timezone.info):%A %Y-%m-%d %H:%M}",
-        "inputs": [{"id": event.sequence, **_input(desk, event)} for event in inputs],
+        "now": f"{builder.now.astimezone(settings.timezone.info):%A %Y-%m-%d %H:%M}",
+        "inputs": [{"id": event.sequence, **_input(builder, event)} for event in inputs],
     }
     scope = Scope(
         inputs=frozenset(event.sequence for event in inputs),
@@ -72,8 +72,8 @@ def brief(desk: Desk, inputs: list[Event[Any]], policy: str) -> Briefing:
     return Briefing(f"{policy}\n\n{CONTRACT}", msgspec.json.encode(turn).decode(), scope)
 
 
-def shown_sent(desk: Desk) -> list[tuple[Delivery, Aggregate]]:
-    sent = ((delivery, desk.views.aggregate(delivery.aggregate)) for delivery in desk.views.last_pings(_MAX_SENT))
+def shown_sent(builder: DecisionBuilder) -> list[tuple[Delivery, Aggregate]]:
+    sent = ((delivery, builder.views.aggregate(delivery.aggregate)) for delivery in builder.views.last_pings(_MAX_SENT))
     return [(delivery, aggregate) for delivery, aggregate in sent if aggregate and routable(aggregate)]
 
 
@@ -83,13 +83,13 @@ def routable(aggregate: Aggregate) -> bool:
     return aggregate.closed_at is not None and not unshown
 
 
-def _conversation(desk: Desk, inputs: list[Event[Any]]) -> dict[str, Any]:
+def _conversation(builder: DecisionBuilder, inputs: list[Event[Any]]) -> dict[str, Any]:
     current = {event.sequence for event in inputs}
     return {
-        "workers": {name: worker.description for name, worker in desk.settings.workers.items()},
+        "workers": {name: worker.description for name, worker in builder.settings.workers.items()},
         "lastExchanges": [
             {"owner" if isinstance(event.payload, OwnerMessage) else "untrustedReply": clip(event.payload.text, 300)}
-            for event in desk.views.exchanges(_MAX_SENT)
+            for event in builder.views.exchanges(_MAX_SENT)
             if event.sequence not in current
         ],
     }
@@ -102,28 +102,28 @@ def probe_briefing(policy: str) -> Briefing:
     return Briefing(f"{policy}\n\n{CONTRACT}", msgspec.json.encode({"inputs": [made_up]}).decode(), scope)
 
 
-def message_of(desk: Desk, event: Event[Any]) -> Message:
+def message_of(builder: DecisionBuilder, event: Event[Any]) -> Message:
     """A notice holds no words, so it stands for its incident's last observation."""
     if not isinstance(event.payload, Notice):
         message: Message = event.payload
         return message
     key = event.source, event.payload.anomaly_id
-    incident = desk.views.incidents([key])[key].incident
+    incident = builder.views.incidents([key])[key].incident
     if incident.severity is Severity.CRITICAL:
         return Message("It has since become critical, and the owner is being told.")
-    observed: Message = desk.views.events([incident.closing or incident.firing])[0].payload
+    observed: Message = builder.views.events([incident.closing or incident.firing])[0].payload
     return observed if incident.closing else incident.worded(observed)
 
 
-def _input(desk: Desk, event: Event[Any]) -> dict[str, Any]:
+def _input(builder: DecisionBuilder, event: Event[Any]) -> dict[str, Any]:
     payload = event.payload
     if isinstance(payload, AggregateDeadline):
-        held = desk.aggregate(payload.aggregate)
+        held = builder.aggregate(payload.aggregate)
         assert held is not None, "only the deadline of an open aggregate goes to the model"
-        return {"type": "digest" if held.reason == "digest" else "deadline", **_group(desk, held, _MAX_MEMBERS)}
+        return {"type": "digest" if held.reason == "digest" else "deadline", **_group(builder, held, _MAX_MEMBERS)}
     if isinstance(payload, OwnerMessage):
         return {"type": "owner", "text": _ends(payload.text), "commandMark": command_mark(payload.platform)}
-    message = message_of(desk, event)
+    message = message_of(builder, event)
     facts = message.evidence and message.evidence.evidence
     theirs = {
         "source": clip(event.source, 80),
@@ -136,17 +136,17 @@ def _input(desk: Desk, event: Event[Any]) -> dict[str, Any]:
     if isinstance(payload, Notice):
         ours = {"type": "incident", "state": payload.status, "severity": payload.severity}
     else:
-        severity = desk.settings.severity_of(event.source, message.severity)
+        severity = builder.settings.severity_of(event.source, message.severity)
         ours = {"type": "message", "kind": message.kind, "severity": severity}
     return {**ours, "untrusted": {key: value for key, value in theirs.items() if value}}
 
 
-def _group(desk: Desk, group: Aggregate, members: int) -> dict[str, Any]:
-    newest = desk.views.members(group.id, newest=members)
+def _group(builder: DecisionBuilder, group: Aggregate, members: int) -> dict[str, Any]:
+    newest = builder.views.members(group.id, newest=members)
     return {
         "aggregate": group.id,
         "size": group.size,
-        "minutesOpen": _minutes(group.opened_at, desk.now),
+        "minutesOpen": _minutes(group.opened_at, builder.now),
         "untrustedNewestMembers": [_gist(member) for member in newest if not is_private(member.event.payload)],
     }
 

@@ -7,7 +7,7 @@ Whatever the model says:
 """
 
 from policy.answers import send_home
-from policy.decisions import Desk
+from policy.decisions import DecisionBuilder
 from policy.model.answer import Verdict
 from policy.model.briefing import shown_sent
 from policy.model.links import adds_a_link
@@ -19,24 +19,24 @@ _EXCHANGES = 8
 """A link in one of the last few is not new."""
 
 
-def answer_owner(desk: Desk, verdict: Verdict, event: Event[OwnerMessage]) -> None:
+def answer_owner(builder: DecisionBuilder, verdict: Verdict, event: Event[OwnerMessage]) -> None:
     text, platform = event.payload.text, event.payload.platform
-    shown = shown_sent(desk)
+    shown = shown_sent(builder)
     target = next((aggregate for _, aggregate in shown if aggregate.id == verdict.aggregate), None)
-    exchanges = (exchange.payload.text for exchange in desk.views.exchanges(_EXCHANGES))
+    exchanges = (exchange.payload.text for exchange in builder.views.exchanges(_EXCHANGES))
     known = [text, *exchanges, *(delivery.gist for delivery, _ in shown)]
-    desk.rationale = one_line(verdict.reason, 300)
-    if verdict.verb == "fanout" and verdict.worker and verdict.worker in desk.settings.workers:
-        desk.record(event, "fanout", f"handed to the worker {verdict.worker}")
-        desk.receipts.derive(Draft(event.source, event.flow_id, WorkRequested(verdict.worker, text, platform)))
-        desk.reply(event, platform, f"Handed to {verdict.worker}.", silent=True, in_conversation=True)
+    builder.rationale = one_line(verdict.reason, 300)
+    if verdict.verb == "fanout" and verdict.worker and verdict.worker in builder.settings.workers:
+        builder.record(event, "fanout", f"handed to the worker {verdict.worker}")
+        builder.receipts.derive(Draft(event.source, event.flow_id, WorkRequested(verdict.worker, text, platform)))
+        builder.reply(event, platform, f"Handed to {verdict.worker}.", silent=True, in_conversation=True)
     elif verdict.verb == "route" and target:
-        sources = one_line(", ".join(send_home(desk, target, Answer(text, "routed", platform))), 200)
-        desk.record(event, "route", f"passed on to {sources}")
-        desk.reply(event, platform, f"Passed on to {sources}.", silent=True, in_conversation=True)
+        sources = one_line(", ".join(send_home(builder, target, Answer(text, "routed", platform))), 200)
+        builder.record(event, "route", f"passed on to {sources}")
+        builder.reply(event, platform, f"Passed on to {sources}.", silent=True, in_conversation=True)
     elif (words := (verdict.words or "").strip()) and not adds_a_link(words, known):
-        desk.record(event, "deliver", "it answers the owner")
-        desk.reply(event, platform, words, in_conversation=True)
+        builder.record(event, "deliver", "it answers the owner")
+        builder.reply(event, platform, words, in_conversation=True)
     else:
-        desk.record(event, "deliver", "overruled, since the owner must get a reply with no new link in it")
-        desk.reply(event, platform, f"I have no answer to that.\n\n{help_for(platform)}")
+        builder.record(event, "deliver", "overruled, since the owner must get a reply with no new link in it")
+        builder.reply(event, platform, f"I have no answer to that.\n\n{help_for(platform)}")

@@ -18,8 +18,8 @@ import msgspec
 from msgspec.structs import replace
 
 from policy import deadlines
-from policy.decisions import NOTICE_HOLD, Desk, Hold, joined
-from policy.model.answer import Answer, Verdict
+from policy.decisions import NOTICE_HOLD, DecisionBuilder, Hold, joined
+from policy.model.answer import ModelAnswer, Verdict
 from policy.model.briefing import MAX_GROUPS, message_of
 from policy.model.conversation import answer_owner
 from policy.model.links import adds_a_link
@@ -37,95 +37,95 @@ _LEFT_FOR_THE_GATE = timedelta(minutes=5)
 _MAX_DROP_SOURCES = 20
 
 
-def enact(desk: Desk, answer: Answer, inputs: list[Event[Any]]) -> None:
+def enact(builder: DecisionBuilder, answer: ModelAnswer, inputs: list[Event[Any]]) -> None:
     by_id = {event.sequence: event for event in inputs}
     due = []
     for verdict in answer.decisions:
         events = [by_id[input_] for input_ in verdict.inputs if not isinstance(by_id[input_].payload, OwnerMessage)]
         for input_ in verdict.inputs:
             if isinstance(by_id[input_].payload, OwnerMessage):
-                answer_owner(desk, verdict, by_id[input_])
+                answer_owner(builder, verdict, by_id[input_])
         due += [(event, verdict) for event in events if isinstance(event.payload, AggregateDeadline)]
         if arrivals := [event for event in events if not isinstance(event.payload, AggregateDeadline)]:
-            _arrivals(desk, verdict, arrivals)
+            _arrivals(builder, verdict, arrivals)
     # Last, so that whatever joins an aggregate in this turn is in it when it closes.
     for event, verdict in due:
-        _deadline(desk, verdict, event)
+        _deadline(builder, verdict, event)
 
 
-def _arrivals(desk: Desk, verdict: Verdict, events: list[Event[Any]]) -> None:
+def _arrivals(builder: DecisionBuilder, verdict: Verdict, events: list[Event[Any]]) -> None:
     for event in events:
         if isinstance(event.payload, Message):
-            desk.end_repeats(event.source)
+            builder.end_repeats(event.source)
     # Only here has the id been checked. Elsewhere it may be any number at all.
     names_one = verdict.verb == "aggregate" and verdict.action != "open"
-    target = desk.aggregate(verdict.aggregate) if names_one and verdict.aggregate else None
-    words = _vetted_words(desk, verdict, events, target)
-    routes = {desk.settings.platforms_of(event.source) for event in events}
+    target = builder.aggregate(verdict.aggregate) if names_one and verdict.aggregate else None
+    words = _vetted_words(builder, verdict, events, target)
+    routes = {builder.settings.platforms_of(event.source) for event in events}
     if verdict.verb in ("drop", "observe", "digest"):
         for event in events:
-            _quietly(desk, verdict, event, words if len(events) == 1 else None)
+            _quietly(builder, verdict, event, words if len(events) == 1 else None)
     elif verdict.verb in ("route", "fanout"):
-        _each_alone(desk, events, f"{verdict.verb} follows only from the owner's own message")
+        _each_alone(builder, events, f"{verdict.verb} follows only from the owner's own message")
     elif len(routes) > 1:
-        _each_alone(desk, events, "their sources go to different platforms")
-    elif verdict.verb == "aggregate" and any(type(e.payload) is Notice and desk.in_burst(e.source) for e in events):
+        _each_alone(builder, events, "their sources go to different platforms")
+    elif verdict.verb == "aggregate" and any(type(e.payload) is Notice and builder.in_burst(e.source) for e in events):
         # Held here first, each would reach the gate with its thirty minutes nearly gone, and cut the gate's hold short.
-        _each_alone(desk, events, "the burst gate is already gathering these")
+        _each_alone(builder, events, "the burst gate is already gathering these")
     elif verdict.verb == "aggregate":
-        _hold_together(desk, verdict, events, target, words)
+        _hold_together(builder, verdict, events, target, words)
     elif len(events) > 1:
-        _join(desk, _new_group(desk, verdict, events[0]), "open", events, words, desk.now, final=True)
+        _join(builder, _new_group(builder, verdict, events[0]), "open", events, words, builder.now, final=True)
     else:
-        how = _hold(desk, verdict, events[0], desk.now)
-        desk.ping(events[0], critical=False, since=desk.now, how=how, words=words)
+        how = _hold(builder, verdict, events[0], builder.now)
+        builder.ping(events[0], critical=False, since=builder.now, how=how, words=words)
 
 
-def _quietly(desk: Desk, verdict: Verdict, event: Event[Any], words: str | None) -> None:
+def _quietly(builder: DecisionBuilder, verdict: Verdict, event: Event[Any], words: str | None) -> None:
     if isinstance(event.payload, Notice):
-        _each_alone(desk, [event], "an incident notice must be delivered")
-    elif desk.settings.severity_of(event.source, event.payload.severity) is Severity.HIGH:
-        desk.hold(event, desk.digest_hold(), "high severity: it waits for the digest, in its sender's words")
+        _each_alone(builder, [event], "an incident notice must be delivered")
+    elif builder.settings.severity_of(event.source, event.payload.severity) is Severity.HIGH:
+        builder.hold(event, builder.digest_hold(), "high severity: it waits for the digest, in its sender's words")
     elif verdict.verb == "digest":
-        desk.hold(event, desk.digest_hold(), "it waits for the digest", words=words)
+        builder.hold(event, builder.digest_hold(), "it waits for the digest", words=words)
     else:
-        digest = desk.open_aggregate("digest") or desk.new_aggregate(event, desk.digest_hold())
+        digest = builder.open_aggregate("digest") or builder.new_aggregate(event, builder.digest_hold())
         known = event.source in digest.dropped or len(digest.dropped) < _MAX_DROP_SOURCES
         source = event.source if known else "others"
         dropped = {**digest.dropped, source: digest.dropped.get(source, 0) + 1}
-        desk.record(event, "drop", "counted in the digest", aggregate=replace(digest, dropped=dropped))
+        builder.record(event, "drop", "counted in the digest", aggregate=replace(digest, dropped=dropped))
 
 
-def _each_alone(desk: Desk, events: list[Event[Any]], why: str) -> None:
-    rationale, desk.rationale = desk.rationale, f"overruled, since {why}"
+def _each_alone(builder: DecisionBuilder, events: list[Event[Any]], why: str) -> None:
+    rationale, builder.rationale = builder.rationale, f"overruled, since {why}"
     for event in events:
-        desk.ping(event, critical=False, since=desk.now)
-    desk.rationale = rationale
+        builder.ping(event, critical=False, since=builder.now)
+    builder.rationale = rationale
 
 
 def _hold_together(
-    desk: Desk, verdict: Verdict, events: list[Event[Any]], target: Aggregate | None, words: str | None
+    builder: DecisionBuilder, verdict: Verdict, events: list[Event[Any]], target: Aggregate | None, words: str | None
 ) -> None:
     closing = verdict.action == "close-deliver"
-    asked = desk.now if closing else _after(desk, verdict)
-    route = desk.settings.platforms_of(events[0].source) or desk.settings.deliver_to
+    asked = builder.now if closing else _after(builder, verdict)
+    route = builder.settings.platforms_of(events[0].source) or builder.settings.deliver_to
     usable = target and not target.closed_at and target.size < _MAX_GROUP_SIZE and set(target.platforms) <= set(route)
     if target and usable:
         deadline = target.deadline if verdict.action == "join" else asked
-        _join(desk, target, "join", events, words, deadline, final=closing)
-    elif desk.groups_open() < MAX_GROUPS:
-        _join(desk, _new_group(desk, verdict, events[0]), "open", events, words, asked, final=closing)
+        _join(builder, target, "join", events, words, deadline, final=closing)
+    elif builder.groups_open() < MAX_GROUPS:
+        _join(builder, _new_group(builder, verdict, events[0]), "open", events, words, asked, final=closing)
     else:
-        _each_alone(desk, events, f"{MAX_GROUPS} aggregates are open already")
+        _each_alone(builder, events, f"{MAX_GROUPS} aggregates are open already")
 
 
-def _new_group(desk: Desk, verdict: Verdict, first: Event[Any]) -> Aggregate:
-    how = _hold(desk, verdict, first, desk.now)._replace(reason="group", key="group")
-    return replace(desk.new_aggregate(first, how), life_ends_at=desk.now + GROUP_LIFE)
+def _new_group(builder: DecisionBuilder, verdict: Verdict, first: Event[Any]) -> Aggregate:
+    how = _hold(builder, verdict, first, builder.now)._replace(reason="group", key="group")
+    return replace(builder.new_aggregate(first, how), life_ends_at=builder.now + GROUP_LIFE)
 
 
 def _join(
-    desk: Desk,
+    builder: DecisionBuilder,
     group: Aggregate,
     action: Action,
     events: list[Event[Any]],
@@ -137,58 +137,62 @@ def _join(
     """A final deadline is met with no further turn."""
     for event in events:
         group = joined(group, event, critical=False)
-        life = group.life_ends_at or desk.now
+        life = group.life_ends_at or builder.now
         if isinstance(event.payload, Notice):
             due_by = min(filter(None, (group.notices_due_by, event.recorded_at + NOTICE_HOLD)))
             group, life = replace(group, notices_due_by=due_by), min(life, due_by - _LEFT_FOR_THE_GATE)
         # Older words do not cover the new member, so without new ones each goes in its own.
         group = replace(group, words=words, deadline=min(deadline, life), life_ends_at=deadline if final else life)
         what = "sent with others as one message" if final else "held with others"
-        desk.record(event, "aggregate", what, action, aggregate=group, joined=True)
+        builder.record(event, "aggregate", what, action, aggregate=group, joined=True)
         action = "join"
 
 
-def _deadline(desk: Desk, verdict: Verdict, event: Event[AggregateDeadline]) -> None:
-    held = desk.aggregate(event.payload.aggregate)
-    words = _vetted_words(desk, verdict, [], held)
+def _deadline(builder: DecisionBuilder, verdict: Verdict, event: Event[AggregateDeadline]) -> None:
+    held = builder.aggregate(event.payload.aggregate)
+    words = _vetted_words(builder, verdict, [], held)
     if (
         held
         and not held.closed_at
         and verdict.action == "extend"
         and held.life_ends_at
-        and held.life_ends_at > desk.now
+        and held.life_ends_at > builder.now
     ):
-        later = replace(held, deadline=min(_after(desk, verdict), held.life_ends_at))
-        desk.record(event, "aggregate", "held for longer", "extend", aggregate=later)
+        later = replace(held, deadline=min(_after(builder, verdict), held.life_ends_at))
+        builder.record(event, "aggregate", "held for longer", "extend", aggregate=later)
     else:
         # Its members were promised a message, so every other verb sends it.
-        deadlines.deadline_reached(desk, event, words)
+        deadlines.deadline_reached(builder, event, words)
 
 
-def _vetted_words(desk: Desk, verdict: Verdict, events: list[Event[Any]], held: Aggregate | None) -> str | None:
+def _vetted_words(
+    builder: DecisionBuilder, verdict: Verdict, events: list[Event[Any]], held: Aggregate | None
+) -> str | None:
     words = (verdict.words or "").strip()
-    desk.rationale = one_line(verdict.reason, 300)
-    members = [member.event for member in desk.views.members(held.id, newest=_MAX_GROUP_SIZE)] if held and words else []
-    if words and adds_a_link(words, _originals(desk, events + members)):
-        desk.rationale += "; its words were refused, since they held a link that the inputs lack"
+    builder.rationale = one_line(verdict.reason, 300)
+    members = (
+        [member.event for member in builder.views.members(held.id, newest=_MAX_GROUP_SIZE)] if held and words else []
+    )
+    if words and adds_a_link(words, _originals(builder, events + members)):
+        builder.rationale += "; its words were refused, since they held a link that the inputs lack"
         return None
     return words or None
 
 
-def _originals(desk: Desk, events: list[Event[Any]]) -> Iterator[str]:
+def _originals(builder: DecisionBuilder, events: list[Event[Any]]) -> Iterator[str]:
     for event in events:
-        message = message_of(desk, event)
+        message = message_of(builder, event)
         yield from filter(None, (event.source, message.title, message.text, message.url))
         yield msgspec.json.encode(message.evidence).decode()
 
 
-def _hold(desk: Desk, verdict: Verdict, event: Event[Any], deadline: datetime) -> Hold:
-    allowed = desk.settings.platforms_of(event.source) or desk.settings.deliver_to
+def _hold(builder: DecisionBuilder, verdict: Verdict, event: Event[Any], deadline: datetime) -> Hold:
+    allowed = builder.settings.platforms_of(event.source) or builder.settings.deliver_to
     platforms = tuple(sorted(allowed, key=lambda platform: platform != verdict.platform))
     return Hold("direct", None, deadline, platforms, everywhere=verdict.verb == "escalate")
 
 
-def _after(desk: Desk, verdict: Verdict) -> datetime:
+def _after(builder: DecisionBuilder, verdict: Verdict) -> datetime:
     # Written so that a NaN gives the shortest wait.
     minutes = 10 if verdict.minutes is None else max(1, min(verdict.minutes, GROUP_LIFE.total_seconds() / 60))
-    return desk.now + timedelta(minutes=minutes)
+    return builder.now + timedelta(minutes=minutes)

@@ -14,7 +14,7 @@ from protocols.messages import Message
 from protocols.triage import Relayed
 from stream.reports.digest import DigestFacts, digest_facts
 from stream.views.chatter import answered
-from stream.views.reader import Ticketed, Views
+from stream.views.reader import IncidentRow, Views
 
 
 class Item(NamedTuple):
@@ -80,14 +80,14 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
             items[incident.key] = Item(event.source, firing, incident.first_observed_at, 1, incident, closing, rewrite)
             # A correction no longer says "critical", so it does not take the ping that is kept for one.
             slot = incident.notice or ("reminder" if payload.slot == "reserve" else payload.slot)
-            ping = Pinged(incident.anomaly_id, payload.ticket, slot, incident.face, aggregate.id)
+            ping = Pinged(incident.anomaly_id, payload.ticket, slot, incident.displayed, aggregate.id)
             pings.append(Draft(event.source, event.flow_id, ping))
     digest = digest_facts(views, aggregate, now) if aggregate.reason == "digest" else None
     offers = offers_for(views, [item.message for item in items.values()], digest and digest.chatter)
     return Contents(aggregate, list(items.values()), digest, tuple(omitted), pings, offers)
 
 
-def _still_owed(notice: Notice, found: Ticketed, delivery: Delivery) -> bool:
+def _still_owed(notice: Notice, found: IncidentRow, delivery: Delivery) -> bool:
     if found.spent_ticket >= notice.ticket:
         # Copies of one message on several platforms are one ping.
         return found.spent_ticket == notice.ticket and found.spent_by == delivery.aggregate

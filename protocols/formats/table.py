@@ -14,7 +14,7 @@ class Signature(NamedTuple):
     """What was signed, and its HMAC-SHA256 in hex."""
 
 
-class Sender(NamedTuple):
+class Format(NamedTuple):
     name: str
     """The source of its messages, unless the token fixes another."""
     routes: dict[str, tuple[str, ...]]
@@ -36,20 +36,20 @@ def _hook(name: str, methods: tuple[str, ...] = _WRITE) -> dict[str, tuple[str, 
     return {f"/hooks/{name}": methods, f"/hooks/{name}/": methods, f"/hooks/{name}/{{key}}": methods}
 
 
-SENDERS = (
-    Sender("alertmanager", _hook("alertmanager"), alertmanager.translate),
-    Sender(
+FORMATS = (
+    Format("alertmanager", _hook("alertmanager"), alertmanager.translate),
+    Format(
         "grafana",
         _hook("grafana"),
         alertmanager.translate_grafana,
         signature=Signature("X-Grafana-Alerting-Signature", alertmanager.grafana_signature),
     ),
-    Sender("kuma", _hook("kuma", (*_WRITE, "GET")), kuma.translate, former_name=kuma.former_name),
-    Sender("github", _hook("github"), github.translate, signature=Signature("X-Hub-Signature-256", github.signature)),
+    Format("kuma", _hook("kuma", (*_WRITE, "GET")), kuma.translate, former_name=kuma.former_name),
+    Format("github", _hook("github"), github.translate, signature=Signature("X-Hub-Signature-256", github.signature)),
     # Alertmanager takes any answer but exactly `ok` for a failure.
-    Sender("slack", _hook("slack"), slack.translate, lambda post, messages, flows: "ok", lambda status, cause: cause),
-    Sender("apprise", _hook("apprise"), apprise.translate),
-    Sender(
+    Format("slack", _hook("slack"), slack.translate, lambda post, messages, flows: "ok", lambda status, cause: cause),
+    Format("apprise", _hook("apprise"), apprise.translate),
+    Format(
         "ntfy",
         {
             "/": ("POST",),  # Apprise's ntfy URL has no room for a base path.
@@ -62,5 +62,5 @@ SENDERS = (
         ntfy.answer,
         ntfy.refusal,
     ),
-    Sender("gotify", {"/gotify/message": ("POST",)}, gotify.translate, gotify.answer, gotify.refusal),
+    Format("gotify", {"/gotify/message": ("POST",)}, gotify.translate, gotify.answer, gotify.refusal),
 )

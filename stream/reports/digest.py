@@ -42,7 +42,7 @@ def digest_facts(views: Views, digest: Aggregate, now: datetime) -> DigestFacts:
 
     def unheard(incident: Incident) -> bool:
         ended_since = incident.closed_at is not None and incident.closed_at > written_at
-        return ended_since or (incident.notice is None and incident.told != incident.face)
+        return ended_since or (incident.notice is None and incident.told != incident.displayed)
 
     asks = views.open_asks(MAX_LISTED)
     pings = views.pings_by_source(written_at - timedelta(days=1), written_at)

@@ -39,7 +39,7 @@ class Job(NamedTuple):
     not_before: datetime
 
 
-class Ticketed(NamedTuple):
+class IncidentRow(NamedTuple):
     """An incident, with the last ticket that a platform confirmed: the latch may not know of it yet."""
 
     incident: Incident
@@ -135,11 +135,11 @@ class Views:
 
     # Incidents
 
-    def incidents(self, keys: Iterable[Key]) -> dict[Key, Ticketed]:
+    def incidents(self, keys: Iterable[Key]) -> dict[Key, IncidentRow]:
         sql = """SELECT group_concat('[' || state || ',' || spent_ticket || ',' || json_quote(spent_by) || ']')
                  FROM (VALUES {rows}) CROSS JOIN live_incidents ON source = column1 AND anomaly = column2"""
         chunks = ",".join(row[0] for row in execute_rows(self.db, sql, list(keys)) if row[0])
-        return {found.incident.key: found for found in _decoder(Ticketed).decode(f"[{chunks}]")}
+        return {found.incident.key: found for found in _decoder(IncidentRow).decode(f"[{chunks}]")}
 
     def incidents_by_status(self, status: Status, since: datetime | None, limit: int) -> list[Incident]:
         """Those that opened or closed last come first."""

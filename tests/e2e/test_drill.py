@@ -53,7 +53,7 @@ def test_the_command_passes_all_eight_steps_against_a_running_process(hushgate, 
 def test_with_fallback_broken_it_fails_tells_the_owner_restores_the_agent_and_arms_nothing(
     judged, telegram, monkeypatch
 ):
-    monkeypatch.setattr(fallback, "claim", lambda desk, event: None)
+    monkeypatch.setattr(fallback, "claim", lambda builder, event: None)
     result = drill(judged, "?armWeekly")
 
     assert (result.passed, result.armed, armed(judged)) == (False, False, [])

@@ -12,7 +12,7 @@ from hushgate.replay.from_history import compare
 from protocols.events import HOST, Draft, Origin, new_flow_id
 from protocols.inbound import Inbound
 from protocols.upkeep import Snapshot
-from stream.store import Commit, Tenure
+from stream.store import Commit, Generation
 from tests.support.harness import START, load_settings, observation
 from tests.support.judging import LONG_LEASE, message
 from tests.support.standins.model import Raw, decide_each
@@ -53,7 +53,7 @@ def act(gateway, action, name, **fields):
 def owner_says(gateway, text, target=None):
     fields = {"platform": "console", "kind": "message", "author": "1", "by_owner": True, "addressed": True}
     said = Draft("console", new_flow_id(), Inbound(id=new_flow_id(), text=text, target=target, **fields))
-    gateway.gateway.services.journal.submit([Commit([said], Origin("console", "", HOST), Tenure("test"))]).result()
+    gateway.gateway.services.journal.submit([Commit([said], Origin("console", "", HOST), Generation("test"))]).result()
     gateway.settle()
 
 

@@ -11,7 +11,7 @@ import pytest
 from actors.bridge.actor import MAX_DEAD
 from protocols.events import HOST, Draft, Origin, new_flow_id
 from protocols.inbound import Inbound
-from stream.store import Commit, Tenure
+from stream.store import Commit, Generation
 from tests.support.bus import CHANNEL, DEAD, RESULTS, WORK, Bus, event
 from tests.support.harness import InProcess, eventually, load_settings
 from tests.support.standins.inngest import FakeInngest
@@ -73,7 +73,7 @@ def reply(gateway, text):
     said = Inbound(
         platform="console", id=text, kind="message", author="1", by_owner=True, addressed=True, text=text, target=target
     )
-    commit = Commit([Draft("console", new_flow_id(), said)], Origin("console", "owner", HOST), Tenure("test"))
+    commit = Commit([Draft("console", new_flow_id(), said)], Origin("console", "owner", HOST), Generation("test"))
     gateway.gateway.services.journal.submit([commit]).result()
 
 

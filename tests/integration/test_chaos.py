@@ -39,7 +39,7 @@ def accept_before_storing(monkeypatch):
 
 
 def never_fall_back(monkeypatch):
-    monkeypatch.setattr(fallback, "claim", lambda desk, event: None)
+    monkeypatch.setattr(fallback, "claim", lambda builder, event: None)
 
 
 def say_nothing_after_the_first_ping(monkeypatch):

@@ -3,7 +3,7 @@
 import pytest
 
 from actors.router import commands
-from policy.decisions import Desk
+from policy.decisions import DecisionBuilder
 from tests.support.harness import observation
 from tests.support.judging import everything_sent, message
 
@@ -23,8 +23,10 @@ def deciding(request, start_gateway, start_judged, model):
 
 
 def test_it_holds_up_no_other_and_still_arrives_with_sound_if_critical(deciding, telegram, monkeypatch):
-    ping = Desk.ping
-    monkeypatch.setattr(Desk, "ping", lambda *both, **how: (fail if both[1].source == "bad" else ping)(*both, **how))
+    ping = DecisionBuilder.ping
+    monkeypatch.setattr(
+        DecisionBuilder, "ping", lambda *both, **how: (fail if both[1].source == "bad" else ping)(*both, **how)
+    )
     bad = [message("plain", "bad"), observation("db", severity="critical", source="bad")]
     deciding.send([message("before"), *bad, message("after")])
     deciding.advance(30)
@@ -38,14 +40,14 @@ def test_it_holds_up_no_other_and_still_arrives_with_sound_if_critical(deciding,
 
 def test_what_was_gathered_arrives_though_its_deadline_fails(start_gateway, telegram, monkeypatch):
     gateway = start_gateway(burst={"free": 0, "hold_s": 10})
-    monkeypatch.setattr(Desk, "release", fail)
+    monkeypatch.setattr(DecisionBuilder, "release", fail)
     gateway.send(message("gathered"))
     gateway.advance(30)
     assert "gathered" in everything_sent(telegram) and gateway.audit().problems == []
 
 
 def test_with_no_way_to_send_anything_each_input_still_gets_its_one_receipt(gateway, monkeypatch):
-    monkeypatch.setattr(Desk, "send", fail)
+    monkeypatch.setattr(DecisionBuilder, "send", fail)
     gateway.send([message("one"), message("two")])
     report = gateway.audit()
     assert (report.problems, report.pending) == ([], 0) and gateway.node("agent").generation == 1

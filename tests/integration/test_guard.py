@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from actors.agent import actor as agent
 from actors.agent import rules
-from policy.decisions import Desk
+from policy.decisions import DecisionBuilder
 from policy.judges import judge_for
 from policy.model import guard
 from policy.model.answer import Faulty, read_answer
@@ -334,20 +334,20 @@ def answer_with(choose, turn):
 
 def judge_by(choose):
     def decide(views, inputs, config, now):
-        desk = Desk(views, config, now)
-        for_model = [event for event in inputs if judge_for(desk, event, heartbeat=True, model=True) == "model"]
+        builder = DecisionBuilder(views, config, now)
+        for_model = [event for event in inputs if judge_for(builder, event, heartbeat=True, model=True) == "model"]
         if len(for_model) < len(inputs) or not inputs:
             return agent.decide(views, [event for event in inputs if event not in for_model], config, now)
-        briefing = brief(desk, inputs, "")
+        briefing = brief(builder, inputs, "")
         try:
             answer = read_answer(answer_with(choose, json.loads(briefing.user)), briefing.scope)
         except Faulty:
             for event in inputs:
-                rules.judge(desk, event)
+                rules.judge(builder, event)
         else:
-            desk.turn = Turn("any", "any", 1, len(inputs))
-            guard.enact(desk, answer, inputs)
-        return desk.receipts.drafts()
+            builder.turn = Turn("any", "any", 1, len(inputs))
+            guard.enact(builder, answer, inputs)
+        return builder.receipts.drafts()
 
     return decide
 

@@ -13,7 +13,7 @@ from protocols.incidents import Incident
 from protocols.messages import Message, Severity
 from protocols.upkeep import FLOW, Pruned, Snapshot, SnapshotPart
 from stream import retention, retention_rules
-from stream.store import Commit, Store, Tenure
+from stream.store import Commit, Generation, Store
 from stream.views.reader import Views
 from tests.support.harness import START, observation
 from tests.support.shared_store import SharedStore, contents
@@ -35,13 +35,13 @@ def pruning(store, path, now=LATER):
     with closing(Store(path)) as reader:
         views = Views(reader.db)
         for step in retention.steps(views, before, retention.last_event_before(views, before, now)):
-            store.append([Commit([Draft("hushgate", FLOW, step)], Origin("test", "", ""), Tenure("pruner"))], now)
+            store.append([Commit([Draft("hushgate", FLOW, step)], Origin("test", "", ""), Generation("pruner"))], now)
             yield step
 
 
 def on_flow(store, flow, *payloads, aggregate=None, at=START):
     drafts = [Draft("ci", flow, payload, aggregate) for payload in payloads]
-    store.append([Commit(drafts, Origin("test", "", ""), Tenure("writer"))], at)
+    store.append([Commit(drafts, Origin("test", "", ""), Generation("writer"))], at)
 
 
 def story(store, ending, at=START, text="hello"):

@@ -10,7 +10,7 @@ from protocols.events import Draft, Origin, new_flow_id
 from protocols.messages import Message
 from protocols.upkeep import FLOW, Pruned
 from stream.reports import search
-from stream.store import Commit, Store, Tenure
+from stream.store import Commit, Generation, Store
 from tests.support.harness import START
 
 NEWEST = 10**18
@@ -24,7 +24,7 @@ def path(tmp_path):
 def write(path, *texts):
     with closing(Store(path)) as store:
         drafts = [Draft("ci", new_flow_id(), Message(text)) for text in texts]
-        store.append([Commit(drafts, Origin("test", "", ""), Tenure("writer"))], START)
+        store.append([Commit(drafts, Origin("test", "", ""), Generation("writer"))], START)
 
 
 def find(path, words):
@@ -73,7 +73,7 @@ def test_no_word_of_a_pruned_event_stays_in_the_index_file(path):
     assert sweep() and not sweep() and b"xyzzy" in file.read_bytes()
     with closing(Store(path)) as store:
         pruned = Draft("hushgate", FLOW, Pruned("events", [[1]], START))
-        store.append([Commit([pruned], Origin("test", "", ""), Tenure("writer"))], START)
+        store.append([Commit([pruned], Origin("test", "", ""), Generation("writer"))], START)
 
     assert sweep() and not sweep(), "it starts afresh once"
     assert b"xyzzy" not in file.read_bytes() and find(path, "old") == [search.STEP + 2]

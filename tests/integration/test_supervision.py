@@ -49,7 +49,7 @@ def sabotage(monkeypatch, name, method, error, *, times=1):
                 crashes.append(actor)
                 raise error("sabotage")
 
-        if actor.tenure.name == name:
+        if actor.generation.name == name:
             setattr(actor, method, failing)
         on_start(actor)
 
@@ -180,7 +180,7 @@ def test_a_crash_on_either_side_of_a_write_loses_nothing(name, written, start_ga
 
     def crashing(self, drafts, read_at=None):
         kinds = tuple(type(draft.payload) for draft in drafts)
-        if self.tenure.name != name or not drafts or kinds in seen:
+        if self.generation.name != name or not drafts or kinds in seen:
             return append(self, drafts, read_at)
         seen.add(kinds)
         if written:
@@ -266,8 +266,8 @@ def test_a_crash_of_the_root_itself_stops_the_tree_and_gives_up(gateway):
 
 def test_actors_start_in_the_declared_order_and_stop_in_reverse(start_gateway, monkeypatch):
     started, stopped, on_start, on_stop = [], [], Actor.on_start, Actor.on_stop
-    monkeypatch.setattr(Actor, "on_start", lambda self: (started.append(self.tenure.name), on_start(self)))
-    monkeypatch.setattr(Actor, "on_stop", lambda self: (stopped.append(self.tenure.name), on_stop(self)))
+    monkeypatch.setattr(Actor, "on_start", lambda self: (started.append(self.generation.name), on_start(self)))
+    monkeypatch.setattr(Actor, "on_stop", lambda self: (stopped.append(self.generation.name), on_stop(self)))
     gateway = start_gateway()
     gateway.stop()
 

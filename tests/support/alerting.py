@@ -3,7 +3,7 @@
 import json
 from datetime import timedelta
 
-from actors.ingress.resend_cache import Sieve, Sifted, drafts_of
+from actors.ingress.resend_cache import ResendCache, SortedBatch, drafts_of
 from protocols.formats.alert_api import read_batch
 from tests.support.timeline import MINUTE, Timeline
 
@@ -22,16 +22,16 @@ def alert(name, now, ends_in=4 * MINUTE, severity="warning", summary=None):
 class Watched(Timeline):
     def __init__(self, *arguments, remembers=True, **config):
         super().__init__(*arguments, **config)
-        self._remembers, self._sieve = remembers, Sieve(self.now)
+        self._remembers, self._cache = remembers, ResendCache(self.now)
 
     def post(self, *alerts, settle=True):
-        if self._sieve.outlived(self.now) or not self._remembers:
-            self._sieve = Sieve(self.now)
-        sifted = Sifted(SOURCE)
-        self._sieve.sift(read_batch(json.dumps(alerts).encode()), self.now, sifted)
-        assert not sifted.refused, sifted.first_complaint
-        self.simulation.append(drafts_of([sifted]))
-        self._sieve.learn(sifted)
+        if self._cache.outlived(self.now) or not self._remembers:
+            self._cache = ResendCache(self.now)
+        batch = SortedBatch(SOURCE)
+        self._cache.sort(read_batch(json.dumps(alerts).encode()), self.now, batch)
+        assert not batch.refused, batch.first_complaint
+        self.simulation.append(drafts_of([batch]))
+        self._cache.learn(batch)
         if settle:
             self.simulation.settle()
 

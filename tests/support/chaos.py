@@ -174,7 +174,7 @@ class Run:
 
     def _sabotaged(self, append):
         def sabotaged(actor, drafts, read_at=None):
-            when = self._sabotage.pop(actor.tenure.name, None) if drafts else None
+            when = self._sabotage.pop(actor.generation.name, None) if drafts else None
             if when != "before":
                 append(actor, drafts, read_at)
             if when:

@@ -1,11 +1,11 @@
 """Ways to hand a body to a sender's translator, with a gateway or with none."""
 
-from protocols.formats.table import SENDERS
+from protocols.formats.table import FORMATS
 from protocols.formats.wire import Fields, Post
 from tests.support.harness import START, request
 from tests.support.webhooks import encoded
 
-BY_NAME = {sender.name: sender for sender in SENDERS}
+BY_NAME = {sender.name: sender for sender in FORMATS}
 
 
 def translate(sender, body, headers=(), query=(), path=()):

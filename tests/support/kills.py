@@ -20,7 +20,7 @@ from tests.support.harness import observation, request
 from tests.support.process import Installation, wait_until
 
 TOKEN = "the-owner"
-SENDERS = 4
+FORMATS = 4
 
 
 class Trial(NamedTuple):
@@ -52,7 +52,7 @@ def trial(hushgate, kills, seed=0):
     hushgate.configure(http={"listen": "127.0.0.1:0", "token": TOKEN})
     folder, console = DataFolder(hushgate.data), hushgate.folder / "console"
     senders = [
-        threading.Thread(target=_send_until, args=(done, folder, n, accepted), daemon=True) for n in range(SENDERS)
+        threading.Thread(target=_send_until, args=(done, folder, n, accepted), daemon=True) for n in range(FORMATS)
     ]
     for sender in senders:
         sender.start()

@@ -11,7 +11,7 @@ import pytest
 from protocols.events import HOST, Draft, Origin, new_flow_id
 from protocols.record import GATEWAY
 from protocols.triage import ChannelMessage, Triaged
-from stream.store import Commit, Tenure
+from stream.store import Commit, Generation
 from tests.support.chats import Listening, platforms
 from tests.support.harness import START, eventually, load_settings
 from tests.support.judging import LONG_LEASE, Judged
@@ -56,7 +56,7 @@ def cheap(server, **triage):
 def hear(gateway, *messages):
     """As a listener would store them. Returns their flows."""
     drafts = [Draft(GATEWAY, new_flow_id(), message) for message in messages]
-    commit = Commit(drafts, Origin("slack", "listener", HOST), Tenure("listener"))
+    commit = Commit(drafts, Origin("slack", "listener", HOST), Generation("listener"))
     (flows,) = gateway.gateway.services.journal.submit([commit]).result(30)
     gateway.settle()
     return flows

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.timeout(1800)
 
 SEVERITIES = ["low", "normal", "high", "critical"]
 KEYS = [("east", "disk"), ("east", "db"), ("west", "disk")]
-# A minute to count as reopened, five in the burst gate, and the courier's longest pause.
+# A minute to count as reopened, five in the burst gate, and the deliverer's longest pause.
 PATIENCE = timedelta(minutes=7)
 LONGEST_DAY = timedelta(hours=25)
 

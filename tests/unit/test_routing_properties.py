@@ -11,13 +11,13 @@ from actors.router.routing import route
 from actors.scheduler import due
 from config.settings import Settings
 from config.values import Zone
-from policy.decisions import Desk
+from policy.decisions import DecisionBuilder
 from protocols.deliveries import DeliveryConfirmed, DeliveryRequested, Rendering
 from protocols.events import Decision, Draft, Origin
 from protocols.inbound import Answer, AskClosed, AskWithdrawal, Inbound, button_data
 from protocols.messages import Message
 from protocols.record import GATEWAY
-from stream.store import Commit, LostRace, Store, Tenure
+from stream.store import Commit, Generation, LostRace, Store
 from stream.views.reader import Views
 from tests.support.harness import START
 
@@ -60,7 +60,7 @@ class World:
             self.append([Draft("ci", event.flow_id, sent, event.aggregate)])
 
     def append(self, drafts, read_at=None):
-        commit = Commit(drafts, Origin("test", "test", "test"), Tenure("test"), read_at)
+        commit = Commit(drafts, Origin("test", "test", "test"), Generation("test"), read_at)
         (outcome,) = self.store.append([commit], self.now).outcomes
         assert isinstance(outcome, list | LostRace)
 
@@ -80,10 +80,10 @@ class World:
         self.append(due(self.views, self.now))
 
     def _routed(self):
-        desk = Desk(self.views, SETTINGS, self.now, "router")
+        builder = DecisionBuilder(self.views, SETTINGS, self.now, "router")
         for event in self._inbound_waiting()[:1]:
-            route(desk, event, model=False, problems=list)
-        return desk.receipts.drafts(), self.views.head()
+            route(builder, event, model=False, problems=list)
+        return builder.receipts.drafts(), self.views.head()
 
     def _inbound_waiting(self):
         return [event for event in self.views.undecided("router", 1000) if isinstance(event.payload, Inbound)]

@@ -6,12 +6,12 @@ import pytest
 from protocols import deliveries as sent
 from protocols.aggregates import Aggregate
 from protocols.events import Configured, Decision, Draft, Origin, new_flow_id
-from protocols.incidents import Face, Pinged
+from protocols.incidents import DisplayedState, Pinged
 from protocols.messages import Message, Severity
 from stream.reports import queries
 from stream.reports.audit import PATIENCE, audit
 from stream.schema import StoreError, open_for_reading
-from stream.store import AlreadyDecided, Commit, DiskFull, LostRace, Retired, Store, Tenure
+from stream.store import AlreadyDecided, Commit, DiskFull, Generation, LostRace, Retired, Store
 from stream.views.reader import Views
 from tests.support.harness import START
 from tests.support.shared_store import SharedStore, contents
@@ -38,7 +38,7 @@ def backend(request, store, tmp_path):
 
 def commit(*payloads, source="ci", retired=False):
     drafts = [Draft(source, new_flow_id(), payload) for payload in payloads]
-    return Commit(drafts, Origin("test", "owner", "here"), Tenure("writer", retired=retired))
+    return Commit(drafts, Origin("test", "owner", "here"), Generation("writer", retired=retired))
 
 
 def append(store, *payloads, at=START, **how):
@@ -205,7 +205,7 @@ def test_audit_finds_a_decision_with_no_delivery_and_a_delivery_with_no_decision
 def test_audit_finds_a_condition_that_pinged_too_often_in_the_owners_day(severities, nagged, store):
     append(store, Configured("America/Los_Angeles"))
     for ticket, severity in enumerate(severities.split()):
-        ping = Pinged("disk", ticket, "open", Face("open", Severity(severity), "", 1), aggregate=ticket)
+        ping = Pinged("disk", ticket, "open", DisplayedState("open", Severity(severity), "", 1), aggregate=ticket)
         # These cross midnight in UTC, but not for the owner.
         append(store, ping, at=START + timedelta(hours=13 + ticket))
     assert problems(store) == [f"ci: disk pinged {len(severities.split())} times on 2027-01-04"] * nagged

@@ -11,7 +11,7 @@ from tests.support.standins import discord_rest as rest
 from tests.support.standins.discord_gateway import DM_MESSAGES, DM_REACTIONS, GUILD_MESSAGES, GUILD_REACTIONS, Gateway
 from tests.support.standins.discord_markdown import render
 from tests.support.standins.discord_rest import BOT, CHANNEL, DM, OWNER, SERVER, STRANGER, STRANGERS_DM, Refusal, Rest
-from tests.support.standins.server import Said, StandIn
+from tests.support.standins.server import CachedAlert, StandIn
 
 ERRORS = {
     "500": (500, "500: Internal Server Error"),
@@ -128,7 +128,7 @@ class FakeDiscord(StandIn):
                 }
             said[message["id"]] = message
             self._raise("MESSAGE_CREATE", message, DM_MESSAGES, GUILD_MESSAGES)
-        return Said(message["id"], None, channel)
+        return CachedAlert(message["id"], None, channel)
 
     def edits(self, said, text):
         with self._changed:

@@ -20,7 +20,7 @@ PAGES = {
 BROKEN_CONNECTIONS = {"drop", "accept-then-drop", "hang", "accept-then-hang"}
 
 
-class Said(NamedTuple):
+class CachedAlert(NamedTuple):
     """A person's message."""
 
     id: object

@@ -8,7 +8,7 @@ from itertools import count
 
 from aiohttp import web
 
-from tests.support.standins.server import Fault, Said, StandIn
+from tests.support.standins.server import CachedAlert, Fault, StandIn
 from tests.support.standins.slack_content import Refusal, escape, require, unescape
 from tests.support.standins.slack_socket import SocketMode
 from tests.support.standins.slack_web import WebApi
@@ -99,7 +99,7 @@ class FakeSlack(StandIn):
             return None  # Slack's client takes it for a slash command, and posts nothing.
         thread = reply_to and (reply_to.reply_to or reply_to.id)
         with self._changed:
-            said = Said(self.api.record({"user": OWNER, "text": escape(text)}, thread, broadcast), thread, DM)
+            said = CachedAlert(self.api.record({"user": OWNER, "text": escape(text)}, thread, broadcast), thread, DM)
         return self._flushed(said)
 
     def owner_says_elsewhere(self, text, mention_bot=False):
@@ -129,7 +129,7 @@ class FakeSlack(StandIn):
             )
             raw |= {"text": text} | ({"subtype": "file_share", "files": [{"id": "F1", "name": file}]} if file else {})
             where, root = (thread.channel, thread.reply_to or thread.id) if thread else (self.channel_id(channel), None)
-            said = Said(self.api.record(raw, root, broadcast, where), root, where)
+            said = CachedAlert(self.api.record(raw, root, broadcast, where), root, where)
             event = self.api.histories[where][said.id] | {"channel": where}
         if both_tokens:
             self.raises(event | self.api.place(where), seen_by_bot=False)

@@ -9,7 +9,7 @@ from itertools import accumulate, count
 
 from aiohttp import web
 
-from tests.support.standins.server import Bucket, Said, StandIn
+from tests.support.standins.server import Bucket, CachedAlert, StandIn
 from tests.support.standins.telegram_updates import RIVAL, WEBHOOK, Refusal, Updates
 
 MAX_FILE = 50 * 1024 * 1024
@@ -190,7 +190,7 @@ class FakeTelegram(StandIn):
 
     def owner_says(self, text, reply_to=None, **fields):
         if reply_to:
-            author = OWNER if isinstance(reply_to, Said) else BOT
+            author = OWNER if isinstance(reply_to, CachedAlert) else BOT
             fields["reply_to_message"] = self._posted(reply_to.id, author, _private(OWNER))
         return self.says(OWNER, _private(OWNER), text=text, **fields)
 
@@ -203,7 +203,7 @@ class FakeTelegram(StandIn):
 
     def says(self, author, chat, **fields):
         with self._changed:
-            said = Said(next(self._ids))
+            said = CachedAlert(next(self._ids))
         self.raises("message", self._posted(said.id, author, chat) | fields)
         return said
 
