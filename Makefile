@@ -1,6 +1,6 @@
 # The first Python on the path that is new enough. Choose another with `make PYTHON=...`.
-PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
-	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+PYTHON ?= $(shell for python in python3.15 python3.14 python3; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
@@ -36,7 +36,7 @@ constraints: | $(BIN)/pip
 
 # pip comes last into a new environment, so one that was left half made is made again.
 $(BIN)/pip:
-	@test -n "$(PYTHON)" || { echo "hushgate needs Python 3.11 or newer, and there is none on the path." >&2; exit 1; }
+	@test -n "$(PYTHON)" || { echo "hushgate needs Python 3.14 or newer, and there is none on the path." >&2; exit 1; }
 	@$(PYTHON) -c 'import ensurepip, venv' 2>/dev/null || { echo "$(PYTHON) cannot make a virtual environment." \
 		"On Debian and Ubuntu: sudo apt-get install python3-venv" >&2; exit 1; }
 	$(PYTHON) -m venv --clear .venv

@@ -22,7 +22,7 @@ class HeartbeatMirror(Worker):
     _trouble: str | None = None
 
     @cached_property
-    def _redis(self) -> "Redis":
+    def _redis(self) -> Redis:
         from redis import Redis, RedisError
 
         assert self.settings.redis.url

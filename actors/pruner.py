@@ -17,7 +17,7 @@ _EVERY = timedelta(days=1)
 
 
 class Pruner(Worker):
-    _steps: Generator[object, None, None] | None = None
+    _steps: Generator[object] | None = None
     _unwritten: object = None
 
     def work(self) -> float:
@@ -39,7 +39,7 @@ class Pruner(Worker):
         self._unwritten = None
         return 0
 
-    def _if_due(self) -> Generator[object, None, None] | None:
+    def _if_due(self) -> Generator[object] | None:
         now, last = self.clock.now(), retention.last_snapshot(self.views)
         if last and abs(now - last.recorded_at) < _EVERY:
             return None

@@ -65,7 +65,7 @@ class _Filled(Gateway):
         os.sync()  # Or the gateway's first flush would wait for all of this.
         return command
 
-    def __enter__(self) -> "_Filled":
+    def __enter__(self) -> _Filled:
         super().__enter__()
         self.start_seconds = time.perf_counter() - self.launched_at
         return self

@@ -100,7 +100,7 @@ def _machine_zone() -> Zone:
 
     try:
         return Zone(tzlocal.get_localzone_name() or "UTC")
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise ValueError("this machine's time zone has no name; set `timezone`") from None
 
 

@@ -47,7 +47,7 @@ class Zone(Value):
         super().__init__(text)
         try:
             self.info = ZoneInfo(text)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
+        except ZoneInfoNotFoundError, ValueError, OSError:
             raise ValueError(f"unknown time zone {text!r}; write one like America/Los_Angeles") from None
 
 

@@ -2,15 +2,13 @@
 
 import http.client
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
 
 from config import loader
 from config.state.folder import DataFolder
-
-T = TypeVar("T")
 
 
 class Failure(Exception):
@@ -34,10 +32,10 @@ class Client(NamedTuple):
     """Tried in order."""
     token: str
 
-    def call(self, method: str, path: str, kind: type[T], body: bytes | None = None, timeout: float = 5) -> T:
+    def call[T](self, method: str, path: str, kind: type[T], body: bytes | None = None, timeout: float = 5) -> T:
         return self.reach(method, path, kind, body, timeout)[1]
 
-    def reach(
+    def reach[T](
         self, method: str, path: str, kind: type[T], body: bytes | None = None, timeout: float = 5
     ) -> tuple[str, T]:
         """The URL that answered, and its answer."""
@@ -49,7 +47,7 @@ class Client(NamedTuple):
                 troubles.append(str(down))
         raise Down("; ".join(dict.fromkeys(troubles)))
 
-    def _call(self, url: str, method: str, path: str, kind: type[T], body: bytes | None, timeout: float) -> T:
+    def _call[T](self, url: str, method: str, path: str, kind: type[T], body: bytes | None, timeout: float) -> T:
         try:
             status, data = self._exchange(url, method, path, body, timeout)
         except (OSError, http.client.HTTPException) as error:
@@ -61,7 +59,7 @@ class Client(NamedTuple):
             complaint = refusal["error"]
             if status == 410:
                 raise Gone(complaint, refusal["why"])
-        except (msgspec.DecodeError, KeyError):
+        except msgspec.DecodeError, KeyError:
             complaint = f"{url} answered {status}, and not as hushgate does"
         # A proxy in front of a remote gateway may answer 408 or 429.
         raise (Down if status >= 500 or status in (408, 429) else Failure)(complaint)

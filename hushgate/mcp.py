@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from datetime import timedelta
 from functools import partial
 from importlib.metadata import version
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -23,7 +23,6 @@ from hushgate.questions import Line, Outcome, question
 from protocols.intake import BadInput
 from protocols.messages import State
 
-T = TypeVar("T")
 _WAIT_SECONDS = 45
 """Many clients give a tool a minute."""
 _PUT_SECONDS = 10
@@ -174,7 +173,7 @@ class _Tools:
             raise Down(f"{down}. The question is kept: call get_answer later with question_id {flow}") from None
 
 
-async def _in_thread(call: Callable[[], T]) -> T:
+async def _in_thread[T](call: Callable[[], T]) -> T:
     """A cancelled call leaves its question open, since a client cancels when it merely tires of waiting."""
     result: Future[T] = Future()
     result.set_running_or_notify_cancel()

@@ -25,7 +25,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Never wraps or cuts a cell, so that ids can be copied and lines can be searched."""
     cells = [list(header), *([" ".join(str(cell).split()) for cell in row] for row in rows)]
     widths = [min(40, max(map(len, column))) for column in zip(*cells, strict=True)]
-    say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+    say("\n".join("  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in cells))
 
 
 def when(at: datetime) -> str:

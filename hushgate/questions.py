@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from config.state.folder import write_durably
@@ -12,7 +12,6 @@ from hushgate.client import Client, Down, Failure, Gone, Target
 from hushgate.commands import send
 from hushgate.output import warn
 
-T = TypeVar("T")
 _POLL_SECONDS = 25
 """Less than proxies allow a silent request."""
 _RETRY_SECONDS = 0.25
@@ -67,7 +66,7 @@ class Line:
                 raise
             write_durably(self._target.folder().spool / f"{flow}.withdrawal", b"")
 
-    def _persist(self, call: Callable[[Client], T], until: float) -> T:
+    def _persist[T](self, call: Callable[[Client], T], until: float) -> T:
         warned = False
         while True:
             try:

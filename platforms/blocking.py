@@ -3,11 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from platforms.base import PlatformError
-
-T = TypeVar("T")
 
 
 class BlockingLoop:
@@ -17,7 +14,7 @@ class BlockingLoop:
         self._runner = asyncio.Runner()
         self._task: asyncio.Task[object] | None = None
 
-    def run(self, call: Callable[[], Awaitable[T]]) -> T:
+    def run[T](self, call: Callable[[], Awaitable[T]]) -> T:
         async def after_catching_up() -> T:
             self._task = asyncio.current_task()
             # Let the loop first notice connections that closed since the last call,

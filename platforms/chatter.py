@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from datetime import datetime, timedelta
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from actors.runtime.backoff import backoff
 from actors.runtime.clock import Clock
@@ -14,7 +14,6 @@ from platforms.feed import FeedError, Item
 from platforms.tasks import until_one_ends
 from protocols.triage import ChannelMessage
 
-T = TypeVar("T")
 Reading = Callable[[], Awaitable[Item | None]]
 Missed = Callable[[datetime], AsyncIterator[list[Reading]]]
 log = logging.getLogger("hushgate")
@@ -48,7 +47,7 @@ class Chatter:
         """Start it once connected, so that nothing falls between the history and what comes live."""
         await until_one_ends(self._store_live(), self._catch_up(missed))
 
-    async def from_history(self, call: Callable[[], Awaitable[T]]) -> T | None:
+    async def from_history[T](self, call: Callable[[], Awaitable[T]]) -> T | None:
         """None if it may not be read, or keeps failing. In the second case the next connection tries again."""
         failures = 0
         while True:
@@ -89,7 +88,7 @@ class Chatter:
         for read in readings:
             try:
                 item = await read()
-            except (LookupError, TypeError, ValueError, AttributeError):
+            except LookupError, TypeError, ValueError, AttributeError:
                 # It would come again with every catch-up, and keep all that follows it out.
                 log.exception("passed over a channel message of an unknown shape")
                 continue
@@ -109,7 +108,7 @@ class Directory:
         self._known: dict[str, tuple[float, object]] = {}
         self._paused_until = 0.0
 
-    async def find(self, key: str, look_up: Callable[[], Awaitable[T]]) -> T | None:
+    async def find[T](self, key: str, look_up: Callable[[], Awaitable[T]]) -> T | None:
         now = self._clock.monotonic()
         fresh_until, found = self._known.get(key, (0, None))
         if now >= max(fresh_until, self._paused_until):

@@ -53,7 +53,7 @@ class DecisionBuilder:
         self._aggregates: dict[int, Aggregate] = {}
         self._open: dict[str, int | None] = {}
 
-    def cleared(self) -> "DecisionBuilder":
+    def cleared(self) -> DecisionBuilder:
         builder = DecisionBuilder(self.views, self.settings, self.now, self.decided_by)
         builder.rationale = self.rationale
         return builder

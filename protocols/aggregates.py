@@ -69,7 +69,7 @@ class Aggregate(Record, frozen=True, kw_only=True):
     def full(self) -> bool:
         return self.size >= MAX_MEMBERS or self.characters >= MAX_CHARACTERS
 
-    def reached(self, *, brought_forward: bool = False) -> "AggregateDeadline":
+    def reached(self, *, brought_forward: bool = False) -> AggregateDeadline:
         """Its deadline, as an input for the decider that holds it."""
         return AggregateDeadline(self.id, brought_forward, "triage" if self.reason in ("batch", "nudge") else "agent")
 

@@ -7,7 +7,7 @@ import socket
 import time
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 
@@ -18,7 +18,6 @@ from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpe
 from protocols.messages import DueMessage, Message
 from protocols.record import Lane, Record, Repeatable
 
-P_co = TypeVar("P_co", covariant=True)
 Verb = Literal["deliver", "aggregate", "drop", "observe", "escalate", "route", "fanout"]
 Action = Literal["open", "join", "extend", "close-deliver", "close"]
 
@@ -34,24 +33,24 @@ class Origin(Record, frozen=True):
     """When the sender wrote it, if it then waited in the spool."""
 
 
-class Draft(Record, Generic[P_co], frozen=True):
+class Draft[P](Record, frozen=True):
     """An event that the stream has yet to number."""
 
     source: str
     flow_id: str
-    payload: P_co
+    payload: P
     aggregate: int | None = None
     """Set on events that concern every member of an aggregate, so that each one's trace shows them."""
 
 
-class Event(Record, Generic[P_co], frozen=True):
+class Event[P](Record, frozen=True):
     sequence: int
     kind: str
     source: str
     flow_id: str
     recorded_at: datetime
     origin: Origin
-    payload: P_co
+    payload: P
     aggregate: int | None = None
 
     @property

@@ -6,7 +6,7 @@ import json
 import re
 import unicodedata
 from datetime import UTC, datetime
-from typing import Annotated, Any, NamedTuple, TypeVar, cast, get_args
+from typing import Annotated, Any, NamedTuple, cast, get_args
 
 import msgspec
 
@@ -23,7 +23,6 @@ _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzin
 _INCIDENT_FIELDS = {"anomalyId", "state", "severity", "observedAt", "evidence"}
 _KINDS, _STATES = get_args(Kind), get_args(State)
 _SURROGATE_ESCAPE, _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]"), re.compile(r"[\ud800-\udfff]")
-T = TypeVar("T")
 
 
 class BadInput(Exception):
@@ -80,7 +79,7 @@ def count_values(data: bytes) -> None:
         raise TooLarge(f"the body is over the limit of {MAX_VALUES:,} values")
 
 
-def decode(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
+def decode[T](data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
     count_values(data)
     try:
         return decoder.decode(data.removeprefix(codecs.BOM_UTF8))
@@ -100,7 +99,7 @@ def _with_half_a_character(data: bytes) -> str | None:
         return None
     try:
         pending = [("$", json.loads(data))]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     while pending:
         path, value = pending.pop()

@@ -21,7 +21,7 @@ class Severity(StrEnum):
         return _RANKS[self]
 
     @staticmethod
-    def from_word(word: str) -> "Severity":
+    def from_word(word: str) -> Severity:
         return SEVERITY_WORDS.get(word.strip().lower(), Severity.NORMAL)
 
 

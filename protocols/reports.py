@@ -24,9 +24,9 @@ class ActorReport(Report, frozen=True):
     state: dict[str, Any]
     stack: list[str]
     """Where it is, innermost call last. Empty while it waits for work."""
-    children: list["ActorReport"]
+    children: list[ActorReport]
 
-    def walk(self) -> list["ActorReport"]:
+    def walk(self) -> list[ActorReport]:
         return [self, *(actor for child in self.children for actor in child.walk())]
 
 

@@ -52,7 +52,7 @@ def count_kept(views: Views, after: int, through: int) -> int:
     return int(views.value(sql, after, through, FLOW))
 
 
-def steps(views: Views, before: datetime, cut: int) -> Generator[SnapshotPart | Snapshot | Pruned | None, None, None]:
+def steps(views: Views, before: datetime, cut: int) -> Generator[SnapshotPart | Snapshot | Pruned | None]:
     """Each must be appended before the next is asked for. None: ask again in a moment."""
     with views.snapshot():
         as_of, previous = views.head(), last_snapshot(views)

@@ -152,7 +152,7 @@ class Gateway:
     # The host's roles. Each has a tree and services of its own, so nothing of one term is written in the next.
 
     @contextmanager
-    def owning(self, term: "Term | None") -> Iterator[None]:
+    def owning(self, term: Term | None) -> Iterator[None]:
         services = self._new_services(term)
         self._announce_config(services)
         with self._tree(services, tree(services, self, self, Listeners(self._public, self._control))):
@@ -166,7 +166,7 @@ class Gateway:
         leaves = [Leaf(name, Ingress, (services, self, listener)) for name, listener in doors.items()]
         return self._tree(services, Branch("root", leaves))
 
-    def _new_services(self, term: "Term | None") -> Services:
+    def _new_services(self, term: Term | None) -> Services:
         journal, seconds = JournalQueue(), self._settings.current.heartbeat.ttl_ms / 1000
         lease = Lease(self._clock, seconds, changed=lambda: journal.notify([HEARTBEAT]))
         return Services(self._settings, self._folder, self._clock, lease, journal, term=term)

@@ -13,7 +13,7 @@ PROBE_SECONDS = 5
 class Node:
     """Only its supervisor writes to it. Anyone may read."""
 
-    def __init__(self, spec: Leaf | Branch, parent: "Node | None" = None) -> None:
+    def __init__(self, spec: Leaf | Branch, parent: Node | None = None) -> None:
         self.spec, self.name, self.parent = spec, spec.name, parent
         self.children = [Node(child, self) for child in spec.children] if isinstance(spec, Branch) else []
         self.actor: Actor[Any] | None = None
@@ -27,7 +27,7 @@ class Node:
         self.crashed_at: list[datetime] = []
         self.abandoned: list[Actor[Any]] = []
 
-    def walk(self) -> list["Node"]:
+    def walk(self) -> list[Node]:
         return [self, *(node for child in self.children for node in child.walk())]
 
     def report(self) -> ActorReport:

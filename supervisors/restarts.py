@@ -23,7 +23,7 @@ class Leaf(NamedTuple):
 
 class Branch(NamedTuple):
     name: str
-    children: Sequence["Leaf | Branch"]
+    children: Sequence[Leaf | Branch]
     strategy: Strategy = "one_for_one"
     intensity: Intensity | None = None
     """None: it backs off for ever, and never takes its parent down."""

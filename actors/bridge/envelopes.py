@@ -111,7 +111,7 @@ def _submission(fields: dict[str, Any]) -> Submission:
     return Submission(f"redis-{source}" if source == GATEWAY else source, message)
 
 
-def _convert(fields: dict[str, Any], kind: type[intake.T]) -> intake.T:
+def _convert[T](fields: dict[str, Any], kind: type[T]) -> T:
     try:
         return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:

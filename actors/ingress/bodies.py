@@ -30,7 +30,7 @@ class Bodies:
             if _BODY not in request:
                 request[_BODY] = await self._read_large(request, encoding)
             return request[_BODY]
-        except (web.RequestPayloadError, ConnectionError):
+        except web.RequestPayloadError, ConnectionError:
             raise BadInput("the body is cut short") from None
         except TimeoutError:
             raise BadInput(f"the body took over the limit of {_UPLOAD_SECONDS} s to arrive") from None
@@ -68,5 +68,5 @@ def _unpacked(packed: bytes) -> bytes:
     """Not left to aiohttp, which goes on unpacking a refused body to its end."""
     try:
         return gzip.GzipFile(fileobj=io.BytesIO(packed)).read(MAX_REQUEST_BYTES + 1)
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         raise BadInput("the body is cut short, or is not in its stated Content-Encoding") from None

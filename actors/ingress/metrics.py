@@ -64,7 +64,7 @@ class _Readings:
     platforms: tuple[str, ...]
     now: datetime
 
-    def collect(self) -> Iterator["Metric"]:
+    def collect(self) -> Iterator[Metric]:
         from prometheus_client.core import CounterMetricFamily as Counter
         from prometheus_client.core import GaugeMetricFamily as Gauge
 

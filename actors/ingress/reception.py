@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from datetime import datetime
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from aiohttp import web
 
@@ -19,7 +19,6 @@ from protocols.reports import ActorReport, Problem, Status
 from stream.store import Unavailable
 from stream.views.reader import Views
 
-T = TypeVar("T")
 MAX_BACKLOG = 200_000
 
 
@@ -32,7 +31,7 @@ class TreeControl(Protocol):
     def restart(self, name: str | None) -> list[str]: ...
 
 
-async def parse(body: bytes, parser: Callable[[], T]) -> T:
+async def parse[T](body: bytes, parser: Callable[[], T]) -> T:
     """A large body is parsed on another thread, so that it holds up no other sender."""
     return parser() if len(body) <= SMALL_BYTES else await asyncio.to_thread(parser)
 
@@ -64,7 +63,7 @@ class Reception:
         route = resource.canonical if resource else ""
         return self._writer.append(drafts, Origin(route, caller.identity, request.remote or ""))
 
-    async def read(self, query: Callable[[Views], T]) -> T:
+    async def read[T](self, query: Callable[[Views], T]) -> T:
         def read() -> T:
             with closing(self.services.open_views()) as views, views.snapshot():
                 return query(views)

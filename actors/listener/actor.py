@@ -163,7 +163,7 @@ class Listener(Worker):
     def _last_heard(self) -> datetime | None:
         try:
             return datetime.fromisoformat(self._heard_file.read_text())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
 
     def _save_heard(self) -> None:

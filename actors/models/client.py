@@ -62,7 +62,7 @@ class Client:
             return Completion("", 0 if unsent else asked, f"the model's server {what}")
         except openai.APIStatusError as error:
             return Completion("", 0, _refusal(error, self._section))
-        except (openai.OpenAIError, msgspec.DecodeError, UnicodeError, RecursionError):
+        except openai.OpenAIError, msgspec.DecodeError, UnicodeError, RecursionError:
             return Completion("", 0, "the model's server answered with something that is not a completion")
         if not completion.choices:
             return Completion("", 0, "the model's server answered 200 with no completion")

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from actors.runtime.loop import SideLoop
 
@@ -11,11 +11,7 @@ class Closable(Protocol):
     async def close(self) -> None: ...
 
 
-M = TypeVar("M", bound=Closable)
-R = TypeVar("R")
-
-
-class Consultant(Generic[M]):
+class Consultant[M: Closable]:
     def __init__(self, connect: Callable[[], M], finished: Callable[[], None]) -> None:
         """`connect` runs on the side loop: the SDK takes half a second to import, and a critical must not wait."""
         self._connect, self._finished = connect, finished
@@ -23,7 +19,7 @@ class Consultant(Generic[M]):
         self._model: M | None = None
         self._loop.submit(self._connected())
 
-    def ask(self, question: Callable[[M], Awaitable[R]]) -> Future[R]:
+    def ask[R](self, question: Callable[[M], Awaitable[R]]) -> Future[R]:
         answer = self._loop.submit(self._put(question))
         answer.add_done_callback(lambda _: self._finished())
         return answer
@@ -36,7 +32,7 @@ class Consultant(Generic[M]):
         self._model = self._model or self._connect()
         return self._model
 
-    async def _put(self, question: Callable[[M], Awaitable[R]]) -> R:
+    async def _put[R](self, question: Callable[[M], Awaitable[R]]) -> R:
         return await question(await self._connected())
 
     async def _disconnect(self) -> None:

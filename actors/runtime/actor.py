@@ -6,14 +6,13 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 import pykka
 
 from protocols.reports import Problem
 from stream.store import Generation
 
-M = TypeVar("M")
 log = logging.getLogger("hushgate")
 
 
@@ -22,7 +21,7 @@ class StartContext(NamedTuple):
 
     generation: Generation
     on_exit: Callable[[BaseException | None], None]
-    born: list["Actor[Any]"]
+    born: list[Actor[Any]]
     """pykka hands out references only, and a supervisor must see into an actor that cannot answer one."""
 
 
@@ -30,7 +29,7 @@ class _Probe:
     pass
 
 
-class Actor(pykka.ThreadingActor, Generic[M]):
+class Actor[M](pykka.ThreadingActor):
     # A thread cannot be killed, so a wedged one must not keep the process from exiting.
     use_daemon_thread = True
 

@@ -2,12 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Generic, TypeVar
-
-M = TypeVar("M")
 
 
-class Address(Generic[M]):
+class Address[M]:
     def __init__(self) -> None:
         # Mail is never the only copy of work, so what piles up for an absent actor can be let go.
         self._mail: deque[M] = deque(maxlen=256)

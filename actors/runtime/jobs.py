@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Coroutine
 from concurrent.futures import Future
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from actors.runtime.actor import StartContext
 from actors.runtime.services import Services
@@ -11,10 +11,8 @@ from actors.runtime.worker import Worker
 from protocols.events import Draft
 from stream.views.reader import Job
 
-R = TypeVar("R")
 
-
-class JobRunner(Worker, Generic[R]):
+class JobRunner[R](Worker):
     def __init__(self, context: StartContext, services: Services) -> None:
         super().__init__(context, services)
         self.running: dict[int, tuple[Job, Future[R]]] = {}

@@ -4,9 +4,7 @@ import asyncio
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class SideLoop:
@@ -15,7 +13,7 @@ class SideLoop:
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._thread.start()
 
-    def submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+    def submit[T](self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         """Cancelling the future cancels the call."""
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
 

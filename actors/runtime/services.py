@@ -107,7 +107,7 @@ class Services:
     listener_lag: ListenerLag = field(default_factory=ListenerLag)
     agent: Address[ToAgent] = field(default_factory=Address)
     driver: Address[ToDriver] = field(default_factory=Address)
-    term: "Term | None" = None
+    term: Term | None = None
     """With `stream.backend: redis`, this host's time as the owner."""
 
     @property

@@ -3,9 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class Signal:
@@ -24,7 +21,7 @@ class Signal:
         self._closed = True
         self._release()
 
-    async def until(self, look: Callable[[], Awaitable[T | None]], seconds: float) -> T | None:
+    async def until[T](self, look: Callable[[], Awaitable[T | None]], seconds: float) -> T | None:
         deadline = self._loop.time() + seconds
         while True:
             changed = self._changed  # Taken first, so that a change during the look is not missed.

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from actors.runtime.actor import Actor, StartContext
 from actors.runtime.clock import Cancel
@@ -18,7 +18,6 @@ from protocols.record import GATEWAY
 from stream.store import Commit, LostRace, Outcome, Refused, Unavailable
 from stream.views.reader import Views
 
-T = TypeVar("T")
 _STORE_RETRY_SECONDS = 1.0
 _STOP_CHECK_SECONDS = 0.05
 
@@ -85,7 +84,7 @@ class Worker(Actor[Wake]):
             message = Message(text, severity=severity or Severity.NORMAL, evidence=evidence)
             self.append([Draft(GATEWAY, new_flow_id(), message)])
 
-    def run_beside(self, call: Coroutine[Any, Any, T]) -> Future[T]:
+    def run_beside[T](self, call: Coroutine[Any, Any, T]) -> Future[T]:
         """For a slow call, which must not hold up the mailbox. Its end is a wake-up."""
         if self._side_loop is None:
             self._side_loop = self.resources.enter_context(closing(SideLoop(f"{self.generation.name}-loop")))

@@ -82,7 +82,7 @@ def read_categories(text: str, count: int) -> list[Category]:
     """All or none: a model that gets the form wrong cannot be trusted to call anything noise."""
     try:
         answer = msgspec.json.decode(json_object_in(text), type=dict[str, str])
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeError, RecursionError:
         answer = {"1": without_reasoning(text).strip(" \t\r\n.\"'`*")}
     words = [answer.get(str(number), "").strip().lower() for number in range(1, count + 1)]
     known = [config.CATEGORIES[word] for word in words if word in config.CATEGORIES]

@@ -19,7 +19,7 @@ def render(template: str, **values: Any) -> str:
 
 
 @cache
-def _environment() -> "Environment":
+def _environment() -> Environment:
     from jinja2 import Environment, PackageLoader, StrictUndefined  # Slow to import.
 
     environment = Environment(

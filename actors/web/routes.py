@@ -9,7 +9,6 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import unquote
 
 import msgspec
@@ -29,7 +28,6 @@ from stream.reports import queries
 from stream.store import Unavailable
 from stream.views.reader import Views
 
-T = TypeVar("T")
 SESSION, CODE = "X-Hushgate-Session", "X-Hushgate-Code"
 _OWNER = Caller(None)
 _VERDICT_SECONDS = 5
@@ -106,7 +104,7 @@ class _Site:
         await self._soon(lambda views: all(event.sequence > head for event in views.undecided("latch", 1)))
         return reply({"told": verdict.told, "done": verdict.verb == "route"})
 
-    async def _soon(self, look: Callable[[Views], T]) -> T:
+    async def _soon[T](self, look: Callable[[Views], T]) -> T:
         """It polls, since a person taps seldom."""
         deadline = asyncio.get_running_loop().time() + _VERDICT_SECONDS
         while not (found := await self._reception.read(look)) and asyncio.get_running_loop().time() < deadline:

@@ -19,7 +19,7 @@ class Written(Record, frozen=True):
     text: bytes
 
     @staticmethod
-    def read(path: Path | None) -> "Written":
+    def read(path: Path | None) -> Written:
         return Written(str(path.absolute()) if path else None, contents(path))
 
     @property

@@ -23,7 +23,7 @@ _MAX_ROWS = 1000
 
 
 @contextmanager
-def open_store(target: Target) -> Iterator["Views"]:
+def open_store(target: Target) -> Iterator[Views]:
     from stream.schema import StoreError, open_for_reading
     from stream.views.reader import Views
 

@@ -73,7 +73,7 @@ def _json_lines(text: str) -> Iterator[tuple[int, Fields]]:
         if line.strip():
             try:
                 record = msgspec.json.decode(line, type=dict[str, object])
-            except (msgspec.DecodeError, RecursionError):
+            except msgspec.DecodeError, RecursionError:
                 raise ValueError(f"line {number}: write one JSON object a line, as `jq -c` does") from None
             yield number, {_column(key): str(value) for key, value in record.items() if value is not None}
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import closing
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from aiogram import Bot, exceptions
 
@@ -16,7 +16,6 @@ from protocols.deliveries import Part
 from protocols.events import fingerprint, new_flow_id
 from protocols.text import one_line
 
-T = TypeVar("T")
 _WAIT_MINUTES = 10
 _POLL_SECONDS = 20
 
@@ -58,7 +57,7 @@ async def _sender_of(code: str, bot: Bot) -> Owner:
             updates = await bot.get_updates(
                 offset, timeout=_POLL_SECONDS, allowed_updates=list(KINDS), request_timeout=2 * _POLL_SECONDS
             )
-        except (exceptions.TelegramNetworkError, exceptions.TelegramServerError):
+        except exceptions.TelegramNetworkError, exceptions.TelegramServerError:
             await asyncio.sleep(1)
             continue
         for update in updates:
@@ -70,12 +69,12 @@ async def _sender_of(code: str, bot: Bot) -> Owner:
                 return Owner(message.chat.id, one_line(message.from_user.full_name if message.from_user else "", 80))
 
 
-def _call(config: platforms.Telegram, request: Callable[[Bot], Awaitable[T]]) -> T:
+def _call[T](config: platforms.Telegram, request: Callable[[Bot], Awaitable[T]]) -> T:
     async def call() -> T:
         bot = open_bot(config)
         try:
             return await request(bot)
-        except (exceptions.TelegramUnauthorizedError, exceptions.TelegramNotFound):
+        except exceptions.TelegramUnauthorizedError, exceptions.TelegramNotFound:
             raise BadToken("Telegram does not know that token; copy the whole of it from @BotFather") from None
         except exceptions.TelegramConflictError:
             raise Failure("another program takes this bot's messages; stop it, or make a new bot") from None

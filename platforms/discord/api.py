@@ -59,7 +59,7 @@ class Api(HTTPClient):
             raise PlatformError("unreachable", self._said(error)) from None
         except (aiohttp.ClientError, OSError) as error:
             raise PlatformError("unknown", self._said(error)) from None
-        except (ValueError, LookupError, TypeError):  # The library hands back any page that comes with a 200.
+        except ValueError, LookupError, TypeError:  # The library hands back any page that comes with a 200.
             raise PlatformError("unknown", _NOT_THE_API) from None
 
     async def fetch(self, shape: type, call: Callable[[], Awaitable[object]]) -> Any:

@@ -73,7 +73,7 @@ class Api:
             raise SlackError("unknown", f"no answer in {seconds:g} s") from None
         except (aiohttp.ClientError, OSError) as error:
             raise SlackError("unknown", f"the connection failed ({type(error).__name__})") from None
-        except (SlackClientError, ValueError, AttributeError, TypeError):  # The SDK trusts a body to be an object.
+        except SlackClientError, ValueError, AttributeError, TypeError:  # The SDK trusts a body to be an object.
             raise SlackError("unknown", _NOT_THE_API) from None
         if not isinstance(answer, dict):
             raise SlackError("unknown", _NOT_THE_API)
@@ -108,7 +108,7 @@ class Api:
         return one_line(text, 200)
 
 
-async def paged(fetch: Callable[[str | None], Awaitable[Json]]) -> AsyncGenerator[list[Json], None]:
+async def paged(fetch: Callable[[str | None], Awaitable[Json]]) -> AsyncGenerator[list[Json]]:
     """Each page of a history or a thread. `fetch` takes the page's cursor."""
     cursor = None
     while True:

@@ -278,7 +278,7 @@ class _Run:
                     break
         return messages
 
-    def _pages(self, method: Method) -> AsyncGenerator[list[Json], None]:
+    def _pages(self, method: Method) -> AsyncGenerator[list[Json]]:
         async def fetch(cursor: str | None) -> Json:
             read = partial(method, channel=self._reader.dm, limit=PAGE, cursor=cursor)
             try:

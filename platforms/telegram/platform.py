@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable
-from typing import TypeVar, cast
+from typing import cast
 
 from aiogram import Bot, exceptions
 from aiogram.client.session.aiohttp import AiohttpSession
@@ -24,7 +24,6 @@ from platforms.blocking import BlockingLoop
 from protocols.deliveries import Part
 from protocols.text import one_line, utf16_length
 
-T = TypeVar("T")
 FAILURES = (exceptions.AiogramError, UnicodeDecodeError)
 """aiogram lets the second through, from a proxy's error page, say."""
 _TEXT_TIMEOUT_SECONDS = 15
@@ -108,7 +107,7 @@ class Telegram(Platform):
     def close(self) -> None:
         self._loop.close(lambda: close_bot(self._bot))
 
-    def _call(self, request: Awaitable[T]) -> T:
+    def _call[T](self, request: Awaitable[T]) -> T:
         try:
             return self._loop.run(lambda: request)
         except FAILURES as error:

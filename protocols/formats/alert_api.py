@@ -2,7 +2,7 @@
 
 import math
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Raw
@@ -15,7 +15,6 @@ from protocols.messages import Message
 from protocols.prometheus import NEVER
 from protocols.record import moment
 
-T = TypeVar("T")
 _MAX_ALERTS = 50_000
 _NULL = Raw(b"null")
 _NEVER = int(NEVER.timestamp())
@@ -72,7 +71,7 @@ def _time(raw: Raw, name: str) -> datetime | None:
     return time.replace(tzinfo=UTC) if time and not time.tzinfo else time
 
 
-def _field(raw: Raw, decoder: msgspec.json.Decoder[T], name: str) -> T:
+def _field[T](raw: Raw, decoder: msgspec.json.Decoder[T], name: str) -> T:
     try:
         return decoder.decode(raw)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -33,10 +33,10 @@ class Fields:
     def __contains__(self, name: str) -> bool:
         return name in self._values
 
-    def __getitem__(self, name: str) -> "Fields":
+    def __getitem__(self, name: str) -> Fields:
         return Fields(self._values.get(name))
 
-    def each(self, name: str) -> list["Fields"]:
+    def each(self, name: str) -> list[Fields]:
         items = self._values.get(name)
         return [Fields(item) for item in items] if isinstance(items, list) else []
 

@@ -45,7 +45,7 @@ def audit(views: Views, now: datetime) -> Audit:
     return Audit(not problems, ledger.events, ledger.inputs, ledger.deliveries, pending, problems[:_MAX_PROBLEMS])
 
 
-def _start(views: Views, rebuilt: Store) -> "_Ledger":
+def _start(views: Views, rebuilt: Store) -> _Ledger:
     """After pruning, the newest snapshot stands for all that came before it."""
     ledger = _Ledger()
     try:
@@ -63,7 +63,7 @@ def _start(views: Views, rebuilt: Store) -> "_Ledger":
     return ledger
 
 
-def _log(views: Views, ledger: "_Ledger") -> Iterator[list[Event[Any]]]:
+def _log(views: Views, ledger: _Ledger) -> Iterator[list[Event[Any]]]:
     """Row by row, so that a damaged one is named and hides no other."""
     rows = views.db.execute("SELECT sequence, CAST(body AS BLOB) FROM events ORDER BY sequence")
     expected = 1
@@ -83,12 +83,12 @@ def _log(views: Views, ledger: "_Ledger") -> Iterator[list[Event[Any]]]:
 def _decoded(body: bytes) -> Event[Any] | None:
     try:
         (event,) = decode_events(b"[%s]" % body)
-    except (msgspec.DecodeError, KeyError, ValueError):
+    except msgspec.DecodeError, KeyError, ValueError:
         return None
     return event
 
 
-def _replay(events: list[Event[Any]], rebuilt: Store, ledger: "_Ledger") -> None:
+def _replay(events: list[Event[Any]], rebuilt: Store, ledger: _Ledger) -> None:
     try:
         rebuilt.apply(events)
     except (sqlite3.IntegrityError, TypeError) as error:  # A row that is there twice, or not at all.

@@ -65,11 +65,11 @@ class Position(NamedTuple):
     mark: str
 
     @staticmethod
-    def of(sequence: int, flow: str, recorded_at: datetime) -> "Position":
+    def of(sequence: int, flow: str, recorded_at: datetime) -> Position:
         return Position(sequence, f"{flow}@{recorded_at.timestamp():.6f}")
 
     @staticmethod
-    def parse(written: bytes) -> "Position":
+    def parse(written: bytes) -> Position:
         sequence, _, mark = written.decode().partition(" ")
         return Position(int(sequence), mark)
 

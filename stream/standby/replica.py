@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -20,7 +20,6 @@ from stream.standby.redis_log import START, Holder, Position, RedisLog, State
 from stream.store import Store
 from stream.views.reader import Views
 
-T = TypeVar("T")
 Standing = Literal["level", "behind", "ahead"]
 """Ahead: the store holds all that Redis does and more, because it is moving there or Redis has lost some."""
 
@@ -120,7 +119,7 @@ def upload(folder: DataFolder, log: RedisLog, holder: Holder, going_on: Callable
         log.put_image(holder, _while(going_on, copies.packed(file)), position, restart_as)
 
 
-def _while(going_on: Callable[[], bool], pieces: Iterator[T]) -> Iterator[T]:
+def _while[T](going_on: Callable[[], bool], pieces: Iterator[T]) -> Iterator[T]:
     for piece in pieces:
         if not going_on():
             raise sqlite3.OperationalError("interrupted")

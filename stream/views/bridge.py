@@ -32,17 +32,17 @@ def fold(db: sqlite3.Connection, event: Event[Any]) -> Iterable[str]:
     return ()
 
 
-def would_ping_count(views: "Views", now: datetime) -> int:
+def would_ping_count(views: Views, now: datetime) -> int:
     """In the past day."""
     return int(views.value("SELECT count(*) FROM would_send WHERE at > ?", (now - _DAY).timestamp()))
 
 
-def last_would_send(views: "Views", limit: int) -> list[Event[WouldSend]]:
+def last_would_send(views: Views, limit: int) -> list[Event[WouldSend]]:
     sql = "SELECT body FROM would_send CROSS JOIN events USING (sequence) ORDER BY sequence DESC LIMIT ?"
     return views.select_events(sql, limit)
 
 
-def stored_ids(views: "Views", ids: Sequence[tuple[str, str | None]]) -> set[int]:
+def stored_ids(views: Views, ids: Sequence[tuple[str, str | None]]) -> set[int]:
     """The positions of the (source, id) pairs that the store has taken."""
     sql = """SELECT json_group_array(key) FROM json_each(?) AS asked WHERE EXISTS (
                  SELECT 1 FROM message_ids
@@ -50,13 +50,13 @@ def stored_ids(views: "Views", ids: Sequence[tuple[str, str | None]]) -> set[int
     return msgspec.json.decode(views.value(sql, msgspec.json.encode(ids).decode()), type=set[int])
 
 
-def first_events(views: "Views", flows: Iterable[str]) -> list[Event[Any]]:
+def first_events(views: Views, flows: Iterable[str]) -> list[Event[Any]]:
     sql = """SELECT body FROM events WHERE sequence IN (
                  SELECT (SELECT min(sequence) FROM events WHERE flow = value) FROM json_each(?))"""
     return views.select_events(sql, msgspec.json.encode(list(flows)).decode())
 
 
-def receipts_by_flow(views: "Views", after: int) -> list[tuple[Event[Any], list[str]]]:
+def receipts_by_flow(views: Views, after: int) -> list[tuple[Event[Any], list[str]]]:
     """Each receipt of a message that came after this sequence, with the flows of those messages."""
     sql = """SELECT receipt, json_group_array(flow) FROM receipts CROSS JOIN events ON sequence = input
              WHERE input > ? AND json_extract(body, '$.kind') = 'message.requested' GROUP BY receipt"""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -20,7 +20,6 @@ from protocols.record import Lane, moment
 from stream.sql import execute_rows
 from stream.views.tallies import EVER
 
-T = TypeVar("T")
 BATCH = 1024
 """How many inputs or timers an actor takes at a time."""
 _BATCH_BYTES = 4 * 1024 * 1024
@@ -90,11 +89,11 @@ class Views:
         # One row however many match: fetching each would give up the interpreter lock each time.
         return f"[{self.value(f'SELECT group_concat({column}) FROM ({select})', *arguments) or ''}]"
 
-    def states(self, kind: type[T], select: str, *arguments: object) -> list[T]:
+    def states[T](self, kind: type[T], select: str, *arguments: object) -> list[T]:
         found: list[T] = _decoder(kind).decode(self._array("state", select, *arguments))
         return found
 
-    def _state(self, kind: type[T], select: str, *arguments: object) -> T | None:
+    def _state[T](self, kind: type[T], select: str, *arguments: object) -> T | None:
         return next(iter(self.states(kind, f"{select} LIMIT 1", *arguments)), None)
 
     def select_events(self, select: str, *arguments: object) -> list[Event[Any]]:
@@ -121,7 +120,7 @@ class Views:
         sql = f"SELECT body FROM undecided CROSS JOIN events ON sequence = input WHERE input {_IN_LIST}"
         return self.select_events(sql, as_list(sequences))
 
-    def latest(self, kind: type[T], platform: str | None = None) -> Event[T] | None:
+    def latest[T](self, kind: type[T], platform: str | None = None) -> Event[T] | None:
         sql = "SELECT body FROM latest CROSS JOIN events USING (sequence) WHERE kind = ?"
         return next(iter(self.select_events(sql, KINDS[kind] + (f"/{platform}" if platform else ""))), None)
 

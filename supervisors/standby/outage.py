@@ -94,7 +94,7 @@ class OutageNotice:
             with closing(http.client.HTTPConnection(address.netloc, timeout=5)) as connection:
                 connection.request("GET", "/healthz")
                 connection.getresponse()
-        except (OSError, http.client.HTTPException):
+        except OSError, http.client.HTTPException:
             return False
         return True
 

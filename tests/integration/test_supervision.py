@@ -64,7 +64,7 @@ def insist(gateway, body, url=None):
         eventually(lambda: gateway.advance(0.25) or not gateway.gateway.problems())
         try:
             status = request(url or gateway.url, "POST", "/v1/messages", body, gateway.token).status
-        except (ConnectionError, http.client.HTTPException):
+        except ConnectionError, http.client.HTTPException:
             status = None
         gateway.settle()
         if status == 202:

@@ -20,7 +20,7 @@ class _Connection:
     socket: web.WebSocketResponse
     outbox: asyncio.Queue = field(default_factory=asyncio.Queue)
     deaf: bool = False
-    session: "_Session | None" = None
+    session: _Session | None = None
     echo: Echo = field(default_factory=Echo)
 
     def send(self, op, data=None, **more):
