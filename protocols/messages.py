@@ -64,6 +64,8 @@ class Message(Record, frozen=True):
     expires_at: datetime | None = None
     not_before: datetime | None = None
     evidence: Evidence | None = None
+    labels: dict[str, str] = {}
+    """Its sender's labels, such as `alertname`, `instance` or ntfy's `topic`."""
 
     @property
     def anomaly_id(self) -> str | None:

@@ -132,4 +132,4 @@ def strict_schema() -> dict[str, object]:
         definition.update(required=list(definition["properties"]), additionalProperties=False)
         for field in definition["properties"].values():
             field.pop("default", None)
-    return {**definitions.pop("Answer"), "$defs": definitions}
+    return {**definitions.pop(ModelAnswer.__name__), "$defs": definitions}

@@ -41,6 +41,7 @@ def alert_message(
     return Message(
         text=f"{text}\nRunbook: {runbook}" if runbook else text,
         url=link(url),
+        labels=dict(islice(labels.items(), 64)),
         # kube-prometheus gives `none` to the alerts that are meant for no person, such as Watchdog.
         severity=Severity.LOW if severity == "none" else Severity.from_word(severity),
         # Annotations carry live readings. The evidence comes from the labels alone, so a resend is never a change.

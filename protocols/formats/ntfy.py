@@ -57,7 +57,8 @@ def translate(post: Post) -> list[Message]:
     priority = option("priority").strip().lower()
     severity = next((level for level, words in _PRIORITIES.items() if priority in words), Severity.NORMAL)
     message = notification(text or "triggered", option("title") or topic, url, severity)
-    return [maybe_trial(replace(message, topic=topic, not_before=_due(option("delay"), post.now)), post.nonce)]
+    due = _due(option("delay"), post.now)
+    return [maybe_trial(replace(message, topic=topic, labels={"topic": topic}, not_before=due), post.nonce)]
 
 
 def answer(post: Post, messages: list[Message], flows: list[str]) -> object:
