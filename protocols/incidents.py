@@ -9,7 +9,7 @@ from protocols.messages import Message, Severity
 from protocols.record import Record
 
 Status = Literal["open", "resolved", "stale", "all-good"]
-Slot = Literal["open", "change", "resolution", "reserve", "reminder"]
+Slot = Literal["open", "change", "resolution", "reserve", "reminder", "waited"]
 Key = tuple[str, str]
 """(source, anomaly id)"""
 
@@ -113,6 +113,8 @@ class Notice(Record, frozen=True):
     ticket: int
     """Which of the incident's pings this would be. Notices that share a ticket ping once."""
     since: datetime
+    silent: bool = False
+    """Told without sound: the recovery from an outage that came past the daily cap."""
 
 
 class Pinged(Record, frozen=True):
