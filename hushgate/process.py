@@ -158,7 +158,7 @@ def _ready_to_take_over(settings: Settings) -> Owner | None:
             "Run `hushgate config check` and restart the service; `hushgate rollback` undoes that"
         )
     try:
-        open_for_reading(folder.store).close()
+        open_for_reading(folder.store, older_too=True).close()
         check_address(settings.http.listen, owner.url)
         check_backend(settings)
     except (StoreError, CannotStart) as error:

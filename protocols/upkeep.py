@@ -24,6 +24,8 @@ class Snapshot(Record, frozen=True):
     """Events up to this one may be missing."""
     kept: int
     """How many events lie between the two, leaving aside those of FLOW."""
+    format: int = 1
+    """The store's format at the time, which the rows in the parts have."""
 
 
 class Pruned(Record, frozen=True):

@@ -1,8 +1,12 @@
-"""Snapshots the views into the log, and removes what `stream.expiry` allows, a small step at a time."""
+"""Removes old history, a small step at a time, as stream/retention_rules.py allows.
+
+Views can be rebuilt only from a whole log, so each pruning first writes a snapshot of them into the log.
+"""
 
 import sqlite3
 import zlib
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -10,6 +14,7 @@ import msgspec
 
 from protocols.events import KINDS, Event
 from protocols.upkeep import FLOW, Pruned, Snapshot, SnapshotPart
+from stream import migrations
 from stream.retention_rules import HISTORY, STATE, Removal
 from stream.sql import execute_rows
 from stream.views.reader import Views
@@ -61,7 +66,7 @@ def steps(views: Views, before: datetime, cut: int) -> Generator[SnapshotPart | 
             rows = views.db.execute(f"SELECT * FROM {table}")
             while part := rows.fetchmany(_ROWS_IN_A_PART):
                 yield SnapshotPart(as_of, table, zlib.compress(msgspec.msgpack.encode(part)))
-        snapshot = Snapshot(as_of, through, count_kept(views, through, as_of))
+        snapshot = Snapshot(as_of, through, count_kept(views, through, as_of), migrations.FORMAT_VERSION)
     yield snapshot
 
     limits = {"cut": cut, "as_of": as_of, "before": int(before.timestamp())}
@@ -95,7 +100,22 @@ def fold(db: sqlite3.Connection, step: Pruned) -> None:
 
 
 def load(views: Views, snapshot: Snapshot, into: sqlite3.Connection) -> None:
-    """Fills empty views from the snapshot's parts."""
+    """Fills empty views from the snapshot. One of an earlier format is upgraded just as its store was."""
+    if snapshot.format == migrations.FORMAT_VERSION:
+        _load_parts(views, snapshot, into)
+        return
+    with closing(migrations.empty_store(snapshot.format)) as old:
+        with old:
+            old.execute("BEGIN")
+            _load_parts(views, snapshot, old)
+        migrations.migrate(old)
+        for table in view_tables(old):
+            rows = old.execute(f"SELECT * FROM {table}")
+            while part := rows.fetchmany(_ROWS_IN_A_PART):
+                execute_rows(into, f"INSERT INTO {table} VALUES {{rows}}", part)
+
+
+def _load_parts(views: Views, snapshot: Snapshot, into: sqlite3.Connection) -> None:
     sql = f"SELECT sequence {_OF_KIND} AND json_extract(body, '$.payload.asOf') = ?"
     for (sequence,) in views.db.execute(sql, (KINDS[SnapshotPart], snapshot.as_of)).fetchall():
         part = views.events([sequence])[0].payload

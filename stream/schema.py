@@ -1,11 +1,14 @@
-"""The store's format. `events` is the only truth; every other table is a view that can be rebuilt from it."""
+"""The store's tables. `events` is the only truth; every other table is a view that can be rebuilt from it.
+
+A change here needs the same change in the newest script in stream/migrations, for the stores that exist.
+"""
 
 import sqlite3
 from pathlib import Path
 
+from stream.migrations import FORMAT_VERSION, migrate_with_progress
 from stream.views import bridge, triage
 
-FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"hush")
 
 _TABLES = """
@@ -104,9 +107,10 @@ class StoreError(Exception):
 
 
 def open_for_writing(path: Path | str) -> sqlite3.Connection:
+    """Creates the store, or upgrades it, if need be."""
     db = sqlite3.connect(path, isolation_level=None, cached_statements=512)
     try:
-        fresh = _is_fresh(db, path)
+        version = _format(db, path)
         db.executescript("""
             PRAGMA journal_mode = WAL;
             PRAGMA synchronous = FULL;
@@ -118,32 +122,40 @@ def open_for_writing(path: Path | str) -> sqlite3.Connection:
         if not path:
             # A temporary store has no crash to survive, so its rollback journal need not be a file.
             db.execute("PRAGMA journal_mode = MEMORY")
-        if fresh:
+        if version is None:
             db.executescript(f"""
                 BEGIN; {_TABLES} {triage.TABLES} {bridge.TABLES}
                 PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};
                 COMMIT;
             """)
+        elif version < FORMAT_VERSION:
+            migrate_with_progress(db)
     except BaseException:
         db.close()
         raise
     return db
 
 
-def open_for_reading(path: Path) -> sqlite3.Connection:
+def open_for_reading(path: Path, *, older_too: bool = False) -> sqlite3.Connection:
+    """With `older_too`, rely only on `events`, which is alike in every format."""
     if not path.exists():
         raise StoreError(f"there is no store at {path}; `hushgate run` makes one")
     db = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, isolation_level=None)
     try:
-        if _is_fresh(db, path):
+        if (version := _format(db, path)) is None:
             raise StoreError(f"the store at {path} is empty; `hushgate run` sets it up")
+        if version < FORMAT_VERSION and not older_too:
+            raise StoreError(
+                f"{path} is from an earlier hushgate. Start this one, or restart its service, and it upgrades the store"
+            )
     except BaseException:
         db.close()
         raise
     return db
 
 
-def _is_fresh(db: sqlite3.Connection, path: Path | str) -> bool:
+def _format(db: sqlite3.Connection, path: Path | str) -> int | None:
+    """None for a file with no tables yet."""
     try:
         application, version, tables = db.execute("""
             SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
@@ -153,6 +165,9 @@ def _is_fresh(db: sqlite3.Connection, path: Path | str) -> bool:
         raise StoreError(f"cannot read {path}: {error}") from None
     if tables and application != _APPLICATION_ID:
         raise StoreError(f"{path} is not a hushgate store")
-    if tables and version != FORMAT_VERSION:
-        raise StoreError(f"{path} has format {version}; this hushgate reads format {FORMAT_VERSION}: upgrade it")
-    return not tables
+    if tables and version > FORMAT_VERSION:
+        raise StoreError(
+            f"{path} has format {version}, from a newer hushgate; this one reads up to {FORMAT_VERSION}. "
+            "Upgrade hushgate, or restore a backup from before"
+        )
+    return int(version) if tables else None

@@ -38,9 +38,9 @@ def backup(
         raise Failure(f"{file} exists; --force replaces it")
     try:
         with copies.scratch(target.with_name(f".{target.name}.{os.getpid()}")) as draft:
-            with closing(open_for_reading(folder.store)) as db:
+            with closing(open_for_reading(folder.store, older_too=True)) as db:
                 copies.copy(db, draft)
-            with closing(Views(open_for_reading(draft))) as copy:
+            with closing(Views(open_for_reading(draft, older_too=True))) as copy:
                 head = copy.head()
             move_durably(draft, target)
     except (StoreError, sqlite3.Error) as error:

@@ -1,0 +1,12 @@
+-- From format 1 to 2. To add a table, an index or a column, add it to stream/schema.py and then here:
+--
+--     CREATE TABLE notes (id INTEGER PRIMARY KEY, text TEXT NOT NULL);
+--
+--     ALTER TABLE deliveries ADD COLUMN title TEXT NOT NULL DEFAULT '';
+--     UPDATE deliveries SET title = coalesce(json_extract(state, '$.title'), '');
+--
+-- A new column goes last in schema.py, where ALTER puts it. Change a view or an index by DROP and CREATE.
+-- Fill old rows with just what the fold now makes of old events, since `audit` compares the two. Read only the
+-- views for that, never `events`: this also runs on old snapshots, which have none.
+-- tests/unit/test_migrations.py checks all of it.
+
