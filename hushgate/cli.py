@@ -3,15 +3,40 @@
 import gc
 import io
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from config.loader import ConfigError
 from hushgate.client import Failure
-from hushgate.commands import ask, backup, diagnose, drill, init, inspecting, open, operating, replay, run, send
-from hushgate.commands import model as modelling
-from hushgate.commands import source as sources
+from hushgate.commands import (
+    ack,
+    ask,
+    audit,
+    backup,
+    close,
+    config,
+    diagnose,
+    drill,
+    dump,
+    incidents,
+    init,
+    mcp,
+    model,
+    open,
+    replay,
+    restart,
+    rollback,
+    run,
+    schedule,
+    send,
+    service,
+    snooze,
+    source,
+    status,
+    trace,
+)
 from protocols.intake import BadInput
 from protocols.text import printable
 
@@ -49,47 +74,38 @@ def _commands() -> typer.Typer:
         run.run,
         send.send,
         ask.ask,
-        ask.mcp,
-        inspecting.status,
+        mcp.mcp,
+        status.status,
         diagnose.diagnose,
-        inspecting.trace,
-        inspecting.incidents,
-        operating.ack,
-        operating.snooze,
-        operating.close,
-        inspecting.dump,
-        operating.restart,
-        inspecting.audit,
+        trace.trace,
+        incidents.incidents,
+        ack.ack,
+        snooze.snooze,
+        close.close,
+        dump.dump,
+        restart.restart,
+        audit.audit,
         replay.replay,
         backup.backup,
-        run.rollback,
+        rollback.rollback,
         drill.drill,
     ):
         app.command()(command)
     app.command("open")(open.open_page)
 
-    source = _group("The programs that send to the gateway.")
-    source.command("add")(sources.source_add)
-    app.add_typer(source, name="source")
+    def group(name: str, help_text: str, **commands: Callable[..., None]) -> typer.Typer:
+        added = _group(help_text)
+        for word, command in commands.items():
+            added.command(word)(command)
+        app.add_typer(added, name=name, no_args_is_help=name != "schedule")
+        return added
 
-    service = _group("Running under systemd or launchd.")
-    service.command("install")(init.service_install)
-    app.add_typer(service, name="service")
-
-    schedule = _group("What is held for later.")
-    schedule.callback(invoke_without_command=True, no_args_is_help=False)(inspecting.schedule)
-    schedule.command("list")(inspecting.schedule_list)
-    schedule.command("cancel")(operating.schedule_cancel)
-    app.add_typer(schedule, name="schedule", no_args_is_help=False)
-
-    config = _group("The config file.")
-    config.command("check")(operating.config_check)
-    app.add_typer(config, name="config")
-
-    model = _group("The model that judges.")
-    model.command("check")(modelling.model_check)
-    model.command("prompts")(modelling.model_prompts)
-    app.add_typer(model, name="model")
+    group("source", "The programs that send to the gateway.", add=source.source_add)
+    group("service", "Running under systemd or launchd.", install=service.service_install)
+    held = group("schedule", "What is held for later.", list=schedule.schedule_list, cancel=schedule.schedule_cancel)
+    held.callback(invoke_without_command=True, no_args_is_help=False)(schedule.schedule)
+    group("config", "The config file.", check=config.config_check)
+    group("model", "The model that judges.", check=model.model_check, prompts=model.model_prompts)
     return app
 
 

@@ -1,14 +1,19 @@
 """Talks to a running gateway. It imports little, since a command's whole run is mostly imports."""
 
 import http.client
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
 
 from config import loader
 from config.state.folder import DataFolder
+
+if TYPE_CHECKING:
+    from stream.views.reader import Views
 
 
 class Failure(Exception):
@@ -94,6 +99,22 @@ class Target(NamedTuple):
         if (owner := folder.owner()) is None:
             raise Down(f"no gateway is running on {folder.path}")
         return Client((owner.control_url, owner.url), folder.token())
+
+    def act_on_incident(self, **request: object) -> None:
+        self.client().call("POST", "/v1/incidents/actions", dict[str, str], msgspec.json.encode(request))
+
+    @contextmanager
+    def open_store(self) -> Iterator[Views]:
+        """Reads the local store directly, which works while the gateway is down."""
+        from stream.schema import StoreError, open_for_reading
+        from stream.views.reader import Views
+
+        try:
+            db = open_for_reading(self.folder().store)
+        except StoreError as error:
+            raise Failure(str(error)) from None
+        with closing(Views(db)) as views:
+            yield views
 
     def _remote(self, url: str) -> Client:
         from config.values import Secret, Url

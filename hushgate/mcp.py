@@ -18,7 +18,7 @@ from pydantic import BaseModel, Field
 
 from config.loader import ConfigError
 from hushgate.client import Down, Failure, Target
-from hushgate.commands import send as sending
+from hushgate.commands.send import encode, new_id, submit
 from hushgate.questions import Line, Outcome, question
 from protocols.intake import BadInput
 from protocols.messages import State
@@ -152,7 +152,7 @@ class _Tools:
 
     async def _send(self, **fields: object) -> str:
         def send() -> str:
-            return str(sending.submit(self._target, sending.encode(source=self._source, id=sending.new_id(), **fields)))
+            return str(submit(self._target, encode(source=self._source, id=new_id(), **fields)))
 
         return await _in_thread(send)
 
@@ -160,7 +160,7 @@ class _Tools:
         # An agent whose call timed out tends to ask again. An old answer is never reused: it may be about another act.
         flow = next((flow for flow, earlier in reversed(list(self._asked.items())) if earlier == asked), None)
         if flow is None or self._line.outcome(flow, 0).status != "waiting":
-            fields = {"source": self._source, "id": sending.new_id(), "url": url, **asked._asdict()}
+            fields = {"source": self._source, "id": new_id(), "url": url, **asked._asdict()}
             flow = self._line.put(question(life, **fields), _PUT_SECONDS)
         self._asked.pop(flow, None)
         self._asked[flow] = asked

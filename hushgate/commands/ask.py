@@ -1,4 +1,4 @@
-"""`hushgate ask` and `hushgate mcp`."""
+"""`hushgate ask`."""
 
 import signal
 import time
@@ -101,15 +101,3 @@ def _take_back(line: Line, asked: partial[bytes], flow: str | None) -> str:
 
 def _interrupt(number: int, frame: object) -> NoReturn:
     raise _Interrupted(number)
-
-
-def mcp(
-    source: Annotated[str, Option(help="The name under which the agent's messages arrive.")] = "agent",
-    config: options.Config = None,
-    url: options.Url = None,
-    token: options.Token = None,
-) -> None:
-    """Let an AI agent notify and ask you. An MCP server on standard input and output."""
-    from hushgate.mcp import server  # The SDK takes a second to import.
-
-    server(Target(config, url, token), source).run()

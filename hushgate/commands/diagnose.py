@@ -9,7 +9,6 @@ from typer import Exit, Option
 from config import loader
 from hushgate.client import Down, Failure, Target
 from hushgate.commands import options
-from hushgate.commands.inspecting import open_store
 from hushgate.output import print_json, say
 from protocols.reports import MAX_DIAGNOSIS_HOURS, Diagnosis, Finding
 from protocols.text import plural
@@ -55,7 +54,7 @@ def _without_the_gateway(target: Target, why: str, hours: int) -> Diagnosis:
     except loader.ConfigError as error:
         findings.append(Finding("config", str(error), "Mend the file, or `hushgate rollback`."))
     try:
-        with open_store(target) as views, views.snapshot():
+        with target.open_store() as views, views.snapshot():
             report = diagnosis.diagnose(views, settings, None, datetime.now(UTC), hours)
     except Failure as error:
         if target.folder().store.exists():

@@ -1,6 +1,5 @@
-"""`hushgate init` and `hushgate service install`."""
+"""`hushgate init`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -29,23 +28,3 @@ def init(
     token = bot_token and bot_token.strip()  # One that was read from a file ends in a newline.
     given = Answers(token, owner_id, timezone, quiet_hours, remind_after, watchdog_url, data_dir, api_url)
     set_up(given, config, force=force)
-
-
-def service_install(
-    config: options.Config = None,
-    launchd: Annotated[bool, Option("--launchd/--systemd", help="Default: this machine's.")] = sys.platform == "darwin",
-    system_user: Annotated[
-        str | None, Option("--system", metavar="USER", help="Install for the whole machine, to run as this user.")
-    ] = None,
-    start: Annotated[bool, Option("--start", help="Also enable and start it.")] = False,
-    only_print: Annotated[bool, Option("--print", help="Print the unit, and write nothing.")] = False,
-    force: Annotated[bool, Option("--force", help="Replace a unit that differs.")] = False,
-) -> None:
-    """Write a systemd or launchd unit that keeps the gateway running."""
-    from hushgate.setup import service
-
-    plan = service.plan(config, system_user, launchd=launchd, hide_secrets=only_print)
-    if only_print:
-        print(plan.files[plan.unit].decode(), end="")
-    else:
-        service.install(plan, start=start, force=force)

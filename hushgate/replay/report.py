@@ -12,7 +12,6 @@ import typer
 from config.settings import Settings
 from config.values import Duration
 from hushgate.client import Failure, Target
-from hushgate.commands.inspecting import open_store
 from hushgate.output import print_json, say, warn
 from hushgate.replay.demo_day import demo_day
 from hushgate.replay.from_file import Advance, read_lines, replay
@@ -65,7 +64,7 @@ def of_history(since: str, target: Target, settings: Settings, judge: Decider | 
     except ValueError as error:
         raise Failure(f"--since: {error}") from None
     folder, now = target.folder(), datetime.now(UTC)
-    with open_store(target) as live:
+    with target.open_store() as live:
         if not live.head():
             raise Failure("the store holds no history yet")
         with _progress(live.head()) as advance:

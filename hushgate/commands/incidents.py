@@ -1,0 +1,41 @@
+"""`hushgate incidents`."""
+
+from hushgate.client import Target
+from hushgate.commands import options
+from hushgate.output import print_json, say, table, when
+from protocols.reports import OpenIncident
+from protocols.text import one_line
+
+_MAX_ROWS = 1000
+
+
+def incidents(
+    config: options.Config = None, url: options.Url = None, token: options.Token = None, as_json: options.Json = False
+) -> None:
+    """What is open, worst first."""
+    target = Target(config, url, token)
+    if url:
+        found = target.client().call("GET", "/v1/incidents", list[OpenIncident], timeout=60)
+        total = len(found)
+    else:
+        from stream.reports import queries
+
+        with target.open_store() as views, views.snapshot():
+            found, total = queries.open_incidents(views, -1 if as_json else _MAX_ROWS), views.count_open_incidents()
+    if as_json:
+        print_json(found)
+    elif not found:
+        say("no open incidents")
+    else:
+        table(
+            ("SEVERITY", "SOURCE", "CONDITION", "SINCE", "REPORTS", "FLOW", "TEXT"),
+            map(_incident_row, found[:_MAX_ROWS]),
+        )
+        if total > _MAX_ROWS:
+            say(f"… and {total - _MAX_ROWS:,} more; --json lists them all")
+
+
+def _incident_row(i: OpenIncident) -> tuple[object, ...]:
+    severity = f"{i.severity}{' (acknowledged)' if i.acknowledged else ' (snoozed)' if i.snoozed_until else ''}"
+    since = when(i.first_observed_at)
+    return severity, i.source, i.anomaly_id, since, i.repeat_count + 1, i.flow_id, one_line(i.text, 60)
