@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from config.calendar import next_digest, quiet_until
@@ -16,7 +17,7 @@ from protocols.events import Action, Decision, Draft, Event, Verb
 from protocols.inbound import Mutes, Reply
 from protocols.incidents import Notice
 from protocols.judgment import Turn
-from protocols.messages import Message
+from protocols.messages import Message, Severity
 from protocols.record import GATEWAY
 from protocols.text import plural, span
 from protocols.triage import is_private
@@ -215,6 +216,9 @@ class DecisionBuilder:
             aggregate = replace(aggregate, opened_at=since)
         if how.reason == "burst" and isinstance(event.payload, Notice):
             aggregate = replace(aggregate, deadline=min(aggregate.deadline, event.recorded_at + NOTICE_HOLD))
+        if isinstance(event.payload, Notice):
+            shown = self.views.size_of_words(event.source, event.payload.anomaly_id)
+            aggregate = replace(aggregate, incident_characters=aggregate.incident_characters + shown)
         aggregate = self._stamped(joined(aggregate, event, critical))
         alike = (aggregate.id, action, reason)
         self.record(event, "aggregate", reason, action, alike=alike, aggregate=aggregate, joined=True, words=words)
@@ -268,6 +272,8 @@ class DecisionBuilder:
             gathering,
             size=gathering.size + group.size,
             characters=gathering.characters + group.characters,
+            incident_characters=gathering.incident_characters + group.incident_characters,
+            high=gathering.high or group.high,
             deadline=min(gathering.deadline, group.notices_due_by or gathering.deadline),
         )
         reason = "its source is in a burst, so its members are gathered with the rest"
@@ -304,16 +310,21 @@ class DecisionBuilder:
     def _request_delivery(self, aggregate: Aggregate, due_at: datetime, silent: bool) -> None:
         route = aggregate.platforms or self.settings.deliver_to
         for platforms in [(platform,) for platform in route] if aggregate.everywhere else [route]:
-            request = DeliveryRequested(aggregate.id, platforms, due_at, aggregate.critical, silent)
+            request = DeliveryRequested(
+                aggregate.id, platforms, due_at, aggregate.critical, silent, high=aggregate.high
+            )
             self.receipts.derive(Draft(aggregate.source, aggregate.flow_id, request, aggregate.id))
 
 
 def joined(aggregate: Aggregate, event: Event[Any], critical: bool) -> Aggregate:
-    characters = len(event.payload.text) if isinstance(event.payload, Message) else 0
+    payload = event.payload
+    characters = len(msgspec.json.encode(payload)) if isinstance(payload, Message) else 0
+    high = isinstance(payload, Reply) or (isinstance(payload, Message | Notice) and payload.severity is Severity.HIGH)
     return replace(
         aggregate,
         size=aggregate.size + 1,
         characters=aggregate.characters + characters,
         critical=aggregate.critical or critical,
+        high=aggregate.high or high,
         private=aggregate.private or is_private(event.payload),
     )

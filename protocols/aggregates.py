@@ -40,10 +40,15 @@ class Aggregate(Record, frozen=True, kw_only=True):
     """Later inputs with this key join it while it is open."""
     closed_at: datetime | None = None
     critical: bool = False
+    high: bool = False
+    """It has a `high` member, or answers the owner."""
     platforms: tuple[str, ...] = ()
     """Empty means `deliver_to`."""
     size: int = 0
     characters: int = 0
+    """All that is stored of its plain messages, evidence included."""
+    incident_characters: int = 0
+    """The same for the reports whose words its incidents show."""
     everywhere: bool = False
     """It goes to all of its platforms at once."""
     raw: bool = False
@@ -67,7 +72,7 @@ class Aggregate(Record, frozen=True, kw_only=True):
 
     @property
     def full(self) -> bool:
-        return self.size >= MAX_MEMBERS or self.characters >= MAX_CHARACTERS
+        return self.size >= MAX_MEMBERS or self.characters + self.incident_characters >= MAX_CHARACTERS
 
     def reached(self, *, brought_forward: bool = False) -> AggregateDeadline:
         """Its deadline, as an input for the decider that holds it."""

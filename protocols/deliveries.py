@@ -57,6 +57,8 @@ class DeliveryRequested(Record, frozen=True):
     silent: bool = False
     note: str | None = None
     """Shown under the message."""
+    high: bool | None = None
+    """It goes before all but criticals. None only in events of format 1."""
 
 
 class DeliveryMoved(Record, frozen=True):
@@ -73,6 +75,7 @@ class CatchUp(Record, frozen=True):
     platforms: tuple[str, ...]
     in_doubt: bool = False
     note: str | None = None
+    high: bool | None = None
 
 
 class DeliveryAttempted(Record, frozen=True):
@@ -164,3 +167,7 @@ class Delivery(Record, frozen=True):
     gist: str = ""
     correction: str = ""
     corrected_at: datetime | None = None
+    # Its place in the queue: see stream/views/queue.py.
+    high: bool = False
+    source: str | None = None
+    turn: int | None = None

@@ -95,7 +95,13 @@ CREATE TABLE deliveries (
     critical INTEGER NOT NULL, not_before REAL NOT NULL, pinged_at REAL, as_of INTEGER NOT NULL,
     state TEXT NOT NULL, changed INTEGER NOT NULL DEFAULT 0);
 CREATE INDEX deliveries_of_aggregate ON deliveries (aggregate);
-CREATE INDEX deliveries_queued ON deliveries (platform, critical DESC, id) WHERE status = 'queued';
+-- See stream/views/queue.py.
+CREATE INDEX deliveries_queued ON deliveries (
+    platform, critical DESC, json_extract(state, '$.high') DESC, coalesce(json_extract(state, '$.turn'), id), id)
+    WHERE status = 'queued';
+CREATE INDEX deliveries_queued_by_source ON deliveries (
+    platform, critical, json_extract(state, '$.high'), json_extract(state, '$.source'),
+    coalesce(json_extract(state, '$.turn'), id)) WHERE status = 'queued';
 CREATE INDEX deliveries_outdated ON deliveries (platform, not_before)
     WHERE status = 'sent' AND changed > as_of;
 CREATE INDEX deliveries_pinged ON deliveries (pinged_at) WHERE pinged_at IS NOT NULL;

@@ -46,10 +46,11 @@ def merge(views: Views, late: Delivery, now: datetime) -> Draft[CatchUp] | None:
                 raw=merged.raw or aggregate.raw,
                 size=merged.size + aggregate.size,
                 characters=merged.characters + aggregate.characters,
+                incident_characters=merged.incident_characters + aggregate.incident_characters,
+                high=merged.high or delivery.high,
             )
     if len(taken) < 2 or late not in taken:
         return None
     in_doubt = any(delivery.in_doubt or delivery.maybe_elsewhere for delivery in taken)
-    return Draft(
-        GATEWAY, merged.flow_id, CatchUp(tuple(d.id for d in taken), merged, late.platforms, in_doubt, late.note)
-    )
+    replaces = tuple(delivery.id for delivery in taken)
+    return Draft(GATEWAY, merged.flow_id, CatchUp(replaces, merged, late.platforms, in_doubt, late.note, merged.high))

@@ -61,5 +61,5 @@ def _reoffer(builder: DecisionBuilder, event: Event[AskReoffer]) -> None:
     earlier = (e for e in trace(builder.views, ask.flow_id) if e.kind == event.kind and e.sequence < event.sequence)
     lately = any(builder.now - offer.recorded_at < timedelta(days=1) for offer in earlier)
     silent = lately or (builder.hushed_until(ask.source) is not None and not ask.critical)
-    request = DeliveryRequested(ask.id, (event.payload.platform,), builder.now, ask.critical, silent, note)
+    request = DeliveryRequested(ask.id, (event.payload.platform,), builder.now, ask.critical, silent, note, ask.high)
     builder.receipts.derive(Draft(ask.source, ask.flow_id, request, ask.id))

@@ -10,3 +10,10 @@
 -- views for that, never `events`: this also runs on old snapshots, which have none.
 -- tests/unit/test_migrations.py checks all of it.
 
+DROP INDEX deliveries_queued;
+CREATE INDEX deliveries_queued ON deliveries (
+    platform, critical DESC, json_extract(state, '$.high') DESC, coalesce(json_extract(state, '$.turn'), id), id)
+    WHERE status = 'queued';
+CREATE INDEX deliveries_queued_by_source ON deliveries (
+    platform, critical, json_extract(state, '$.high'), json_extract(state, '$.source'),
+    coalesce(json_extract(state, '$.turn'), id)) WHERE status = 'queued';

@@ -34,6 +34,7 @@ def advance(delivery: Delivery, event: Event[Any]) -> Delivery:
                 delivery.id, delivery.aggregate, move.platforms, delivery.due_at, delivery.critical, delivery.silent
             )
             maybe_arrived = delivery.maybe_elsewhere or delivery.in_doubt or bool(delivery.posted)
+            afresh = replace(afresh, high=delivery.high, source=delivery.source)
             return replace(afresh, note=move.note, maybe_elsewhere=maybe_arrived)
         case sent.DeliveryFailed() as failure:
             rejections = delivery.rejections + (failure.fault == "rejected")

@@ -19,7 +19,7 @@ from protocols.messages import DueMessage, Message
 from protocols.prometheus import Resent
 from protocols.triage import ChannelMessage, Triaged
 from stream.sql import TIMERS, execute_rows
-from stream.views import alerts, bridge, checks, triage
+from stream.views import alerts, bridge, checks, queue, triage
 from stream.views.delivery_fold import PROGRESS, advance
 from stream.views.tallies import Tally
 
@@ -169,8 +169,9 @@ class Fold:
             case Pinged() as ping:
                 sql = "UPDATE incidents SET spent_ticket = ?, spent_by = ? WHERE source = ? AND anomaly = ?"
                 self._db.execute(sql, (ping.ticket, ping.aggregate, event.source, ping.anomaly_id))
-            case sent.DeliveryRequested(aggregate, platforms, due_at, critical, silent, note):
-                self._queue(Delivery(event.sequence, aggregate, platforms, due_at, critical, silent, note))
+            case sent.DeliveryRequested(aggregate, platforms, due_at, critical, silent, note, high):
+                delivery = Delivery(event.sequence, aggregate, platforms, due_at, critical, silent, note)
+                self._queue(_placed(delivery, event.source, high))
             case sent.CatchUp() as catch_up:
                 self._merge(event.sequence, catch_up)
             case Configured() | Handoff() | TokensSpent() | DrillRequested() | DrillFinished() | inbound.Mutes():
@@ -219,13 +220,14 @@ class Fold:
             self._save(replace(replaced, state="merged"))
             self._move_members(replaced.aggregate, sequence)
         delivery = Delivery(sequence, sequence, catch_up.platforms, aggregate.deadline, aggregate.critical)
-        self._queue(replace(delivery, maybe_elsewhere=catch_up.in_doubt, note=catch_up.note))
+        delivery = replace(delivery, maybe_elsewhere=catch_up.in_doubt, note=catch_up.note)
+        self._queue(_placed(delivery, aggregate.source, catch_up.high))
 
     def _move_members(self, old: int, new: int) -> None:
         self._db.execute("UPDATE members SET aggregate = ? WHERE aggregate = ?", (new, old))
 
     def _queue(self, delivery: Delivery) -> None:
-        self._save(delivery)
+        self._save(queue.with_turn(self._db, delivery))
         self.topics.add(delivery.platforms[0])
 
     def _delivery(self, id_: int) -> Delivery:
@@ -249,6 +251,10 @@ class Fold:
                 _json(delivery),
             ),
         )
+
+
+def _placed(delivery: Delivery, source: str, high: bool | None) -> Delivery:
+    return delivery if high is None else replace(delivery, source=source, high=high and not delivery.critical)
 
 
 def _json(value: object) -> str:

@@ -18,6 +18,7 @@ from protocols.judgment import DrillFinished, DrillRequested, TokensSpent
 from protocols.messages import Message
 from protocols.record import Lane, moment
 from stream.sql import execute_rows
+from stream.views import queue
 from stream.views.tallies import EVER
 
 BATCH = 1024
@@ -145,6 +146,13 @@ class Views:
         sql = "SELECT state FROM live_incidents WHERE status = ? AND moved_at >= ? ORDER BY moved_at DESC LIMIT ?"
         return self.states(Incident, sql, status, since.timestamp() if since else 0, limit)
 
+    def size_of_words(self, source: str, anomaly: str) -> int:
+        """The stored bytes of the reports that a message about the incident shows."""
+        sql = """SELECT total(length(CAST(body AS BLOB))) FROM incidents CROSS JOIN events
+                 ON sequence IN (json_extract(state, '$.firing'), json_extract(state, '$.closing'))
+                 WHERE source = ? AND anomaly = ?"""
+        return int(self.value(sql, source, anomaly))
+
     def open_names(self, source: str) -> list[str]:
         return [name for (name,) in self.db.execute("SELECT anomaly FROM open_incidents WHERE source = ?", [source])]
 
@@ -267,9 +275,13 @@ class Views:
     # Deliveries
 
     def queued(self, platform: str, now: datetime, limit: int) -> list[Delivery]:
-        sql = """SELECT state FROM deliveries WHERE status = 'queued' AND platform = ? AND not_before <= ?
-                 ORDER BY critical DESC, id LIMIT ?"""
+        sql = f"""SELECT state FROM deliveries WHERE status = 'queued' AND platform = ? AND not_before <= ?
+                  ORDER BY {queue.ORDER} LIMIT ?"""
         return self.states(Delivery, sql, platform, now.timestamp(), limit)
+
+    def more_queued_than(self, count: int, platform: str) -> bool:
+        sql = "SELECT 1 FROM deliveries WHERE status = 'queued' AND platform = ? LIMIT 1 OFFSET ?"
+        return bool(self.value(sql, platform, count))
 
     def next_retry(self, platform: str) -> datetime | None:
         due = self.value("SELECT min(not_before) FROM deliveries WHERE status = 'queued' AND platform = ?", platform)

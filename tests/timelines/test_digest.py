@@ -120,7 +120,7 @@ def test_a_long_digest_is_one_ping_with_the_whole_list_attached(day):
     assert all(f"shard-{n}." in attachment.text for n in range(1000))
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_MEMBERS", 3), ("MAX_CHARACTERS", 18)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_MEMBERS", 3), ("MAX_CHARACTERS", 100)])
 def test_a_full_digest_rolls_over_with_nothing_lost_and_the_next_day_has_one_again(day, monkeypatch, limit, value):
     monkeypatch.setattr(aggregates, limit, value)
     for n in range(7):
