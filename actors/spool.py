@@ -53,9 +53,9 @@ class Spool(Worker):
             file.rename(file.with_suffix(".rejected"))
             return None
         submissions = [request] if isinstance(request, Submission) else request
-        # The reserve is for criticals: what the API would refuse stays here until there is room.
+        # What is not admitted stays here until there is room.
         severities = (self.settings.severity_of(source, message.severity) for source, message in submissions)
-        if self.services.journal.disk_full and Severity.CRITICAL not in severities:
+        if self.services.journal.only_criticals(can_wait=True) and Severity.CRITICAL not in severities:
             return None
         origin = Origin("spool", "owner", HOST, queued_at=moment(file.stat().st_mtime))
         return Commit(

@@ -25,7 +25,6 @@ from stream.views import bridge
 
 MAX_DEAD = 1000
 _BATCH = 512
-_MAX_BACKLOG = 50_000
 
 
 class Bridge(Linked):
@@ -111,7 +110,7 @@ class Bridge(Linked):
 
     @property
     def _congested(self) -> bool:
-        return self.services.journal.disk_full or self.services.journal.backlog > _MAX_BACKLOG
+        return self.services.journal.only_criticals(can_wait=True) is not None
 
     def _is_critical(self, item: bytes) -> bool:
         try:

@@ -19,8 +19,6 @@ from protocols.reports import ActorReport, Problem, Status
 from stream.store import Unavailable
 from stream.views.reader import Views
 
-MAX_BACKLOG = 200_000
-
 
 class TreeControl(Protocol):
     """What only the supervisor knows. None of it waits on any actor."""
@@ -50,12 +48,10 @@ class Reception:
         return self.append([Draft(source, new_flow_id(), message) for source, message in submissions], request, caller)
 
     def admit(self, submissions: Sequence[Submission]) -> None:
-        journal, settings = self.services.journal, self.services.settings.current
-        if not journal.disk_full and journal.backlog <= MAX_BACKLOG:
-            return
-        if not any(settings.severity_of(s, message.severity) is Severity.CRITICAL for s, message in submissions):
-            why = "the disk is full" if journal.disk_full else f"overloaded: over {MAX_BACKLOG:,} inputs are undecided"
-            raise Unavailable(f"{why}; only criticals are accepted")
+        if why := self.services.journal.only_criticals(can_wait=False):
+            settings = self.services.settings.current
+            if not any(settings.severity_of(s, message.severity) is Severity.CRITICAL for s, message in submissions):
+                raise Unavailable(why)
 
     def append(self, drafts: Sequence[Draft[Any]], request: web.Request, caller: Caller) -> asyncio.Future[list[str]]:
         # The pattern and not the path, which may hold a token.

@@ -14,6 +14,7 @@ from actors.runtime.lease import Lease
 from actors.runtime.listener_lag import ListenerLag
 from config.settings import LiveSettings
 from config.state.folder import DataFolder
+from policy import admission
 from protocols.judgment import ToAgent, ToDriver
 from stream.schema import open_for_reading
 from stream.store import Commit, Outcome, Unavailable
@@ -52,6 +53,10 @@ class JournalQueue:
         self.refusal: Callable[[], str] | None = None
         """Why no journal will come: this host is the standby."""
         self._subscribers: dict[str, dict[str, Callable[[], None]]] = {}
+
+    def only_criticals(self, *, can_wait: bool) -> str | None:
+        """Why other messages are not taken in just now."""
+        return admission.refusal(disk_full=self.disk_full, backlog=self.backlog, can_wait=can_wait)
 
     def submit(self, commits: Sequence[Commit]) -> Future[list[Outcome]]:
         batch = Batch(commits, Future())

@@ -163,7 +163,7 @@ def test_bad_items_go_to_a_bounded_list_with_their_cause_and_hold_up_nothing(bus
 
 def test_an_item_stays_on_its_list_while_the_gateway_is_overloaded_unless_it_is_critical(bus, start, monkeypatch):
     gateway = start("claim")
-    monkeypatch.setattr("actors.bridge.actor._MAX_BACKLOG", -1)
+    monkeypatch.setattr("policy.admission.MAX_BACKLOG", -1)
     bus.redis.lpush(WORK, event("can wait"), event("cannot wait", severity="critical"))
     polling(gateway, lambda: bus.redis.llen(WORK) == 1)
     assert texts(gateway) == ["cannot wait"]

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from actors.ingress import reception
 from actors.latch import Latch
+from policy import admission
 from protocols.intake import MAX_DEPTH, MAX_REQUEST_BYTES, MAX_TEXT_BYTES
 from tests.support.harness import observation, request
 
@@ -221,7 +221,7 @@ def test_an_odd_path_is_the_callers_error(gateway):
 
 def test_overload_gets_503_but_a_critical_still_passes(gateway, monkeypatch):
     with monkeypatch.context() as overload:
-        overload.setattr(reception, "MAX_BACKLOG", 2)
+        overload.setattr(admission, "MAX_BACKLOG", 2)
         overload.setattr(Latch, "work", lambda _: None)
         gateway.send([observation(name) for name in "abc"])
         assert_refused(gateway, GOOD, "overloaded", 503)
