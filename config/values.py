@@ -5,7 +5,7 @@ from datetime import time, timedelta
 from typing import Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from protocols.messages import SEVERITY_WORDS
+from protocols.messages import Severity
 
 
 class Value:
@@ -103,9 +103,9 @@ class SeverityWord(Value):
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
-        if text.lower() not in SEVERITY_WORDS:
+        if (level := Severity.from_word(text)) is None:
             raise ValueError(f"{text!r} is not a severity; write low, normal, high or critical")
-        self.level = SEVERITY_WORDS[text.lower()]
+        self.level = level
 
 
 class SecretUrl(Secret):

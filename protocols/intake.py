@@ -10,7 +10,8 @@ from typing import Annotated, Any, NamedTuple, cast, get_args
 
 import msgspec
 
-from protocols.messages import Evidence, Kind, Message, Severity, State
+from protocols.label_limits import kept_labels
+from protocols.messages import Evidence, Kind, Message, State, rate
 
 MAX_TEXT_BYTES = 256 * 1024
 MAX_REQUEST_BYTES = 25 * 1024 * 1024
@@ -53,6 +54,7 @@ class Body(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defa
     expires_at: Time | None = None
     not_before: Time | None = None
     evidence: dict[str, Any] | None = None
+    labels: dict[str, str | int | float | bool | None] | None = None
 
 
 class _Observation(msgspec.Struct, rename="camel"):
@@ -129,8 +131,8 @@ def submission(body: Body, fixed_source: str | None = None, path: str = "$") -> 
     evidence, evidence_severity = _evidence(body.evidence, path) if body.evidence else (None, None)
     if evidence and evidence.anomaly_id and (body.choices or (body.kind or "").lower() == "ask"):
         raise BadInput(f"`{path}.evidence.anomalyId` makes it an incident, which cannot also be a question")
-    # Where the two severities disagree the louder wins: a missed page costs more than a spare one.
-    stated = [Severity.from_word(word) for word in (body.severity, evidence_severity) if word]
+    labels = kept_labels({name: _label(value) for name, value in body.labels.items()}) if body.labels else {}
+    severity, unknown_severity = rate(body.severity or labels.get("severity"), evidence_severity)
     return Submission(
         source,
         Message(
@@ -138,15 +140,21 @@ def submission(body: Body, fixed_source: str | None = None, path: str = "$") -> 
             id=body.id,
             title=body.title or None,
             url=body.url or None,
-            severity=max(stated, key=lambda severity: severity.rank) if stated else Severity.NORMAL,
+            severity=severity,
             kind=cast(Kind, _one_of(body.kind or ("ask" if body.choices else None), _KINDS, path, "kind")),
             topic=body.topic,
             choices=body.choices or (),
             expires_at=expires_at,
             not_before=not_before,
             evidence=evidence,
+            labels=labels,
+            unknown_severity=unknown_severity,
         ),
     )
+
+
+def _label(value: str | float | None) -> str:
+    return value if isinstance(value, str) else "" if value is None else json.dumps(value)
 
 
 def _evidence(fields: dict[str, Any], path: str) -> tuple[Evidence, str | None]:

@@ -15,6 +15,7 @@ from protocols.reports import ActorReport, Diagnosis, Finding, Problem
 from protocols.text import one_line, plural, span
 from stream.reports import queries
 from stream.views.reader import Views
+from stream.views.tallies import UNKNOWN_SEVERITIES
 
 _PATIENCE = timedelta(minutes=5)
 _SAMPLE = 1000
@@ -24,7 +25,7 @@ _FALLBACKS, _FALLBACK_SHARE = 3, 0.05
 _PINGS_A_DAY = 12
 _MINTED_IDS, _MINTED_MINUTES = 10, 5
 _BUDGET_SHARE = 0.8
-_NAMED_SOURCES = 5
+_NAMED_SOURCES = _NAMED_WORDS = 5
 _VARYING = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{7,}|\d+", re.IGNORECASE)
 
 _MEND_LISTENER = (
@@ -94,6 +95,7 @@ def diagnose(views: Views, settings: Settings | None, live: Live | None, now: da
         *_noisy_sources(tallies, hours, period),
         *_minted_ids(views, since, period),
         *_unknown_checks(views, settings, since),
+        *_unknown_severities(tallies, settings, period),
     ]
     inputs, pings, tokens = (tallies[measure].total() for measure in ("inputs", "pings", "tokens"))
     return Diagnosis(not findings, live is not None, hours, inputs, pings, tokens, findings)
@@ -206,3 +208,17 @@ def _unknown_checks(views: Views, settings: Settings | None, since: datetime) ->
     if slugs:
         what = f"a job pinged a check that is not declared, so nothing watches it: {one_line(', '.join(slugs), 300)}"
         yield Finding("unknown-check", what, "Declare it under `checks`, or correct the job's URL.")
+
+
+def _unknown_severities(tallies: queries.Tallies, settings: Settings | None, period: str) -> Iterator[Finding]:
+    words: defaultdict[str, list[str]] = defaultdict(list)
+    for subject, _count in tallies[UNKNOWN_SEVERITIES].most_common():
+        word, _, source = subject.partition("\n")
+        if not (settings and source in settings.sources and settings.sources[source].severity):
+            words[source].append(f'"{word}"')
+    for source, unknown in list(words.items())[:_NAMED_SOURCES]:
+        more = f" and {len(unknown) - _NAMED_WORDS:,} more" if len(unknown) > _NAMED_WORDS else ""
+        named = f"{', '.join(unknown[:_NAMED_WORDS])}{more}"
+        what = f"{source} sent a severity that was not understood {period}, so its default applied: {named}"
+        fix = "Have it send low, normal, high or critical, or set `severity` under its name in `sources`."
+        yield Finding("unknown-severity", what, fix)

@@ -3,15 +3,22 @@
 import zlib
 from http import HTTPStatus
 
-from protocols.formats.shaping import link, maybe_trial, notification
+from protocols.formats.shaping import link, maybe_trial, notification, rated, says_it_failed
 from protocols.formats.wire import Fields, Post
 from protocols.messages import Message, Severity
 
 
 def translate(post: Post) -> list[Message]:
     body = _fields(post)
-    url = link(body["extras"]["client::notification"]["click"].text("url"))
-    message = notification(body.text("message"), body.text("title"), url, _severity(body.number("priority")))
+    extras, priority = body["extras"]["client::notification"], body.text("priority").strip()
+    url = link(extras["click"].text("url"), body["extras"]["android::action"]["onReceive"].text("intentUrl"))
+    text = "\n".join(filter(None, [_unfenced(body.text("message")), link(extras.text("bigImageUrl"))]))
+    message = notification(text, body.text("title"), url, _severity(body.number("priority")), {"priority": priority})
+    if body.number("priority") is None:
+        message = rated(message, priority)
+    # Some programs give all that they send one low priority, which in Gotify still shows on the phone at once.
+    elif message.severity is Severity.LOW and says_it_failed(message):
+        message = rated(message, "normal")
     return [maybe_trial(message, post.nonce)]
 
 
@@ -35,8 +42,14 @@ def _fields(post: Post) -> Fields:
     return post.fields() if post.body else post.query
 
 
+def _unfenced(text: str) -> str:
+    """Proxmox wraps each message in a Markdown code block."""
+    whole = text.strip()
+    return whole[4:-3].strip() if whole.startswith("```\n") and whole.endswith("```") else text
+
+
 def _severity(priority: int | None) -> Severity:
-    # Many clients send 0 when they were given no priority.
-    if not priority or 4 <= priority < 8:
+    # Many clients send 0 when they were given no priority. Proxmox sends 3 for what it cannot rate, like root's mail.
+    if not priority or 3 <= priority < 8:
         return Severity.NORMAL
-    return Severity.LOW if priority < 4 else Severity.HIGH if priority < 10 else Severity.CRITICAL
+    return Severity.LOW if priority < 3 else Severity.HIGH if priority < 10 else Severity.CRITICAL

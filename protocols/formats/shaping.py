@@ -1,12 +1,14 @@
 """The names, links and plain messages that every sender's translator makes."""
 
 import re
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from protocols.events import fingerprint
 from protocols.intake import MAX_TEXT_BYTES, BadInput, TooLarge
-from protocols.messages import Message, Severity
+from protocols.label_limits import kept_labels
+from protocols.messages import Message, Severity, rate
 from protocols.text import one_line
 
 _MAX_URL = 8192
@@ -19,7 +21,11 @@ _SAYS_IT_IS_A_TEST = re.compile(
     r"(?i:\btest(ing)? (notification|message|alert)\b|\bthis is (just )?a test\b|\Atest(ing)?\W*\Z)"
     r"|\bTestAlert\b|\A[^\n:]* Testing\Z"  # Grafana's and Uptime Kuma's.
 )
-_SAYS_IT_FAILED = re.compile(r"(?i)\b(fail(s|ed|ure)?|error|could not|cannot|unable)\b")
+# But not "0 failed", "no errors" or "Errors: 0".
+_SAYS_IT_FAILED = re.compile(
+    r"(?i)(?<!\b0 )(?<!\bno )(?<!\bwithout )"
+    r"\b(fail(s|ed|ing|ures?)?|errors?|fatal|could not|cannot|unable|is down|unreachable)\b(?![:=] ?0\b)"
+)
 _TEST_SAYS_SO_WITHIN = 300
 
 
@@ -44,13 +50,30 @@ def link(*candidates: str | None) -> str | None:
     return next((url for url in candidates if url and len(url) <= _MAX_URL and _WEB_ADDRESS.fullmatch(url)), None)
 
 
-def notification(text: str, title: str = "", url: str | None = None, severity: Severity = Severity.NORMAL) -> Message:
+def notification(
+    text: str,
+    title: str = "",
+    url: str | None = None,
+    severity: Severity = Severity.NORMAL,
+    labels: Mapping[str, str] | None = None,
+) -> Message:
     """In its sender's own words, and about no incident."""
     if not text.strip():
         text, title = title, ""
     if not text.strip():
         raise BadInput("the message has no text")
-    return Message(within_limit(text), title=one_line(title, _MAX_TITLE) or None, url=url, severity=severity)
+    heading = one_line(title, _MAX_TITLE) or None
+    return Message(within_limit(text), title=heading, url=url, severity=severity, labels=kept_labels(labels or {}))
+
+
+def rated(message: Message, word: str | None) -> Message:
+    """With the severity that the word states, if it states one."""
+    severity, unknown = rate(word, default=message.severity)
+    return replace(message, severity=severity, unknown_severity=unknown)
+
+
+def says_it_failed(message: Message) -> bool:
+    return bool(_SAYS_IT_FAILED.search(f"{message.title or ''}\n{message.text}"))
 
 
 def within_limit(text: str) -> str:
@@ -64,8 +87,11 @@ def for_the_digest(text: str, url: str | None = None) -> Message:
 
 
 def trial(message: Message, nonce: str) -> Message:
-    """What a test button sends. Its topic is new each time, or a second press would be only a count on the first."""
-    return replace(message, topic=f"{message.topic or 'test'}/{nonce}")
+    """What a test button sends. Someone is waiting for it, so it is never low.
+
+    Its topic is new each time, or a second press would be only a count on the first.
+    """
+    return replace(message, severity=rate(message.severity, "normal")[0], topic=f"{message.topic or 'test'}/{nonce}")
 
 
 def maybe_trial(message: Message, nonce: str) -> Message:

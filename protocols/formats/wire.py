@@ -40,6 +40,11 @@ class Fields:
         items = self._values.get(name)
         return [Fields(item) for item in items] if isinstance(items, list) else []
 
+    def items(self, name: str) -> list[str]:
+        """A list of words, or one word."""
+        items = self._values.get(name)
+        return list(filter(None, map(_as_text, items if isinstance(items, list) else [items])))
+
     def text(self, *names: str) -> str:
         """The first of these fields that says anything."""
         for name in names:

@@ -18,6 +18,9 @@ from stream.sql import execute_rows
 EVER = 0
 """The hour of the running totals. Theirs are the only rows that must outlive the events they count."""
 
+UNKNOWN_SEVERITIES = "unknown severities"
+"""Its subjects are a word and its source, on a line each."""
+
 HUSHED = len(Severity)
 """An acknowledged or snoozed incident has a place from here on."""
 
@@ -39,6 +42,8 @@ class Tally:
         kind = type(payload)
         if kind is Message:
             self._counts[at, "inputs", event.source] += 1
+            if payload.unknown_severity:
+                self._counts[at, UNKNOWN_SEVERITIES, f"{payload.unknown_severity}\n{event.source}"] += 1
         elif kind is Decision:
             self._counts[at, "decisions", payload.decided_by] += len(payload.inputs)
             # The latch edits an incident's message for every change of severity, acknowledgement or snooze.
@@ -63,7 +68,7 @@ class Tally:
         rows = []
         for (at, measure, subject), count in self._counts.items():
             # Senders choose the names of sources, so no total is kept for each.
-            total_of = "" if measure in ("inputs", "pings") else subject
+            total_of = "" if measure in ("inputs", "pings", UNKNOWN_SEVERITIES) else subject
             rows += [(hour_of(at), measure, subject, count), (EVER, measure, total_of, count)]
         if self._moved:
             rows.append((EVER, "open incidents", "", self._place_incidents()))

@@ -34,7 +34,7 @@ def test_an_alert_says_what_broke_where_since_when_and_gives_its_link(gateway, t
     heading, *lines = telegram.pings[0].text.splitlines()
     assert heading.startswith("🔴 alertmanager: DiskFull/db-1:9100~")
     link = "http://prometheus.example/graph?g0.expr=disk"
-    assert lines == ["The disk is 91% full", "mountpoint: /var", link, "Since Mon 4 Jan 08:41"]
+    assert lines == ["The disk is 91% full (db-1)", "mountpoint: /var", link, "Since Mon 4 Jan 08:41"]
 
 
 def test_an_alert_with_no_annotations_and_many_labels_is_still_a_few_words():
@@ -69,10 +69,10 @@ def test_each_alert_of_a_group_has_its_own_state_and_only_resolved_resolves():
 
 
 @pytest.mark.parametrize("bad", [None, 7, "text", [], {}, {"labels": []}, {"labels": {"alertname": ""}}])
-def test_a_bad_alert_costs_no_good_one_and_is_told_in_the_digest(bad):
+def test_a_bad_alert_costs_no_good_one_and_is_told(bad):
     first, second, note = translate("alertmanager", group(alert("a"), bad, alert("b")))
     assert first.anomaly_id.startswith("DiskFull/a~") and second.anomaly_id.startswith("DiskFull/b~")
-    assert note.kind == "digest" and "`alerts[1]`" in note.text
+    assert (note.kind, note.severity) == ("alert", "normal") and "`alerts[1]`" in note.text
     with pytest.raises(BadInput, match=r"alerts\[0\].*label"):
         translate("alertmanager", group(bad))
 
@@ -84,8 +84,13 @@ def test_a_bad_time_a_bad_link_half_an_emoji_or_a_huge_annotation_does_not_cost_
     assert "x…" in message.text and "javascript" not in message.text
 
 
-def test_alerts_that_the_sender_left_out_are_told_in_the_digest():
-    assert "left 12 alerts out" in translate("alertmanager", group(alert(), truncatedAlerts=12))[1].text
+def test_alerts_that_the_sender_left_out_ping_as_loudly_as_their_group_and_not_at_each_resend(gateway, telegram):
+    for cut in (12, 12, 13, 40):
+        hook(gateway, "/hooks/alertmanager", group(alert(labels={"severity": "critical"}), truncatedAlerts=cut))
+    told = [ping.text for ping in telegram.pings if "did not arrive" in ping.text]
+    assert len(told) == 2 and "12 more alerts" in told[0] and "40 more alerts" in told[1] and "🔴" in told[0]
+    over = group(alert(status="resolved"), status="resolved", truncatedAlerts=3)
+    assert translate("alertmanager", over)[1].kind == "digest"
 
 
 def test_an_alert_names_its_namespace_or_its_rule_and_one_for_no_person_is_low():
@@ -180,3 +185,11 @@ def test_kumas_form_and_get_modes_reach_the_same_incident(gateway, telegram):
     query = urlencode({name: json.dumps(value) for name, value in beat(1).items()})
     hook(gateway, f"/hooks/kuma?{query}", None, method="GET")
     assert len(telegram.pings) == 2 and "Web-shop~7 — resolved" in telegram.pings[1].text
+
+
+def test_diagnose_names_a_few_of_the_severity_words_that_were_not_understood(gateway):
+    words = ["sos", "sos", "P1", *(f"tier{n}" for n in range(20))]
+    hook(gateway, "/hooks/alertmanager", group(*(alert(f"h{n}", labels={"severity": w}) for n, w in enumerate(words))))
+    findings = gateway.request("GET", "/v1/diagnosis").body["findings"]
+    (what,) = [finding["what"] for finding in findings if finding["code"] == "unknown-severity"]
+    assert what.startswith("alertmanager sent") and ': "sos", ' in what and what.endswith("and 16 more")
