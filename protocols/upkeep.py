@@ -1,4 +1,4 @@
-"""The store's own events: a snapshot of the views, and the pruning that it allows."""
+"""The store's own events: a snapshot of the views, the pruning that it allows, and its format."""
 
 from datetime import datetime
 from typing import Any
@@ -36,4 +36,16 @@ class Pruned(Record, frozen=True):
     before: datetime
 
 
-KINDS: dict[type, str] = {SnapshotPart: "stream.snapshot.part", Snapshot: "stream.snapshot", Pruned: "stream.pruned"}
+class FormatRequired(Record, frozen=True):
+    """Opens each term of a shared log. A host that reads only earlier formats stops here, and so never takes over."""
+
+    format: int
+
+
+KINDS: dict[type, str] = {
+    # Version 0.1.0 stops at any kind that it does not know, and shows this name as its reason.
+    FormatRequired: "hushgate.upgrade.required",
+    SnapshotPart: "stream.snapshot.part",
+    Snapshot: "stream.snapshot",
+    Pruned: "stream.pruned",
+}

@@ -152,7 +152,8 @@ def open_for_reading(path: Path, *, older_too: bool = False) -> sqlite3.Connecti
             raise StoreError(f"the store at {path} is empty; `hushgate run` sets it up")
         if version < FORMAT_VERSION and not older_too:
             raise StoreError(
-                f"{path} is from an earlier hushgate. Start this one, or restart its service, and it upgrades the store"
+                f"{path} is from an earlier hushgate. This one upgrades the store as it starts: "
+                "restart the service, or use `hushgate run --takeover`"
             )
     except BaseException:
         db.close()

@@ -16,6 +16,7 @@ from actors.ingress.actor import Ingress
 from actors.runtime.clock import Clock
 from actors.runtime.lease import HEARTBEAT, Lease
 from actors.runtime.services import JournalQueue, Services
+from actors.web import routes as page
 from config.calendar import local_day
 from config.settings import LiveSettings, Settings
 from config.state.address import local_url
@@ -26,6 +27,8 @@ from protocols.judgment import Waiting
 from protocols.record import GATEWAY
 from protocols.reports import ActorReport, Judgment, Problem, Status
 from protocols.text import plural, span
+from protocols.upkeep import FormatRequired
+from stream.migrations import FORMAT_VERSION
 from stream.reports import queries
 from stream.store import Commit, Generation, Store, Unavailable
 from stream.views.reader import Views
@@ -154,7 +157,7 @@ class Gateway:
     @contextmanager
     def owning(self, term: Term | None) -> Iterator[None]:
         services = self._new_services(term)
-        self._announce_config(services)
+        self._announce_config(services, *[FormatRequired(FORMAT_VERSION)] * (term is not None))
         with self._tree(services, tree(services, self, self, Listeners(self._public, self._control))):
             yield
 
@@ -163,7 +166,7 @@ class Gateway:
         services = self._new_services(None)
         services.journal.refusal = self._why_not_owner
         doors = {"control": self._control, "ingress": self._public}
-        leaves = [Leaf(name, Ingress, (services, self, listener)) for name, listener in doors.items()]
+        leaves = [Leaf(name, Ingress, (services, self, listener, page.add_routes)) for name, listener in doors.items()]
         return self._tree(services, Branch("root", leaves))
 
     def _new_services(self, term: Term | None) -> Services:
@@ -213,14 +216,15 @@ class Gateway:
         if not self.is_standby:
             self._announce_config(self.services)
 
-    def _announce_config(self, services: Services) -> None:
-        draft = Draft(GATEWAY, new_flow_id(), Configured(str(self.services.settings.current.timezone)))
-        written = services.journal.submit([Commit([draft], Origin("internal", "root", HOST), Generation("root"))])
+    def _announce_config(self, services: Services, *first: FormatRequired) -> None:
+        payloads = *first, Configured(str(self.services.settings.current.timezone))
+        drafts = [Draft(GATEWAY, new_flow_id(), payload) for payload in payloads]
+        written = services.journal.submit([Commit(drafts, Origin("internal", "root", HOST), Generation("root"))])
 
         # It sets the digest, so it must not be lost to a store that cannot write just now.
         def retry(_: object) -> None:
             if written.exception() and not services.deposed:
-                self._clock.alarm(1, lambda: self._announce_config(services))
+                self._clock.alarm(1, lambda: self._announce_config(services, *first))
 
         written.add_done_callback(retry)
 

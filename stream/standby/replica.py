@@ -14,8 +14,10 @@ from msgspec.structs import replace
 from config.state.folder import DataFolder, write_durably
 from protocols.events import KINDS, Event
 from protocols.messages import Message
+from protocols.upkeep import FormatRequired
 from stream import copies
-from stream.schema import open_for_reading
+from stream.migrations import FORMAT_VERSION
+from stream.schema import StoreError, open_for_reading, open_for_writing
 from stream.standby.redis_log import START, Holder, Position, RedisLog, State
 from stream.store import Store
 from stream.views.reader import Views
@@ -62,6 +64,8 @@ class Replica:
         return "behind"
 
     def _take(self, events: list[Event[Any]]) -> None:
+        if any(type(event.payload) is FormatRequired and event.payload.format > FORMAT_VERSION for event in events):
+            raise StoreError("the owner runs a newer hushgate; upgrade this host")
         with self._store.db as db:
             db.execute("BEGIN IMMEDIATE")
             self._store.apply(events)
@@ -70,7 +74,7 @@ class Replica:
         ours = self.position
         with copies.scratch(self._folder.path / "image.sqlite") as file:
             copies.unpack(_while(going_on, self._log.image()), file)
-            with closing(Views(open_for_reading(file))) as image:
+            with closing(Views(open_for_writing(file))) as image:  # This upgrades the image of an older owner.
                 theirs, image_head = _position(image, ours.sequence), image.head()
             if theirs != ours and self._joined() != state.id:
                 raise ForeignStore(
@@ -90,7 +94,7 @@ class Replica:
     def rescue(self) -> Iterator[tuple[Path, int]]:
         """Once level: spools the unsent messages that only a store that was set aside has. Yields it, and how many."""
         for file in self._folder.path.glob("diverged-*.new"):
-            with closing(Views(open_for_reading(file))) as old:
+            with closing(Views(open_for_reading(file, older_too=True))) as old:
                 unsent = _unsent(old, after=_last_in_common(old, self._views))
             for event in unsent:
                 self._folder.add_to_spool(_as_sent(event))

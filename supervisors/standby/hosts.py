@@ -26,6 +26,7 @@ from protocols.events import HOST, fingerprint
 from protocols.record import GATEWAY
 from protocols.reports import Problem
 from protocols.text import plural
+from stream.schema import StoreError
 from stream.standby import sharing
 from stream.standby.redis_log import Fenced, Holder, RedisLog, State
 from stream.standby.replica import ForeignStore, Replica, Standing, upload
@@ -133,7 +134,7 @@ class Host:
                         term = self._stand_by(lease)
                     if term and not self._stopping.is_set():
                         self._own(term)
-        except (ForeignStore, Unavailable) as error:
+        except (ForeignStore, StoreError, Unavailable) as error:
             self._give_up(str(error))
         except Exception as error:
             log.exception("following the log in Redis failed")
