@@ -1,5 +1,8 @@
-"""The one source of time."""
+"""The one source of time, and of alarms. Actors are handed a clock, so that tests and `replay` can move it."""
 
+import heapq
+import itertools
+import logging
 import threading
 import time
 from collections.abc import Callable
@@ -19,6 +22,14 @@ class Clock(Protocol):
 
 
 class SystemClock:
+    """All alarms wait in one heap and ring on one thread, so a ring must not block. The thread ends with the last."""
+
+    def __init__(self) -> None:
+        self._alarms: list[tuple[float, int, Callable[[], None]]] = []
+        self._tiebreaks = itertools.count()
+        self._changed = threading.Condition()
+        self._has_thread = False
+
     def now(self) -> datetime:
         return datetime.now(UTC)
 
@@ -26,10 +37,38 @@ class SystemClock:
         return time.monotonic()
 
     def alarm(self, seconds: float, ring: Callable[[], None]) -> Cancel:
-        timer = threading.Timer(seconds, ring)
-        timer.daemon = True
-        timer.start()
-        return timer.cancel
+        alarm = time.monotonic() + seconds, next(self._tiebreaks), ring
+        with self._changed:
+            heapq.heappush(self._alarms, alarm)
+            if not self._has_thread:
+                threading.Thread(target=self._ring_all, name="timers", daemon=True).start()
+                self._has_thread = True
+            self._changed.notify()
+
+        def cancel() -> None:
+            with self._changed:
+                if alarm in self._alarms:
+                    self._alarms.remove(alarm)
+                    heapq.heapify(self._alarms)
+                    self._changed.notify()
+
+        return cancel
+
+    def _ring_all(self) -> None:
+        while ring := self._wait_for_next():
+            try:
+                ring()
+            except Exception:  # Every other alarm depends on this thread.
+                logging.getLogger("hushgate").exception("an alarm failed")
+
+    def _wait_for_next(self) -> Callable[[], None] | None:
+        with self._changed:
+            while self._alarms:
+                if (seconds := self._alarms[0][0] - time.monotonic()) <= 0:
+                    return heapq.heappop(self._alarms)[2]
+                self._changed.wait(min(seconds, threading.TIMEOUT_MAX))
+            self._has_thread = False
+            return None
 
 
 class SimulatedClock:
