@@ -1,5 +1,6 @@
 """Pings `watchdog_url` while the gateway is healthy, so that something outside notices its death."""
 
+import re
 from collections.abc import Callable
 from concurrent.futures import Future
 from datetime import datetime
@@ -15,6 +16,21 @@ from protocols.reports import Problem
 _EVERY_SECONDS = 60
 # Not at once, or a gateway that dies on every start would look alive.
 _FIRST_AFTER_SECONDS = 5
+_REFUSALS = {
+    # Healthchecks answers 200 to any ping by UUID, and adds the reason if it ignored it.
+    rb"OK \(not found\)": "the service has no such check",
+    rb"OK \(rate limited\)": "the service ignored the ping as too frequent",
+    # Uptime Kuma's form of refusal.
+    rb'\{.*"ok"\s*:\s*false': "the service refused the ping",
+    # A dashboard, a sign-in page, or an app that serves its front page for every unknown path.
+    rb"<!doctype html|<html": "it answered with a web page, so it is not a ping URL",
+}
+
+
+def _not_counted(body: bytes) -> Failure | None:
+    """Why a ping that got a 2xx answer was not counted all the same."""
+    found = (why for sign, why in _REFUSALS.items() if re.match(sign, body.lstrip(), re.IGNORECASE | re.DOTALL))
+    return next(map(Failure, found), None)
 
 
 class OutsideWatchdog(Worker):
@@ -38,7 +54,7 @@ class OutsideWatchdog(Worker):
         if (now := self.clock.monotonic()) >= self._due_at:
             self._due_at = now + _EVERY_SECONDS
             if self._call is None and not any(problem.serious for problem in self._gateway_problems()):
-                self._call = self.run_beside(call("GET", url.reveal()))
+                self._call = self.run_beside(call("GET", url.reveal(), judge=_not_counted))
         return self._due_at - now
 
     def describe(self) -> dict[str, Any]:

@@ -218,6 +218,7 @@ class Outside(BaseHTTPRequestHandler):
         self.server.paths.append(self.path)
         self.send_response(self.server.status)
         self.end_headers()
+        self.wfile.write(self.server.body)
 
     def log_message(self, *arguments):
         pass
@@ -226,7 +227,7 @@ class Outside(BaseHTTPRequestHandler):
 @pytest.fixture
 def outside():
     with HTTPServer(("127.0.0.1", 0), Outside) as server:
-        server.paths, server.status = [], 200
+        server.paths, server.status, server.body = [], 200, b"OK"
         Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
@@ -252,3 +253,29 @@ def test_the_watchdog_is_pinged_only_while_the_gateway_is_healthy_and_its_url_st
     shown = [gateway.request("GET", path).body for path in ("/v1/status", "/v1/actors")]
     assert "it answered 500" in str(shown)
     assert "s3cret" not in str([shown, caplog.text, loader.shown(tmp_path / "config.yaml")])
+
+
+@pytest.mark.parametrize(
+    ("body", "trouble"),
+    [
+        (b"OK (not found)", "no such check"),
+        (b"OK (rate limited)", "too frequent"),
+        (b'{"ok":false,"msg":"No such monitor"}', "refused"),
+        (b"\n<!DOCTYPE html><title>Sign in</title>" + b" " * 5000, "not a ping URL"),
+    ],
+    ids=["wrong check", "rate limited", "refused", "web page"],
+)
+def test_a_ping_that_gets_a_200_but_is_not_counted_is_trouble(start_gateway, outside, clock, body, trouble):
+    gateway = start_gateway(watchdog_url=f"http://127.0.0.1:{outside.server_port}/typo", **BASE)
+
+    def problems_after(answer):
+        outside.body = answer
+        clock.advance(60)
+        gateway.settle()
+        eventually(lambda: not gateway.node("outside-watchdog").actor.describe()["calling"])
+        gateway.settle()
+        return [each["what"] for each in gateway.request("GET", "/v1/status").body["problems"]]
+
+    (problem,) = problems_after(body)
+    assert "watchdog_url" in problem and trouble in problem
+    assert problems_after(b"OK") == problems_after(b'{"ok":true}') == problems_after(b"") == []
