@@ -58,8 +58,8 @@ class Pruner(Worker):
 
     def interrupt(self) -> None:
         with suppress(ProgrammingError):  # It has closed.
-            if self._views:
-                self._views.db.interrupt()
+            if "views" in vars(self):
+                self.views.db.interrupt()
 
     def describe(self) -> dict[str, Any]:
         return {"pruning": self._steps is not None}

@@ -14,7 +14,7 @@ from config.redis import Redis, Stream
 from config.section import Section
 from config.triage import Model, Nudge, Telemetry, Triage, check_models
 from config.values import Duration, Hours, Listen, Secret, SecretUrl, SeverityWord, TimeOfDay, Url, Zone
-from protocols.judgment import Launch
+from protocols.mail import Launch
 from protocols.messages import Severity
 
 

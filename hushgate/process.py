@@ -15,15 +15,16 @@ from pathlib import Path
 
 import msgspec
 
+from actors.ingress.connections import raise_descriptor_limit
 from actors.runtime.actor import log
 from actors.runtime.clock import SystemClock
 from config import loader
 from config.settings import Settings
 from config.state import last_good
 from config.state.folder import AlreadyRunning, DataFolder, Launched, Owner, write_durably
-from hushgate import probe as probing
 from hushgate.client import Failure
 from hushgate.output import warn
+from hushgate.probe import probe
 from hushgate.rollback import SWITCH, require_reach
 from platforms.base import PlatformError
 from platforms.registry import open_platform
@@ -44,7 +45,7 @@ class _Redacting(logging.Formatter):
         return self._redact(super().format(record))
 
 
-def serve(config: Path | None, *, takeover: bool = False, probe: bool = False) -> None:
+def serve(config: Path | None, *, takeover: bool = False, probing: bool = False) -> None:
     settings, written = last_good.load(config)
     # Before any handler is set, so that Ctrl-C still ends the checks.
     predecessor = _ready_to_take_over(settings) if takeover else None
@@ -52,6 +53,7 @@ def serve(config: Path | None, *, takeover: bool = False, probe: bool = False) -
     happenings: queue.SimpleQueue[int | str] = queue.SimpleQueue()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, SWITCH):
         signal.signal(number, lambda number, _: happenings.put(number))
+    raise_descriptor_limit()
     gateway = Gateway(settings, SystemClock(), give_up=happenings.put, predecessor=predecessor)
     handler = logging.StreamHandler()
     handler.setFormatter(_Redacting(gateway.redact))
@@ -64,7 +66,7 @@ def serve(config: Path | None, *, takeover: bool = False, probe: bool = False) -
             _tune_interpreter()
             if happenings.empty():  # Or it may have given up already.
                 _greet(gateway, config)
-            if probe:
+            if probing:
                 threading.Thread(target=_probe, args=[gateway.services.folder], name="probe", daemon=True).start()
             happening = process.run(happenings)
     except (AlreadyRunning, CannotStart, StoreError) as error:
@@ -175,7 +177,7 @@ def _ready_to_take_over(settings: Settings) -> Owner | None:
 
 def _probe(folder: DataFolder) -> None:
     try:
-        log.info("%s", probing.probe(folder))
+        log.info("%s", probe(folder))
     except Failure as failure:
         log.error("%s; `hushgate rollback` returns to the last config that ran healthy", failure)
 

@@ -1,7 +1,6 @@
-"""The agent's and the drill's events, and the mail between agent and driver."""
+"""The agent's and the drill's events."""
 
 from datetime import date
-from typing import NamedTuple
 
 from protocols.record import Record, Report
 
@@ -41,54 +40,3 @@ class DrillFinished(Record, frozen=True):
     passed: bool
     armed: bool
     steps: tuple[DrillStep, ...]
-
-
-# The driver's mail holds ids and counts. No field below carries a message's text.
-
-
-class Launch(NamedTuple):
-    model: str | None
-    prompt_revision: str
-    settings_hash: int
-
-
-class Poke(NamedTuple):
-    """Decide these. With none, just answer."""
-
-    errand: int
-    inputs: tuple[int, ...]
-
-
-class Probe(NamedTuple):
-    """Put a made-up message to the model."""
-
-    errand: int
-
-
-class Hello(NamedTuple):
-    launch: Launch
-
-
-class Waiting(NamedTuple):
-    """Something has changed: look now."""
-
-
-class TurnStarted(NamedTuple):
-    errand: int
-
-
-class Done(NamedTuple):
-    errand: int
-    launch: Launch
-    failure: str | None = None
-    more: bool = False
-    """Other inputs are waiting for the model."""
-    tokens: int = 0
-
-
-class Crashed(NamedTuple):
-    pass
-
-
-ToAgent = Poke | Probe
-ToDriver = Hello | Waiting | TurnStarted | Done | Crashed

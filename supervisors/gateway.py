@@ -23,7 +23,7 @@ from config.state.address import local_url
 from config.state.folder import DataFolder, Owner
 from config.values import Listen
 from protocols.events import HOST, Configured, Draft, Origin, new_flow_id
-from protocols.judgment import Waiting
+from protocols.mail import Waiting
 from protocols.record import GATEWAY
 from protocols.reports import ActorReport, Judgment, Problem, Status
 from protocols.text import plural, span

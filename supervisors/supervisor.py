@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, assert_never
 from actors.runtime.actor import Actor, StartContext, log
 from actors.runtime.backoff import backoff
 from actors.runtime.clock import Cancel, Clock
+from protocols.mail import Mail
 from stream.store import Generation
 from supervisors.node import PROBE_SECONDS, Node
 from supervisors.restarts import Branch, affected, exceeded
@@ -25,33 +26,33 @@ class Environment(NamedTuple):
     """Ends the process, for its service manager to start afresh."""
 
 
-class Exited(NamedTuple):
+class Exited(Mail, frozen=True):
     node: Node
     generation: int
     error: BaseException | None
 
 
-class Start(NamedTuple):
+class Start(Mail, frozen=True):
     node: Node
     generation: int
 
 
-class Restart(NamedTuple):
+class Restart(Mail, frozen=True):
     node: Node
 
 
-class Suspend(NamedTuple):
+class Suspend(Mail, frozen=True):
     """Stop it and leave it stopped, or end that."""
 
     node: Node
     suspended: bool
 
 
-class Tick:
-    pass
+class Tick(Mail, frozen=True):
+    """Time to probe the children."""
 
 
-Mail = Exited | Start | Restart | Suspend | Tick
+type ToSupervisor = Exited | Start | Restart | Suspend | Tick
 
 
 class TooManyRestarts(Exception):
@@ -94,7 +95,7 @@ def stop_node(node: Node, environment: Environment) -> bool:
     return True
 
 
-class Supervisor(Actor[Mail]):
+class Supervisor(Actor[ToSupervisor]):
     exclusive = True
 
     def __init__(self, context: StartContext, node: Node, spec: Branch, environment: Environment) -> None:
@@ -112,7 +113,7 @@ class Supervisor(Actor[Mail]):
         self._start_all(self._children)
         self._later(None, PROBE_SECONDS, Tick())
 
-    def handle(self, message: Mail) -> None:
+    def handle(self, message: ToSupervisor) -> None:
         match message:
             case Exited(node, generation, error):
                 # Otherwise we stopped it ourselves.
@@ -184,5 +185,5 @@ class Supervisor(Actor[Mail]):
     def _stop_all(self, nodes: list[Node]) -> bool:
         return all([stop_node(node, self._environment) for node in reversed(nodes)])  # noqa: C419
 
-    def _later(self, key: Node | None, seconds: float, message: Mail) -> None:
+    def _later(self, key: Node | None, seconds: float, message: ToSupervisor) -> None:
         self._alarms[key] = self._clock.alarm(seconds, lambda: self.tell(message))

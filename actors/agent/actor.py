@@ -21,7 +21,7 @@ from policy.judges import judge_for
 from policy.model import guard
 from policy.model.answer import MAX_NOTE, ModelAnswer
 from policy.model.briefing import Briefing, brief, probe_briefing
-from protocols import judgment as mail
+from protocols import mail
 from protocols.events import Draft, Event, new_flow_id
 from protocols.judgment import Handoff, Turn
 from protocols.model_calls import estimate_tokens

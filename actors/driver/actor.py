@@ -14,7 +14,7 @@ from actors.runtime.actor import StartContext, log
 from actors.runtime.backoff import backoff
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
-from protocols.judgment import Poke
+from protocols.mail import Poke
 from protocols.messages import Severity
 from protocols.record import GATEWAY
 from protocols.reports import Problem

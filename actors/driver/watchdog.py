@@ -12,7 +12,7 @@ from itertools import count
 from typing import Literal, NamedTuple, Protocol, assert_never
 
 from config.settings import Settings
-from protocols.judgment import Crashed, Done, Hello, Launch, Poke, Probe, ToAgent, ToDriver, TurnStarted, Waiting
+from protocols.mail import Crashed, Done, Hello, Launch, Poke, Probe, ToAgent, ToDriver, TurnStarted, Waiting
 
 BENCH_AFTER_SECONDS = 600
 

@@ -12,21 +12,19 @@ from aiohttp import web
 
 from actors.ingress import check_pings, hooks, metrics, prometheus
 from actors.ingress.api import Api
+from actors.ingress.connections import Connections
 from actors.ingress.reception import Reception, TreeControl
 from actors.runtime.actor import Actor, StartContext
 from actors.runtime.services import Services
 from actors.runtime.signal import Signal
 from actors.runtime.writer import Writer
 from protocols.intake import MAX_REQUEST_BYTES
+from protocols.mail import Serve
 from stream.views.fold import ANSWERS
 
 _DRAIN_SECONDS = 2
 _REQUEST_SECONDS = 0.25
 AddRoutes = Callable[[web.Application, Reception], None]
-
-
-class Serve:
-    pass
 
 
 class Ingress(Actor[Serve]):
@@ -47,6 +45,7 @@ class Ingress(Actor[Serve]):
         self._loop: asyncio.AbstractEventLoop | None = None
         self._stop_serving = asyncio.Event()
         self._server: web.AppRunner | None = None
+        self._connections = Connections()
 
     def setup(self) -> None:
         self._loop = self._runner.get_loop()
@@ -54,7 +53,7 @@ class Ingress(Actor[Serve]):
         self._answers = Signal(self._loop)
         self._services.journal.subscribe(ANSWERS, self.generation.name, self._answers.fire)
         reception = Reception(self._services, self._tree_control, writer)
-        app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        app = web.Application(client_max_size=MAX_REQUEST_BYTES, middlewares=[self._connections.track])
         Api(reception, self._answers).add_to(app)
         for routes in (prometheus, hooks, check_pings, metrics):
             routes.add_routes(app, reception)
@@ -63,10 +62,10 @@ class Ingress(Actor[Serve]):
         self.tell(Serve())
 
     async def _listen(self, app: web.Application) -> None:
-        self._server = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=_DRAIN_SECONDS)
+        self._server = web.AppRunner(app, shutdown_timeout=_DRAIN_SECONDS)
         await self._server.setup()
         # The gateway keeps the original open, so during a restart connections wait and none is refused.
-        await web.SockSite(self._server, self._listener.dup(), backlog=1024).start()
+        await self._connections.listen(self._server, self._listener.dup())
 
     def handle(self, message: Serve) -> None:
         self._runner.run(self._stop_serving.wait())
@@ -77,12 +76,11 @@ class Ingress(Actor[Serve]):
                 self._runner.run(self._close(self._server))
 
     async def _close(self, server: web.AppRunner) -> None:
-        for site in server.sites:
-            await site.stop()
+        self._connections.stop_listening()
         self._answers.close()
         await asyncio.sleep(0)
         # aiohttp drops a connection whose request is still on its way, and many senders never retry.
-        if server.server and server.server.connections:
+        if self._connections:
             await asyncio.sleep(_REQUEST_SECONDS)
         await server.cleanup()
 
@@ -100,7 +98,7 @@ class Ingress(Actor[Serve]):
         return [] if idle or threading.current_thread() is self.thread else calls
 
     def describe(self) -> dict[str, Any]:
-        return {"port": self._listener.getsockname()[1]}
+        return {"port": self._listener.getsockname()[1], "connections": len(self._connections)}
 
     def _on_loop(self, callback: Callable[[], None]) -> None:
         if self._loop:

@@ -25,7 +25,10 @@ class Bodies:
         stated, encoding = request.content_length, request.headers.get("Content-Encoding", "identity").lower()
         try:
             if stated is not None and stated <= SMALL_BYTES and encoding == "identity":
-                return await request.read()
+                if request.content.is_eof():  # The usual case, which needs no timer.
+                    return await request.read()
+                async with asyncio.timeout(_UPLOAD_SECONDS):
+                    return await request.read()
             # A signed body is read once for its signature, and again by its route.
             if _BODY not in request:
                 request[_BODY] = await self._read_large(request, encoding)

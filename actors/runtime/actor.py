@@ -1,4 +1,8 @@
-"""The base of every actor: it turns any way of ending into exactly one reported exit."""
+"""The base of every actor: a thread with a mailbox, which handles one message at a time.
+
+A subclass fills in `setup`, `handle` and `teardown`. However the actor ends, by request or by an exception, its
+supervisor hears of it exactly once, and decides whether to start another.
+"""
 
 import logging
 import queue
@@ -10,6 +14,7 @@ from typing import Any, ClassVar, NamedTuple, cast
 
 import pykka
 
+from protocols.mail import LivenessProbe, Mail
 from protocols.reports import Problem
 from stream.store import Generation
 
@@ -25,11 +30,7 @@ class StartContext(NamedTuple):
     """pykka hands out references only, and a supervisor must see into an actor that cannot answer one."""
 
 
-class _Probe:
-    pass
-
-
-class Actor[M](pykka.ThreadingActor):
+class Actor[M: Mail](pykka.ThreadingActor):
     # A thread cannot be killed, so a wedged one must not keep the process from exiting.
     use_daemon_thread = True
 
@@ -74,7 +75,7 @@ class Actor[M](pykka.ThreadingActor):
     def crashed(self) -> bool:
         return self._error is not None
 
-    def tell(self, message: M | _Probe) -> None:
+    def tell(self, message: M | LivenessProbe) -> None:
         """Mail to a dead actor is dropped: it is never the only copy of work."""
         try:
             self.actor_ref.tell(message)
@@ -83,7 +84,7 @@ class Actor[M](pykka.ThreadingActor):
 
     def probe(self) -> None:
         self.probed = True
-        self.tell(_Probe())
+        self.tell(LivenessProbe())
 
     def request_stop(self) -> None:
         self.stopping = True
@@ -113,8 +114,8 @@ class Actor[M](pykka.ThreadingActor):
         self._guarded(self.setup)
         self.ready.set()
 
-    def on_receive(self, message: M | _Probe) -> None:
-        if isinstance(message, _Probe):
+    def on_receive(self, message: M | LivenessProbe) -> None:
+        if isinstance(message, LivenessProbe):
             self.probed = False
         elif not self.stopping:
             self._guarded(lambda: self.handle(message))

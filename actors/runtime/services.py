@@ -15,7 +15,7 @@ from actors.runtime.listener_lag import ListenerLag
 from config.settings import LiveSettings
 from config.state.folder import DataFolder
 from policy import admission
-from protocols.judgment import ToAgent, ToDriver
+from protocols.mail import ToAgent, ToDriver
 from stream.schema import open_for_reading
 from stream.store import Commit, Outcome, Unavailable
 from stream.views.reader import Views

@@ -1,10 +1,15 @@
-"""Actors that find their work in the store. Their only mail is a wake-up."""
+"""The base of actors that find their work in the store.
+
+A worker's only mail is a wake-up, from the journal or from its own alarm. It then reads the views, does one piece of
+work, and appends the result. Since nothing waits in its mailbox, a successor carries on where it crashed.
+"""
 
 import math
 from abc import abstractmethod
 from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
+from functools import cached_property
 from typing import Any
 
 from actors.runtime.actor import Actor, StartContext
@@ -13,6 +18,7 @@ from actors.runtime.loop import SideLoop
 from actors.runtime.services import Services
 from config.settings import Settings
 from protocols.events import HOST, Draft, Origin, new_flow_id
+from protocols.mail import Wake
 from protocols.messages import Evidence, Message, Severity
 from protocols.record import GATEWAY
 from stream.store import Commit, LostRace, Outcome, Refused, Unavailable
@@ -20,10 +26,6 @@ from stream.views.reader import Views
 
 _STORE_RETRY_SECONDS = 1.0
 _STOP_CHECK_SECONDS = 0.05
-
-
-class Wake:
-    pass
 
 
 class Worker(Actor[Wake]):
@@ -37,7 +39,6 @@ class Worker(Actor[Wake]):
         self.clock = services.clock
         self.resources = ExitStack()
         self.origin = Origin("internal", f"{self.generation.name}#{self.generation.number}", HOST)
-        self._views: Views | None = None
         self._side_loop: SideLoop | None = None
         self._woken = False
         self._alarm_at = math.inf
@@ -51,14 +52,11 @@ class Worker(Actor[Wake]):
     def settings(self) -> Settings:
         return self.services.settings.current
 
-    # Not a cached_property: on Python 3.11 its one lock would let a stuck actor hold up all the others.
-    @property
+    @cached_property
     def views(self) -> Views:
-        if self._views is None:
-            # The queue is first in, first out: once this returns, a predecessor's last commit is visible.
-            self.append([])
-            self._views = self.resources.enter_context(closing(self.services.open_views()))
-        return self._views
+        # The queue is first in, first out: once this returns, a predecessor's last commit is visible.
+        self.append([])
+        return self.resources.enter_context(closing(self.services.open_views()))
 
     def commit(self, commits: Sequence[Commit]) -> list[Outcome]:
         """Waits through a restart of the journal, unless told to stop: that restart may be waiting for us."""

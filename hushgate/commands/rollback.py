@@ -31,7 +31,7 @@ def rollback(
         if not (launch and launch.service):
             from hushgate.process import serve
 
-            serve(path, probe=True)
+            serve(path, probing=True)
             return
         say("waiting for the service; start it if its manager has given up")
     say(probe(folder))

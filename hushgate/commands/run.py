@@ -15,4 +15,4 @@ def run(
     """Start the gateway. SIGHUP reloads the config; SIGTERM or Ctrl-C stops it in order."""
     from hushgate.process import serve
 
-    serve(loader.find(config), takeover=takeover, probe=takeover)
+    serve(loader.find(config), takeover=takeover, probing=takeover)

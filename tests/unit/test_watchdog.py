@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from actors.driver.watchdog import BENCH_AFTER_SECONDS, Sight, Watchdog
 from config.settings import Settings
 from config.values import Zone
-from protocols.judgment import Crashed, Done, Hello, Launch, Probe, TurnStarted, Waiting
+from protocols.mail import Crashed, Done, Hello, Launch, Probe, TurnStarted, Waiting
 
 SETTINGS = Settings(data_dir="", timezone=Zone("UTC"))
 LAUNCH = Launch("model-1", "prompts-1", 0)
