@@ -1,3 +1,4 @@
+import copy
 import math
 
 import pytest
@@ -138,7 +139,7 @@ def test_a_failing_model_is_probed_with_backoff_and_benched_once(world):
 
 def test_a_wrongly_launched_agent_finishes_its_turn_and_is_replaced_with_backoff(world):
     world.arrive()
-    world.wanted = LAUNCH._replace(prompt_revision="prompts-2")
+    world.wanted = copy.replace(LAUNCH, prompt_revision="prompts-2")
     assert world.hear(Waiting()) == []
     assert world.answer() == ["renew", "replace"]
     assert world.hear(Hello(LAUNCH)) == ["poke"] and world.answer() == ["renew"]
@@ -162,7 +163,7 @@ STEPS = {
     "skip": lambda world: world.errands and world.answer(deciding=False),
     "crash": lambda world: world.hear(Crashed()),
     "hello": lambda world: world.hear(Hello(LAUNCH)),
-    "stale hello": lambda world: world.hear(Hello(LAUNCH._replace(model="other"))),
+    "stale hello": lambda world: world.hear(Hello(copy.replace(LAUNCH, model="other"))),
 }
 
 
