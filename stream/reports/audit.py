@@ -147,7 +147,7 @@ class _Ledger:
                 self.undelivered[event.sequence] = catch_up.aggregate.deadline
             case sent.DeliveryConfirmed(delivery) | sent.DeliverySkipped(delivery):
                 self._settle(self.undelivered, delivery, f"delivery {delivery} ended twice")
-            case Pinged() as ping if ping.slot != "reminder":
+            case Pinged() as ping if ping.slot in ("open", "change", "resolution", "reserve"):
                 day = event.recorded_at.astimezone(self._zone).date()
                 self._pings[(event.source, ping.anomaly_id), day][ping.aggregate] = ping
 
