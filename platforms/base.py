@@ -1,12 +1,15 @@
 """What the executor needs of a platform."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from protocols.deliveries import Fault, Part
+from protocols.messages import Severity
 
 REPEAT_MARK = "(may be a repeat)"
 
@@ -16,6 +19,18 @@ class PlatformError(Exception):
         super().__init__(reason)
         self.fault = fault
         self.retry_after = retry_after
+        self.spares_sending = False
+        """It is a rate limit on another method or route than the one that posts a message."""
+
+
+@contextmanager
+def limited_separately() -> Iterator[None]:
+    """Surrounds a call that the platform rate-limits apart from posting, so that its 429 delays no ping."""
+    try:
+        yield
+    except PlatformError as error:
+        error.spares_sending = error.fault == "throttled"
+        raise
 
 
 class Limits(NamedTuple):
@@ -41,6 +56,8 @@ class Envelope(NamedTuple):
     silent: bool = False
     reply_to: str | None = None
     doubt: Doubt | None = None
+    severity: Severity = Severity.HIGH
+    """Of the worst in it that has not recovered. The default suits the gateway's news of its own faults."""
 
 
 def marked_as_repeat(part: Part) -> Part:

@@ -85,6 +85,19 @@ class DeliveryAttempted(Record, frozen=True):
     platform: str
 
 
+class DeliveryResumed(Record, frozen=True):
+    """A sender is about to build a message that an earlier one left. Repeated, it shows that building kills them."""
+
+    delivery: int
+
+
+class DeliverySetAside(Record, frozen=True):
+    """The message cannot be built or sent, so a short form goes in its place."""
+
+    delivery: int
+    error: str
+
+
 class DeliveryFailed(Record, frozen=True):
     delivery: int
     platform: str
@@ -167,6 +180,10 @@ class Delivery(Record, frozen=True):
     gist: str = ""
     correction: str = ""
     corrected_at: datetime | None = None
+    resumptions: int = 0
+    """Since anything else last happened to it."""
+    set_aside: str | None = None
+    """Why it is in its short form."""
     # Its place in the queue: see stream/views/queue.py.
     high: bool = False
     source: str | None = None

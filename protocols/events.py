@@ -119,6 +119,8 @@ KINDS: dict[type, str] = {
     deliveries.DeliveryRequested: "delivery.requested",
     deliveries.CatchUp: "delivery.merged",
     deliveries.DeliveryAttempted: "delivery.attempted",
+    deliveries.DeliveryResumed: "delivery.resumed",
+    deliveries.DeliverySetAside: "delivery.set.aside",
     deliveries.DeliveryFailed: "delivery.failed",
     deliveries.PartConfirmed: "delivery.part.confirmed",
     deliveries.DeliveryConfirmed: "delivery.confirmed",

@@ -39,6 +39,8 @@ TITLES = {
     "delivery.requested": "Queued",
     "delivery.merged": "Merged into a catch-up",
     "delivery.attempted": "Sending",
+    "delivery.resumed": "Taken up after a restart",
+    "delivery.set.aside": "Cut to a short form",
     "delivery.failed": "Sending failed",
     "delivery.part.confirmed": "A part arrived",
     "delivery.confirmed": "Delivered",

@@ -20,6 +20,9 @@ def is_late(delivery: Delivery, now: datetime) -> bool:
 
 
 def merge(views: Views, late: Delivery, now: datetime) -> Draft[CatchUp] | None:
+    # Asked first, so that a long queue of questions is not read through for each of them.
+    if not _mergeable(views, late):
+        return None
     merged = Aggregate(
         id=0,
         reason="catch-up",
@@ -31,11 +34,9 @@ def merge(views: Views, late: Delivery, now: datetime) -> Draft[CatchUp] | None:
     )
     taken = []
     for delivery in views.queued(late.platforms[0], now, _MAX_MERGED):
-        # One that is half sent must be finished, and one that fails by itself would take the rest with it.
-        fresh = not delivery.posted and delivery.not_before is None and delivery.platforms == late.platforms
-        aggregate = views.aggregate(delivery.aggregate)
-        # An escalated one has copies elsewhere that need its members.
-        if fresh and aggregate and aggregate.reason not in _KEPT_APART and not aggregate.everywhere and not merged.full:
+        if merged.full:
+            break
+        if delivery.platforms == late.platforms and (aggregate := _mergeable(views, delivery)):
             taken.append(delivery)
             start = min(merged.opened_at, delivery.due_at)
             merged = replace(
@@ -54,3 +55,12 @@ def merge(views: Views, late: Delivery, now: datetime) -> Draft[CatchUp] | None:
     in_doubt = any(delivery.in_doubt or delivery.maybe_elsewhere for delivery in taken)
     replaces = tuple(delivery.id for delivery in taken)
     return Draft(GATEWAY, merged.flow_id, CatchUp(replaces, merged, late.platforms, in_doubt, late.note, merged.high))
+
+
+def _mergeable(views: Views, delivery: Delivery) -> Aggregate | None:
+    # One that is half sent must be finished, and one that fails by itself would take the rest with it.
+    if delivery.posted or delivery.not_before or delivery.resumptions or delivery.set_aside:
+        return None
+    aggregate = views.aggregate(delivery.aggregate)
+    # An escalated one has copies elsewhere that need its members.
+    return aggregate if aggregate and aggregate.reason not in _KEPT_APART and not aggregate.everywhere else None

@@ -78,4 +78,6 @@ class Sender(Worker):
         problem = self._deliverer and self._deliverer.link.problem(self._name, self.clock.monotonic())
         if problem:
             return [Problem(problem.what, serious=problem.serious and not self._others())]
-        return [Problem(trouble)] if (trouble := self._platform and self._platform.trouble) else []
+        behind = f"the queue to {self._name} is over five minutes long; the most severe messages go first"
+        troubles = self._platform and self._platform.trouble, self._deliverer and self._deliverer.behind and behind
+        return [Problem(trouble) for trouble in troubles if trouble]

@@ -8,7 +8,7 @@ from discord import File
 from discord.http import MultipartParameters
 
 from config import platforms
-from platforms.base import Envelope, Limits, Platform, PlatformError, marked_as_repeat
+from platforms.base import Envelope, Limits, Platform, PlatformError, limited_separately, marked_as_repeat
 from platforms.blocking import BlockingLoop
 from platforms.discord.api import NO_MENTIONS, NO_PREVIEWS, TIMEOUT_SECONDS, Api
 from platforms.discord.markdown import inert
@@ -50,7 +50,8 @@ class Discord(Platform):
         return message_id
 
     def edit(self, message_id: str, part: Part) -> None:
-        self._loop.run(lambda: self._patch(message_id, part))
+        with limited_separately():
+            self._loop.run(lambda: self._patch(message_id, part))
 
     def interrupt(self) -> None:
         self._loop.interrupt()

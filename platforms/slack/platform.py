@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from hashlib import sha256
 
 from config import platforms
-from platforms.base import Doubt, Envelope, Limits, Platform, marked_as_repeat
+from platforms.base import Doubt, Envelope, Limits, Platform, limited_separately, marked_as_repeat
 from platforms.blocking import BlockingLoop
 from platforms.slack.api import (
     PAGE,
@@ -79,7 +79,8 @@ class Slack(Platform):
     async def _send(self, part: Part, envelope: Envelope) -> str:
         if doubt := envelope.doubt:
             try:
-                earlier = await self._earlier(part, envelope, doubt)
+                with limited_separately():
+                    earlier = await self._earlier(part, envelope, doubt)
             except SlackError as error:
                 if error.fault != "rejected" and error.code != "missing_scope":
                     raise
@@ -93,7 +94,8 @@ class Slack(Platform):
                     await self._update(ts, part, envelope.key)
                 return ts
         if part.file:
-            return await self._upload(part, envelope.key)
+            with limited_separately():
+                return await self._upload(part, envelope.key)
         thread = _thread(envelope)
         try:
             return await self._post(part, envelope.key, thread)
@@ -117,7 +119,8 @@ class Slack(Platform):
         return field(await self._api.call(request), "ts")
 
     async def _update(self, ts: str, part: Part, key: str = "") -> None:
-        await self._api.call(self._api.web.chat_update(channel=self._dm, ts=ts, **_content(part, key)))
+        with limited_separately():
+            await self._api.call(self._api.web.chat_update(channel=self._dm, ts=ts, **_content(part, key)))
 
     async def _upload(self, part: Part, key: str) -> str:
         """Never into a thread, since a file cannot be broadcast from one."""

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 from policy.wording.feedback_buttons import Offer, offers_for
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery
-from protocols.events import Draft
+from protocols.events import Draft, Event
 from protocols.incidents import Incident, Notice, Pinged
-from protocols.messages import Message
+from protocols.messages import Message, Severity
 from protocols.triage import Relayed
 from stream.reports.digest import DigestFacts, digest_facts
 from stream.views.chatter import answered
+from stream.views.excerpts import Excerpts, first_words, first_words_of
 from stream.views.reader import IncidentRow, Views
 
 
@@ -26,6 +27,14 @@ class Item(NamedTuple):
     closing: Message | None = None
     note: str | None = None
     """The model's words about an incident. They stand beside its sender's, never in their place."""
+    flow_id: str = ""
+
+    @property
+    def severity(self) -> Severity:
+        """How much it matters now: what has recovered comes last."""
+        if self.incident:
+            return self.incident.severity if self.incident.status == "open" else Severity.LOW
+        return self.message.severity
 
 
 class Contents(NamedTuple):
@@ -43,12 +52,19 @@ class Contents(NamedTuple):
     def empty(self) -> bool:
         return not self.items and not self.aggregate.dropped and not (self.digest and self.digest.news)
 
+    @property
+    def severity(self) -> Severity:
+        unknown = Severity.CRITICAL if self.aggregate.critical else Severity.NORMAL
+        severities = (item.severity for item in self.items)
+        return Severity.LOW if self.digest else max(severities, key=lambda each: each.rank, default=unknown)
+
 
 def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: datetime) -> Contents:
-    members = views.members(aggregate.id, newest=1 if aggregate.reason == "progress" else -1)
-    incidents = views.incidents({(e.source, e.payload.anomaly_id) for e, *_ in members if type(e.payload) is Notice})
+    excerpts = Excerpts(views)
+    members = excerpts.members(aggregate.id, newest=1 if aggregate.reason == "progress" else -1)
+    incidents = excerpts.incidents({(e.source, e.payload.anomaly_id) for e, *_ in members if type(e.payload) is Notice})
     wanted = (n for found in incidents.values() for n in (found.incident.firing, found.incident.closing) if n)
-    words = {event.sequence: event.payload for event in views.events(wanted)} if incidents else {}
+    words = {event.sequence: event.payload for event in excerpts.events(wanted)} if incidents else {}
     # An edit shows the members that the message was sent with.
     left_out = set(delivery.rendering.omitted) if delivery.rendering else None
 
@@ -71,20 +87,42 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
             omitted.append(event.sequence)
         elif found is None:
             message = replace(payload, text=rewrite, evidence=None) if rewrite else payload
-            items[event.sequence] = Item(event.source, message, event.written_at, times)
+            items[event.sequence] = Item(event.source, message, event.written_at, times, flow_id=event.flow_id)
         elif (incident := found.incident).key not in items:
             firing, closing = incident.worded(words[incident.firing]), words.get(incident.closing or 0)
             if (payload.status, payload.severity) != (incident.status, incident.severity):
                 # The model wrote about a state that has passed.
                 rewrite, aggregate = None, replace(aggregate, words=None)
-            items[incident.key] = Item(event.source, firing, incident.first_observed_at, 1, incident, closing, rewrite)
-            # A correction no longer says "critical", so it does not take the ping that is kept for one.
-            slot = incident.notice or ("reminder" if payload.slot == "reserve" else payload.slot)
-            ping = Pinged(incident.anomaly_id, payload.ticket, slot, incident.displayed, aggregate.id)
-            pings.append(Draft(event.source, event.flow_id, ping))
+            since = incident.first_observed_at
+            items[incident.key] = Item(event.source, firing, since, 1, incident, closing, rewrite, event.flow_id)
+            pings.append(_pinged(event, incident, aggregate))
     digest = digest_facts(views, aggregate, now) if aggregate.reason == "digest" else None
     offers = offers_for(views, [item.message for item in items.values()], digest and digest.chatter)
     return Contents(aggregate, list(items.values()), digest, tuple(omitted), pings, offers)
+
+
+def read_outline(views: Views, aggregate: Aggregate, delivery: Delivery) -> Contents:
+    """Only the first words of each member, for a message that could not be built. Its pings are spent all the same."""
+    plain, notices = first_words(views, aggregate.id, newest=1 if aggregate.reason == "progress" else -1)
+    items = [Item(source, message, aggregate.opened_at, flow_id=flow) for source, flow, message in plain]
+    incidents = Excerpts(views).incidents({(event.source, event.payload.anomaly_id) for event in notices})
+    pings = []
+    for event in notices:
+        if found := incidents.pop((event.source, event.payload.anomaly_id), None):
+            incident, flow = found.incident, event.flow_id
+            words = first_words_of(views, incident.closing or incident.firing)
+            items.append(Item(event.source, words, event.recorded_at, 1, incident, flow_id=flow))
+            if _still_owed(event.payload, found, delivery):
+                pings.append(_pinged(event, incident, aggregate))
+    return Contents(aggregate, items, None, (), pings, [])
+
+
+def _pinged(event: Event[Notice], incident: Incident, aggregate: Aggregate) -> Draft[Pinged]:
+    payload = event.payload
+    # A correction no longer says "critical", so it does not take the ping that is kept for one.
+    slot = incident.notice or ("reminder" if payload.slot == "reserve" else payload.slot)
+    ping = Pinged(incident.anomaly_id, payload.ticket, slot, incident.displayed, aggregate.id)
+    return Draft(event.source, event.flow_id, ping)
 
 
 def _still_owed(notice: Notice, found: IncidentRow, delivery: Delivery) -> bool:

@@ -9,11 +9,11 @@ from policy.wording.contents import Item
 from protocols.incidents import Incident
 from protocols.messages import Message, Severity
 from protocols.text import one_line, plural, span
+from stream.views.excerpts import MAX_FACTS
 
 _ICONS = {Severity.LOW: "🔵", Severity.NORMAL: "🟡", Severity.HIGH: "🟠", Severity.CRITICAL: "🔴"}
 _KIND_ICONS = {"ask": "❓", "progress": "⏳"}
 _ENDINGS = {"resolved": ("✅", "resolved"), "stale": ("⚪", "closed as stale"), "all-good": ("✅", "all good")}
-_MAX_FACTS = 8
 
 
 def local_time(at: datetime, settings: Settings) -> str:
@@ -80,8 +80,12 @@ def entry(item: Item, settings: Settings, *, with_source: bool) -> str:
     return text.replace("\n", "\n    ")
 
 
+def severity_of(item: Item, settings: Settings) -> Severity:
+    return item.severity if item.incident else settings.severity_of(item.source, item.severity)
+
+
 def _marks(item: Item, settings: Settings) -> str:
-    severity = settings.severity_of(item.source, item.message.severity)
+    severity = severity_of(item, settings)
     loud = f"{_ICONS[severity]} " if severity.rank > Severity.NORMAL.rank else ""
     kind = _KIND_ICONS.get(item.message.kind)
     return f"{loud}{kind} " if kind else loud
@@ -101,8 +105,8 @@ def facts(message: Message) -> str:
     evidence = message.evidence.evidence if message.evidence else None
     if not isinstance(evidence, dict):
         return "" if evidence is None else _fact(evidence)
-    shown = [f"{one_line(name, 40)}: {_fact(value)}" for name, value in list(evidence.items())[:_MAX_FACTS]]
-    return " · ".join(shown + ["…"] * (len(evidence) > _MAX_FACTS))
+    shown = [f"{one_line(name, 40)}: {_fact(value)}" for name, value in list(evidence.items())[:MAX_FACTS]]
+    return " · ".join(shown + ["…"] * (len(evidence) > MAX_FACTS))
 
 
 def _fact(value: object) -> str:

@@ -13,6 +13,7 @@ from policy.wording.contents import Contents, Item
 from protocols.deliveries import Button, Page
 from protocols.inbound import INCIDENT_BUTTONS, button_data
 from protocols.incidents import Incident
+from protocols.messages import Severity
 from protocols.text import one_line, plural, span, utf16_length
 from stream.reports.digest import DigestFacts
 
@@ -87,7 +88,7 @@ def _page(contents: Contents, settings: Settings, room: int, now: datetime) -> P
     if aggregate.words:
         sources = one_line(", ".join(dict.fromkeys(item.source for item in items)), 200)
         return _summed_up(f"{sources}: {what}", aggregate.words, items, settings, room)
-    return _gathered(heading, sorted(items, key=_worst_first), settings, room - utf16_length(heading), with_source)
+    return _gathered(heading, items, settings, room - utf16_length(heading), with_source)
 
 
 def _summed_up(heading: str, words: str, items: list[Item], settings: Settings, room: int) -> Page:
@@ -106,18 +107,29 @@ def _note(words: str | None) -> str | None:
 
 
 def _gathered(heading: str, items: list[Item], settings: Settings, room: int, with_source: bool) -> Page:
-    """The fullest form that fits: every word, else every name, else counts by name."""
+    """The fullest form that fits: every word, else every name, else counts by name. Criticals lead each."""
+    items = sorted(items, key=lambda item: _worst_first(item, settings))
     entries = [wording.entry(item, settings, with_source=with_source) for item in items]
     whole = "\n".join(entries)
     incidents = [item.incident for item in items if item.incident]
     # With no incident in it, it needs no edit to stay true, and may run over several messages.
     if utf16_length(whole) <= (room if incidents else 3 * room):
         return Page(heading, whole)
-    plain = [entry for entry, item in zip(entries, items, strict=True) if not item.incident]
-    named = "\n".join([*_by_state(incidents, with_source), *plain])
+    criticals = [item for item in items if wording.severity_of(item, settings) is Severity.CRITICAL]
+    others = items[len(criticals) :]
+    named = "\n".join([*_names(criticals, settings, with_source), *_names(others, settings, with_source)])
     if utf16_length(named) <= room:
         return Page(heading, named, whole)
-    return Page(heading, _fit([("By name:", _counts_by_name(items, with_source))], room), whole)
+    # Criticals may take nearly all the room. Their number is given, in case that is not enough.
+    title = f"{len(criticals):,} critical:"
+    lead = _fit([(title, _counts_by_name(criticals, with_source, "🔴"))], room - 80) if criticals else ""
+    rest = _fit([("By name:", _counts_by_name(others, with_source))], room - utf16_length(lead)) if others else ""
+    return Page(heading, "\n".join(filter(None, (lead, rest))), whole)
+
+
+def _names(items: list[Item], settings: Settings, with_source: bool) -> list[str]:
+    plain = (wording.entry(item, settings, with_source=with_source) for item in items if not item.incident)
+    return [*_by_state([item.incident for item in items if item.incident], with_source), *plain]
 
 
 def _digest(contents: Contents, facts: DigestFacts, settings: Settings, room: int, now: datetime) -> Page:
@@ -168,10 +180,10 @@ def _by_source(counts: Counter[str]) -> str:
     return ", ".join(f"{one_line(source, 40)} {count:,}" for source, count in counts.most_common(5))
 
 
-def _worst_first(item: Item) -> tuple[bool, int]:
+def _worst_first(item: Item, settings: Settings) -> tuple[bool, int]:
     if item.incident:
         return item.incident.status != "open", -item.incident.severity.rank
-    return False, -item.message.severity.rank
+    return False, -wording.severity_of(item, settings).rank
 
 
 def _by_state(incidents: list[Incident], with_source: bool) -> list[str]:
@@ -181,11 +193,11 @@ def _by_state(incidents: list[Incident], with_source: bool) -> list[str]:
     return [f"{icon} {state} ({len(names)}): {', '.join(names)}" for (icon, state), names in groups.items()]
 
 
-def _counts_by_name(items: list[Item], with_source: bool) -> list[str]:
+def _counts_by_name(items: list[Item], with_source: bool, bullet: str = "•") -> list[str]:
     counts: Counter[str] = Counter()
     for item in items:
         name = one_line(f"{item.source}: " * with_source + (item.message.title or item.message.text), 100)
-        icon, state = wording.state_of(item.incident) if item.incident else ("•", "")
+        icon, state = wording.state_of(item.incident) if item.incident else (bullet, "")
         counts[f"{icon} {name}" + f" — {state}" * bool(state)] += item.times
     return [f"{line} ({count:,})" for line, count in counts.items()]
 

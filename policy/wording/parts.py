@@ -28,6 +28,11 @@ def lay_out_as_one(page: Page, footer: str) -> Part:
     return Part("\n".join(filter(None, (whole_text(page), page.attachment, footer))), bold=len(page.heading))
 
 
+def lay_out_briefly(page: Page) -> Part:
+    """For a short form: one part, with no file."""
+    return Part(whole_text(page), bold=len(page.heading), buttons=page.buttons)
+
+
 def lay_out_as_file(page: Page, why: str) -> list[Part]:
     """For a page that the platform refused as text. It does not look inside a file."""
     return [

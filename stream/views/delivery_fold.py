@@ -13,6 +13,8 @@ from protocols.text import one_line
 EDIT_INTERVAL = timedelta(seconds=3)
 PROGRESS = (
     sent.DeliveryAttempted
+    | sent.DeliveryResumed
+    | sent.DeliverySetAside
     | sent.DeliveryFailed
     | sent.DeliveryMoved
     | sent.PartConfirmed
@@ -23,7 +25,13 @@ PROGRESS = (
 
 def advance(delivery: Delivery, event: Event[Any]) -> Delivery:
     edit_from = event.recorded_at + EDIT_INTERVAL
+    resumptions = delivery.resumptions + 1 if type(event.payload) is sent.DeliveryResumed else 0
+    delivery = replace(delivery, resumptions=resumptions)
     match event.payload:
+        case sent.DeliveryResumed():
+            return delivery
+        case sent.DeliverySetAside(error=why):
+            return replace(delivery, set_aside=why)
         case sent.DeliveryAttempted():
             return replace(
                 delivery, in_doubt=True, doubt_since=delivery.doubt_since if delivery.in_doubt else event.recorded_at

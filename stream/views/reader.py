@@ -230,13 +230,14 @@ class Views:
         sql = "SELECT state FROM aggregates WHERE key = 'group' AND open = 1 ORDER BY id DESC LIMIT ?"
         return self.states(Aggregate, sql, limit)
 
-    def members(self, aggregate: int, *, newest: int = -1) -> list[Member]:
-        chosen = "SELECT input, count, words FROM members WHERE aggregate = ? ORDER BY input DESC LIMIT ?"
-        arguments = (aggregate, newest)
-        unusual = self.db.execute(f"SELECT * FROM ({chosen}) WHERE count > 1 OR words IS NOT NULL", arguments)
-        extras = {input_: (count, words) for input_, count, words in unusual}
-        events = self.select_events(f"SELECT body FROM ({chosen}) CROSS JOIN events ON sequence = input", *arguments)
-        return [Member(event, *extras.get(event.sequence, (1, None))) for event in events]
+    def members(
+        self, aggregate: int, *, newest: int = -1, read: Callable[[list[int]], list[Event[Any]]] | None = None
+    ) -> list[Member]:
+        """`read` fetches their events, if not whole."""
+        sql = """SELECT json_array(input, count, words) AS state FROM members WHERE aggregate = ?
+                 ORDER BY input DESC LIMIT ?"""
+        rows = {row[0]: row[1:] for row in self.states(tuple[int, int, str | None], sql, aggregate, newest)}
+        return [Member(event, *rows[event.sequence]) for event in (read or self.events)(list(rows))]
 
     def open_asks(self, limit: int) -> list[Event[Any]]:
         """An ask's aggregate has the id of its one member."""

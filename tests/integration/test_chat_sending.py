@@ -168,3 +168,18 @@ def test_retries_fail_health_and_do_not_grow_the_stream_and_the_message_arrives_
     (message,) = chat.messages
     assert message.text.startswith("ci\na\n(sent") and (fault == "500" or REPEAT_MARK not in message.text)
     assert_all_is_delivered(gateway)
+
+
+@pytest.mark.parametrize("name", ["slack", "discord"])
+def test_a_rate_limit_on_edits_delays_no_ping_and_is_obeyed(open_chat, start_listening, name):
+    gateway = start_listening(chat := open_chat(name))
+    gateway.send(say("10%", kind="progress"))
+    chat.inject("429")
+    gateway.send(say("20%", kind="progress"))
+    gateway.advance(4)
+    gateway.send(say("fire", "alarm", severity="critical"))
+    assert words(chat) == ["10%", "fire"]
+    gateway.advance(4)
+    assert words(chat) == ["10%", "fire"]
+    gateway.advance(6)
+    assert words(chat) == ["20%", "fire"]
