@@ -1,10 +1,14 @@
-# The first Python on the path that is new enough. Choose another with `make PYTHON=...`.
-PYTHON ?= $(shell for python in python3.15 python3.14 python3; do \
-	$$python -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null && echo $$python && break; done)
+# aiogram has no release for Python 3.15 yet, so 3.14 comes first. Choose another with `make PYTHON=...`.
+PYTHON ?= $(shell for python in python3.14 python3.15 python3; do $$python -c '' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
 .PHONY: run test check bench dev programs constraints
+
+# An environment from before an upgrade, whose Python is too old or gone, is made again.
+ifneq ($(shell $(BIN)/python -B hushgate/__init__.py 2>/dev/null && echo usable),usable)
+.PHONY: $(BIN)/pip .venv/.run .venv/.dev
+endif
 
 run: .venv/.run
 	@exec $(BIN)/hushgate run $(ARGS)
@@ -36,7 +40,8 @@ constraints: | $(BIN)/pip
 
 # pip comes last into a new environment, so one that was left half made is made again.
 $(BIN)/pip:
-	@test -n "$(PYTHON)" || { echo "hushgate needs Python 3.14 or newer, and there is none on the path." >&2; exit 1; }
+	@test -n "$(PYTHON)" || { echo "hushgate needs Python 3.14, and there is none on the path: install python3.14." >&2; exit 1; }
+	@$(PYTHON) -B hushgate/__init__.py
 	@$(PYTHON) -c 'import ensurepip, venv' 2>/dev/null || { echo "$(PYTHON) cannot make a virtual environment." \
 		"On Debian and Ubuntu: sudo apt-get install python3-venv" >&2; exit 1; }
 	$(PYTHON) -m venv --clear .venv

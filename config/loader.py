@@ -91,6 +91,18 @@ def load_data_dir(path: Path | None) -> Path:
         raise _error(path, error) from None
 
 
+def names_data_dir(path: Path | None) -> bool:
+    """If not, the data folder depends on XDG_STATE_HOME, which may differ between the gateway and a client."""
+    with suppress(ValueError):
+        return _read(path).get("data_dir", "") not in _NULLS
+    return False
+
+
+def data_dir_variables(path: Path | None) -> list[str]:
+    """The environment variables that decide where the data folder is."""
+    return _VARIABLE.findall(str(_read(path)["data_dir"])) if names_data_dir(path) else ["XDG_STATE_HOME"]
+
+
 def _where_it_last_ran(path: Path) -> Path | None:
     """A bad edit leaves the gateway running on the old config, so it must not silence those who send to it."""
     with suppress(OSError, ValueError, msgspec.DecodeError):

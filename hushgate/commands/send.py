@@ -10,6 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from typer import Argument, Option
 
+from config import loader
 from hushgate.client import Client, Down, Failure, Target
 from hushgate.commands import options
 from hushgate.output import print_json, say, warn
@@ -67,10 +68,11 @@ class Sent(NamedTuple):
     flow: str | None
     """None if it was spooled."""
     decisions: list[dict[str, Any]]
+    why_spooled: str = ""
 
     def __str__(self) -> str:
         if self.flow is None:
-            return "spooled: the gateway will take it in when it can"
+            return f"spooled, and not sent until a gateway takes it in: {self.why_spooled}"
         lines = [f"{decision['verb']}: {decision['reason']}" for decision in self.decisions]
         return "\n".join([f"flow {self.flow}", *(lines or ["stored, and not decided yet"])])
 
@@ -98,11 +100,18 @@ def submit(target: Target, body: bytes) -> Sent:
         if target.url:
             raise
         try:
-            target.folder().add_to_spool(body)
+            (folder := target.folder()).add_to_spool(body)
         except OSError as error:
             raise Failure(f"not sent ({down}), and not spooled ({error})") from None
+        if not (folder.store.exists() or loader.names_data_dir(loader.find(target.config))):
+            # Cron and MCP clients strip the environment, so this default may not be the gateway's folder at all.
+            raise Failure(
+                f"not sent: no gateway has run on {folder.path}, and nothing will read the message until one does. "
+                "If yours keeps its data elsewhere, give --config with a file that sets `data_dir`; "
+                "for an agent, `hushgate mcp --print` shows the settings"
+            ) from None
         warn(f"hushgate: {down}")
-        return Sent(None, [])
+        return Sent(None, [], str(down))
     return Sent(flow, _decisions(client, flow))
 
 

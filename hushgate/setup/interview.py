@@ -1,6 +1,7 @@
 """The guided set-up: from a bot token to a config and a first ping."""
 
 import json
+import os
 import re
 import secrets
 import shlex
@@ -85,7 +86,8 @@ def _old_data_dir(path: Path) -> Path | None:
     """A new config must not leave the open incidents and questions behind."""
     with suppress(loader.ConfigError):
         return loader.load_data_dir(path)
-    return None
+    # Written down, since cron and MCP clients do not pass the variable on.
+    return loader.load_data_dir(None) if os.environ.get("XDG_STATE_HOME") else None
 
 
 def _machine_zone() -> str:

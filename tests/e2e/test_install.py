@@ -4,10 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 
+import anyio
 import pytest
+from mcp import Client, StdioServerParameters
 
-from tests.support.process import CHECKOUT
+from tests.support.process import CHECKOUT, wait_until
 
 pytestmark = pytest.mark.timeout(300)
 
@@ -51,7 +54,11 @@ def test_installed_from_a_built_wheel_it_delivers_to_telegram(offline_pip, sourc
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
     (wheel,) = tmp_path.glob("dist/*.whl")
     shutil.rmtree(source)
+    with zipfile.ZipFile(wheel) as packed:
+        assert {name.split("/")[0] for name in packed.namelist() if ".dist-info/" not in name} == {"hushgate"}
     install(hushgate, wheel)
+    python = hushgate.command[0].with_name("python")
+    run(python, "-c", "import hushgate, actors.triage.spans", cwd=hushgate.folder)
     hushgate.configure(platforms={"telegram": live_telegram.settings})
     gateway = hushgate.start()
 
@@ -60,10 +67,20 @@ def test_installed_from_a_built_wheel_it_delivers_to_telegram(offline_pip, sourc
     (ping,) = live_telegram.pings
     assert "from a wheel" in ping.text
 
+    async def notify():
+        served = StdioServerParameters(command=str(hushgate.command[0]), args=["mcp", "--config", str(hushgate.config)])
+        async with Client(served) as client:
+            await client.call_tool("notify", {"text": "from an agent"})
+
+    anyio.run(notify)
+    wait_until(lambda: any("from an agent" in ping.text for ping in live_telegram.pings))
+
 
 def test_installed_from_a_git_url_it_delivers_to_the_console(offline_pip, source, hushgate):
     install(hushgate, f"git+{source.as_uri()}")
     shutil.rmtree(source)
+    hushgate.command = [hushgate.command[0].with_name("python"), "-m", "hushgate"]
+    (hushgate.folder / "config.py").write_text("raise SystemExit('the working folder was imported')")
     gateway = hushgate.start()
 
     gateway.wait_for_receipt(hushgate.ok("send", "from git", "--json").json["flowId"])
@@ -90,3 +107,13 @@ def test_make_says_what_to_install_when_python_cannot_make_an_environment(source
 
     assert done.returncode != 0 and "apt-get install python3-venv" in done.stderr
     assert not (source / ".venv").exists()
+
+
+@pytest.mark.parametrize("start", ["runpy.run_module('hushgate')", "runpy.run_path('run.py')"])
+def test_an_older_python_is_told_in_one_line_what_to_install(start):
+    program = f"import runpy, sys; sys.version_info = (3, 13, 0); {start}"
+
+    done = subprocess.run([sys.executable, "-c", program], cwd=CHECKOUT, capture_output=True, text=True)
+
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1 and "install python3.14" in line

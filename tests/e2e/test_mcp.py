@@ -1,6 +1,7 @@
 """`hushgate mcp`, through the official SDK's client."""
 
 import os
+import sys
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
@@ -10,6 +11,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, MCPError, StdioServerParameters
 
 from actors.runtime.clock import SimulatedClock
+from config import loader
 from hushgate.client import Target
 from hushgate.mcp import server
 from tests.support.chats import platforms
@@ -157,3 +159,32 @@ def test_it_serves_four_described_tools(agent):
         "get_answer": [],
     }
     assert "get_answer" in tools["ask"].description and tools["get_answer"].annotations.read_only_hint
+
+
+@pytest.fixture
+def moved(hushgate, monkeypatch, tmp_path):
+    """A gateway that is found only through the XDG variables, which the SDK's client strips."""
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    hushgate.config = None
+    loader.usual_path().parent.mkdir(parents=True)
+    loader.usual_path().write_text("http: {listen: '127.0.0.1:0'}")
+    return hushgate.start()
+
+
+def test_the_printed_entry_finds_the_gateway_from_a_stripped_environment(hushgate, moved):
+    entry = hushgate.ok("mcp", "--print").json["mcpServers"]["hushgate"]
+
+    with connected(StdioServerParameters(**entry)) as agent:
+        assert agent("notify", text="The import is done")["result"].startswith("flow")
+
+    moved.wait_for_console("The import is done")
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="its folders do not depend on the XDG variables")
+def test_a_notice_that_no_gateway_will_read_is_an_error_that_says_so(hushgate, moved):
+    program, *arguments = hushgate.command
+
+    with connected(StdioServerParameters(command=program, args=[*arguments, "mcp"])) as agent:
+        complaint = agent.complaint("notify", text="The import is done")
+
+    assert "nothing will read the message" in complaint and "hushgate mcp --print" in complaint
