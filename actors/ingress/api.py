@@ -40,6 +40,7 @@ class Api:
     def add_to(self, app: web.Application) -> None:
         for_any_token: list[tuple[str, str, Route]] = [
             ("POST", "/v1/messages", self._messages),
+            ("POST", "/v1/messages/", self._messages),
             ("GET", "/v1/flows/{flow}", self._flow),
             ("GET", "/v1/flows/{flow}/answer", self._answer),
             ("DELETE", "/v1/flows/{flow}", self._withdraw),

@@ -9,6 +9,7 @@ from aiohttp import web
 from actors.ingress.gate import Caller, Forbidden, NotFound, refuse_in_text
 from actors.ingress.reception import Reception
 from protocols.checks import CHECKS, MAX_UNKNOWN, CheckPinged, Signal, UnknownCheck
+from protocols.encoding import decode_text, last_bytes
 from protocols.events import Draft, new_flow_id
 from protocols.intake import BadInput, Submission
 from protocols.messages import Message
@@ -43,7 +44,8 @@ class Pings:
         if check.source and caller.source not in (None, check.source):
             raise Forbidden("this check's `source` in the config names another token")
         # The end of a job's output says why it failed.
-        output = _COLOURS.sub("", (await self._reception.body(request))[-_KEPT_BYTES:].decode(errors="replace"))
+        end = last_bytes(await self._reception.body(request), _KEPT_BYTES)
+        output = _COLOURS.sub("", decode_text(end, request.headers.get("Content-Type", "")))
         self._reception.admit([Submission(CHECKS, Message(slug, severity=check.severity.level))])
         draft = Draft(source, new_flow_id(), CheckPinged(slug, signal, exit_status, output))
         await self._reception.append([draft], request, caller)
@@ -61,6 +63,11 @@ class Pings:
 
 def add_routes(app: web.Application, reception: Reception) -> None:
     handler = reception.gate.guard_sender(Pings(reception).ping, refusal=refuse_in_text)
-    for path in ("/ping/{key}/{slug}", "/ping/{key}/{slug}/", "/ping/{key}/{slug}/{signal}"):
+    for path in (
+        "/ping/{key}/{slug}",
+        "/ping/{key}/{slug}/",
+        "/ping/{key}/{slug}/{signal}",
+        "/ping/{key}/{slug}/{signal}/",
+    ):
         for method in ("HEAD", "GET", "POST", "PUT"):
             app.router.add_route(method, path, handler)

@@ -146,7 +146,7 @@ class Gate:
             if signature and (signed := await signature(request)):
                 if (caller := await asyncio.to_thread(_signer, signed, self._keyring.read())) is None:
                     raise Unauthorized("the signature is wrong; the secret must be a token of this gateway")
-            elif (caller := next(filter(None, map(self.caller, _offered_tokens(request))), None)) is None:
+            elif (caller := next(filter(None, map(self.caller, offered_tokens(request))), None)) is None:
                 raise Unauthorized("send a valid token: as a bearer token, as a basic password, or as `?token=`")
             return await route(request, caller)
 
@@ -179,7 +179,7 @@ def _signer(signed: Signed, known: list[tuple[bytes, Caller]]) -> Caller | None:
     return None
 
 
-def _offered_tokens(request: web.Request) -> Iterator[str]:
+def offered_tokens(request: web.Request) -> Iterator[str]:
     if "key" in request.match_info:
         yield request.match_info["key"]
     yield from _in_authorization(request.headers.get("Authorization", ""))

@@ -1,11 +1,15 @@
-"""The routes of senders' webhooks."""
+"""Serves each format of `protocols.formats.table`, and the two account routes that ntfy's clients call at set-up."""
+
+from functools import partial
+from itertools import product
 
 from aiohttp import web
 from msgspec.structs import replace
 
-from actors.ingress.gate import Caller, Handler, Signed, reply
+from actors.ingress.gate import Caller, Gate, Handler, Signed, offered_tokens, reply
 from actors.ingress.reception import Reception, parse
 from protocols.events import new_flow_id
+from protocols.formats import ntfy
 from protocols.formats.table import FORMATS, Format
 from protocols.formats.wire import Fields, Post
 from protocols.intake import Submission
@@ -18,8 +22,23 @@ def add_routes(app: web.Application, reception: Reception) -> None:
     for sender in FORMATS:
         handler = _handler(sender, reception)
         for path, methods in sender.routes.items():
-            for method in methods:
-                app.router.add_route(method, path, handler)
+            for spelling, method in product(dict.fromkeys([path, path.removesuffix("/") + "/"]), methods):
+                app.router.add_route(method, spelling, handler)
+    _add_ntfy_account(app, reception.gate)
+
+
+def _add_ntfy_account(app: web.Application, gate: Gate) -> None:
+    async def account(request: web.Request, caller: Caller) -> web.Response:
+        return reply(ntfy.account(caller.source or "owner"))
+
+    async def token(request: web.Request, caller: Caller) -> web.Response:
+        """A client trades its password for a token. Here the password is one already, and no new one is made."""
+        return reply({"token": next(filter(gate.caller, offered_tokens(request)), "")})
+
+    guard = partial(gate.guard_sender, refusal=lambda status, cause: reply(ntfy.refusal(status, cause), status))
+    for base in ("", "/ntfy"):
+        app.router.add_get(f"{base}/v1/account", guard(account))
+        app.router.add_post(f"{base}/v1/account/token", guard(token))
 
 
 def _handler(sender: Format, reception: Reception) -> Handler:
@@ -28,7 +47,9 @@ def _handler(sender: Format, reception: Reception) -> Handler:
         if _POST not in request:
             headers = {name.lower(): value for name, value in request.headers.items()}
             parts = Fields(headers), Fields(request.query), Fields(request.match_info)
-            request[_POST] = Post(await reception.body(request), *parts, reception.services.clock.now(), new_flow_id())
+            body, services = await reception.body(request), reception.services
+            zone = services.settings.current.timezone.info
+            request[_POST] = Post(body, *parts, services.clock.now(), new_flow_id(), zone)
         return request[_POST]
 
     async def signed(request: web.Request) -> Signed | None:

@@ -66,4 +66,6 @@ class Alerts:
 
 
 def add_routes(app: web.Application, reception: Reception) -> None:
-    app.router.add_post("/api/v2/alerts", reception.gate.guard_sender(Alerts(reception).post))
+    handler = reception.gate.guard_sender(Alerts(reception).post)
+    for path in ("/api/v2/alerts", "/api/v2/alerts/"):  # Flux's manual writes the slash.
+        app.router.add_post(path, handler)

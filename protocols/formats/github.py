@@ -1,7 +1,7 @@
-"""GitHub's webhooks. Workflows, deployments and Dependabot alerts are incidents; all else waits for the digest.
+"""GitHub's webhooks. Workflows, deployments and security alerts are incidents; all else waits for the digest.
 
 On a public repository anyone can write a comment, a title, or a fork's branch and workflow. None of that is kept,
-and none of it moves an incident.
+and none of it moves an incident. A job's event does not say whether it ran for a fork, so its name is kept only short.
 """
 
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from protocols.formats.shaping import for_the_digest, incident_name, link, trial
 from protocols.formats.wire import Fields, Post
 from protocols.intake import BadInput
+from protocols.label_limits import kept_labels
 from protocols.messages import Evidence, Message, Severity, State
 from protocols.text import one_line, plural
 
@@ -37,7 +38,8 @@ def translate(post: Post) -> list[Message]:
         return [trial(Message(f"The webhook of {repository} works."), post.nonce)]
     message = _EVENTS[event](body, repository) if event in _EVENTS else None
     message = message or _activity(event, body, repository)
-    return [replace(message, id=_short(post.headers, "x-github-delivery") or None)]
+    labels = kept_labels({"repository": _short(body["repository"], "full_name"), "event": event} | message.labels)
+    return [replace(message, labels=labels, id=_short(post.headers, "x-github-delivery") or None)]
 
 
 def signature(post: Post) -> tuple[bytes, str]:
@@ -52,14 +54,16 @@ def _workflow_run(body: Fields, repository: str) -> Message:
         return for_the_digest(f"{repository}: a run for a fork: {_spoken(outcome)}", url)
     # A run's own name may be made from the title of whatever started it.
     workflow, branch = _short(body["workflow"], "name") or _short(run, "name"), _short(run, "head_branch")
+    labels = {"workflow": workflow, "branch": branch}
     if outcome not in _RUN_ENDINGS or body.text("action") != "completed":
-        return for_the_digest(f"{repository}: {workflow} on {branch}: {_spoken(outcome)}", url)
+        return replace(for_the_digest(f"{repository}: {workflow} on {branch}: {_spoken(outcome)}", url), labels=labels)
     # Runs count in the order in which they began, so a slow run of an old commit cannot undo a newer one.
     began, attempt = run.time("created_at"), min(abs(run.number("run_attempt") or 0), 999)
     identity = repository, workflow, run.text("workflow_id"), run.text("head_branch")
     return Message(
         text=f"{workflow} {_RUN_ENDINGS[outcome]} on {branch} in {repository}\n{_subject(run['head_commit'])}".strip(),
         url=url,
+        labels=labels,
         evidence=Evidence(
             anomaly_id=incident_name(repository.rpartition("/")[2], workflow, branch, identity=identity),
             state="resolved" if outcome == "success" else "open",
@@ -80,6 +84,7 @@ def _deployment_status(body: Fields, repository: str) -> Message:
     return Message(
         text=f"The deployment of {repository} to {place} {ending}\n{_short(status, 'description')}".strip(),
         url=url,
+        labels={"environment": place},
         evidence=Evidence(name, state, status.time("created_at"), {}),
     )
 
@@ -99,9 +104,53 @@ def _dependabot_alert(body: Fields, repository: str) -> Message | None:
     return Message(
         text=text,
         url=link(alert.text("html_url")),
+        labels={"package": package},
         severity=_ADVISORY_SEVERITIES.get(rating, Severity.NORMAL),
         evidence=Evidence(name, state, alert.time("updated_at"), {}),
     )
+
+
+def _secret_scanning_alert(body: Fields, repository: str) -> Message:
+    alert = body["alert"]
+    secret = _short(alert, "secret_type_display_name", "secret_type") or "of unknown kind"
+    resolved = (alert.text("state") or body.text("action")) == "resolved"
+    news = f"is closed: {_spoken(_short(alert, 'resolution') or 'resolved')}" if resolved else "was found"
+    name = incident_name(repository.rpartition("/")[2], "secret", identity=(repository, alert.text("number")))
+    return Message(
+        text=f"A leaked secret in {repository} ({secret}) {news}",
+        url=link(alert.text("html_url")),
+        severity=Severity.HIGH,
+        evidence=Evidence(name, "resolved" if resolved else "open", alert.time("updated_at"), {}),
+    )
+
+
+def _page_build(body: Fields, repository: str) -> Message | None:
+    build = body["build"]
+    if (outcome := build.text("status")) not in ("built", "errored"):
+        return None
+    ending = "passed" if outcome == "built" else "failed"
+    name = incident_name(repository.rpartition("/")[2], "pages", identity=repository)
+    return Message(
+        text=f"The Pages build of {repository} {ending}\n{_short(build['error'], 'message')}".strip(),
+        url=link(body["repository"].text("html_url")),
+        evidence=Evidence(name, "resolved" if outcome == "built" else "open", build.time("created_at"), {}),
+    )
+
+
+def _step(event: str, noun: str) -> Callable[[Fields, str], Message]:
+    """A job, a check or a commit status. It does not say whether it ran for a fork, so it moves no incident."""
+
+    def translate_step(body: Fields, repository: str) -> Message:
+        step = body[event] or body
+        name = one_line(step.text("context") or body[event].text("name") or step["app"].text("name"), 60)
+        outcome = _short(step, "conclusion", "state", "status")
+        what = " ".join(filter(None, [noun, name, _RUN_ENDINGS.get(outcome) or _spoken(outcome)]))
+        failed = (each.text("name") for each in step.each("steps") if each.text("conclusion") == "failure")
+        details = {"in": step.text("workflow_name"), "at": next(failed, "")}
+        where = "".join(f" {word} {one_line(value, 60)}" for word, value in details.items() if value)
+        return for_the_digest(f"{repository}: {what}{where}", link(step.text("html_url"), step.text("target_url")))
+
+    return translate_step
 
 
 def _push(body: Fields, repository: str) -> Message:
@@ -119,6 +168,12 @@ _EVENTS: dict[str, Callable[[Fields, str], Message | None]] = {
     "workflow_run": _workflow_run,
     "deployment_status": _deployment_status,
     "dependabot_alert": _dependabot_alert,
+    "secret_scanning_alert": _secret_scanning_alert,
+    "page_build": _page_build,
+    "workflow_job": _step("workflow_job", "job"),
+    "check_run": _step("check_run", "check"),
+    "check_suite": _step("check_suite", "checks of"),
+    "status": _step("status", "check"),
     "push": _push,
 }
 
@@ -128,8 +183,18 @@ def _activity(event: str, body: Fields, repository: str) -> Message:
     thread = body["pull_request"] or body["issue"] or body["discussion"]
     title = _short(thread, "title") if thread.text("author_association") in _INSIDERS else ""
     number, sender = thread.number("number"), _short(body["sender"], "login")
-    what = " ".join(filter(None, [_spoken(event), _spoken(_short(body, "action")), sender and f"by {sender}"]))
-    subject = f"#{number} {title}".strip() if number else _short(body["release"], "tag_name")
+    action = _short(body, "action")
+    if action == "closed" and thread.text("merged") == "True":
+        action = "merged"
+    elif action == "submitted" and event == "pull_request_review":
+        action = _short(body["review"], "state") or action
+    what = " ".join(filter(None, [_spoken(event), _spoken(action), sender and f"by {sender}"]))
+    rule = body["alert"]["rule"]  # Of code scanning.
+    flaw = ", rated ".join(
+        filter(None, [_short(rule, "description"), _short(rule, "security_severity_level", "severity")])
+    )
+    ref = _short(body, "ref") if event in ("create", "delete") else ""
+    subject = f"#{number} {title}".strip() if number else _short(body["release"], "tag_name") or flaw or ref
     pages = (body["comment"], body["review"], body[event], body["alert"], thread, body["repository"])
     text = ": ".join(filter(None, [repository, what, subject]))
     return for_the_digest(text, link(*(page.text("html_url") for page in pages)))

@@ -5,14 +5,20 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from email.errors import HeaderParseError
 from email.header import decode_header, make_header
+from itertools import islice
 
 from msgspec.structs import replace
 
-from protocols.formats.shaping import file_not_kept, link, maybe_trial, notification
+from protocols.formats import alertmanager, github
+from protocols.formats.emoji_codes import emoji_named
+from protocols.formats.go_template import render
+from protocols.formats.shaping import link, maybe_trial, notification, rated, with_file
 from protocols.formats.wire import Fields, Post
 from protocols.intake import BadInput
+from protocols.label_limits import kept_labels
 from protocols.messages import Message, Severity
-from protocols.record import moment
+from protocols.text import clip, one_line
+from protocols.times import parse_time
 
 TOPIC = "[-_A-Za-z0-9]{1,64}"
 _ALIASES = {
@@ -22,6 +28,9 @@ _ALIASES = {
     "delay": ("at", "in"),
     "actions": ("action",),
     "attach": ("a",),
+    "tags": ("tag", "ta"),
+    "template": ("tpl",),
+    "sequence-id": ("sid",),
     "filename": ("file", "f"),
 }
 _PRIORITIES = {
@@ -32,45 +41,97 @@ _PRIORITIES = {
 }
 _HTTP_PRIORITY = re.compile(r"u=\d(, *i)?")  # Browsers and proxies add a `Priority` header of their own.
 _VIEW_ACTION = re.compile(r"(?:^|;) *(?:action=)?view *,[^;]*?(https?://[^\s,;\"']+)")
-_DURATION = re.compile(r"(\d{1,5}) *(s|m|h|d)(?:ec(?:ond)?|in(?:ute)?|our|r|ay)?s? *")
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST_DELAY = timedelta(days=366)
+_MAX_TAGS = 20
+_MAX_BODY_LINES = 100
+# ntfy's ready-made templates word the webhooks that have a translator here.
+_NAMED_TEMPLATES = {
+    "alertmanager": alertmanager.translate,
+    "grafana": alertmanager.translate_grafana,
+    "github": github.translate,
+}
+
+
+class _Publication:
+    """One request, which may give each option as a JSON field, a header or a query parameter."""
+
+    def __init__(self, post: Post) -> None:
+        self._post = post
+        # Apprise sends a file to the path of its topic, which is the base URL if that topic is called `ntfy`.
+        self._as_json = "topic" not in post.path and "filename" not in post.query
+        self._body = post.json() if self._as_json else Fields(None)
+        self.topic = post.path.text("topic") or self._body.text("topic") or "ntfy"
+        if not re.fullmatch(TOPIC, self.topic):
+            raise BadInput("`topic` must be 1 to 64 letters, digits, dashes or underscores")
+        self.template = self.option("template").strip().lower()
+
+    def option(self, name: str) -> str:
+        return self._body.text(name.replace("-", "_")) or _parameter(self._post, name)
+
+    def words(self) -> tuple[str, str, str]:
+        """Its title, text and priority."""
+        title, priority = self.option("title"), self.option("priority")
+        text = self._body.text("message") or _parameter(self._post, "message").replace("\\n", "\n")
+        if self.template not in ("", "no", "0", "false") and not self._as_json:
+            title, text, priority = _filled(self._post, title, text, priority)
+        elif self._post.body and not self._as_json:
+            text = _with_upload(text, self._post, self.option("filename"))
+        return title, text or "triggered", priority.strip().lower()
+
+    def tags(self) -> list[str]:
+        written = ",".join(self._body.items("tags")) or _parameter(self._post, "tags")
+        return [tag for each in written.split(",", _MAX_TAGS) if (tag := one_line(each, 100))]
+
+    def links(self) -> list[str]:
+        views = [action.text("url") for action in self._body.each("actions") if action.text("action") == "view"]
+        candidates = [self.option("click"), *views, *_VIEW_ACTION.findall(_parameter(self._post, "actions"))]
+        return list(dict.fromkeys(filter(link, candidates)))[:4]
 
 
 def translate(post: Post) -> list[Message]:
-    # Apprise sends a file to the path of its topic, which is the base URL if that topic is called `ntfy`.
-    as_json = "topic" not in post.path and "filename" not in post.query
-    body = post.json() if as_json else Fields(None)
-
-    def option(name: str) -> str:
-        return body.text(name) or _parameter(post, name)
-
-    text = body.text("message") or _parameter(post, "message").replace("\\n", "\n")
-    if post.body and not as_json:
-        text = _with_upload(text, post.body, option("filename"))
-    text = "\n".join(filter(None, [text, link(option("attach"))]))
-    topic = post.path.text("topic") or body.text("topic") or "ntfy"
-    if not re.fullmatch(TOPIC, topic):
-        raise BadInput("`topic` must be 1 to 64 letters, digits, dashes or underscores")
-    views = [action.text("url") for action in body.each("actions") if action.text("action") == "view"]
-    url = link(option("click"), *views, *_VIEW_ACTION.findall(_parameter(post, "actions")))
-    priority = option("priority").strip().lower()
-    severity = next((level for level, words in _PRIORITIES.items() if priority in words), Severity.NORMAL)
-    message = notification(text or "triggered", option("title") or topic, url, severity)
-    due = _due(option("delay"), post.now)
-    return [maybe_trial(replace(message, topic=topic, labels={"topic": topic}, not_before=due), post.nonce)]
+    sent = _Publication(post)
+    if sent.template in _NAMED_TEMPLATES:
+        messages = _NAMED_TEMPLATES[sent.template](post)
+        return [replace(each, labels=kept_labels(each.labels | {"topic": sent.topic})) for each in messages]
+    title, text, priority = sent.words()
+    # As in ntfy's apps, a tag that names an emoji goes in front, and the others go below.
+    tags = {tag: emoji_named(tag) for tag in sent.tags()}
+    marks = "".join(f"{emoji} " for emoji in tags.values() if emoji)
+    others = ", ".join(tag for tag, emoji in tags.items() if not emoji)
+    url, *more_links = sent.links() or [""]
+    opening = "" if title else marks + f"{sent.topic}: " * (sent.topic != "ntfy")
+    lines = [opening + text, others and f"Tags: {others}", link(sent.option("attach")), *more_links]
+    labels = {"topic": sent.topic, "tags": ",".join(tags), "priority": priority}
+    labels["sequence_id"] = post.path.text("sequence") or sent.option("sequence-id")
+    message = notification(text, title and marks + title, url or None, _severity(priority), labels)
+    if priority and not priority.isdigit() and priority not in _PRIORITIES[message.severity]:
+        message = rated(message, priority)
+    message = replace(message, topic=sent.topic, not_before=_due(sent.option("delay"), post))
+    # Whether it is a test is read from its sender's own words, before the topic and the tags join them.
+    return [replace(maybe_trial(message, post.nonce), text="\n".join(filter(None, lines)))]
 
 
 def answer(post: Post, messages: list[Message], flows: list[str]) -> object:
-    (message,) = messages
+    sent, message = _Publication(post), messages[0]
+    title, text, _ = sent.words()
     return {
         "id": flows[0],
         "time": int((message.not_before or post.now).timestamp()),
         "event": "message",
-        "topic": (message.topic or "").partition("/")[0],
-        "title": message.title,
-        "message": message.text,
+        "topic": sent.topic,
+        "title": title or sent.topic,
+        "message": text,
         "priority": int(_PRIORITIES[message.severity][0]),
+    } | ({"tags": tags} if (tags := sent.tags()) else {})
+
+
+def account(name: str) -> object:
+    """Home Assistant reads this before it will publish. There are no quotas, so every count is zero."""
+    counted = ("messages", "emails", "calls", "reservations", "attachment_total_size")
+    return {
+        "username": name,
+        "role": "user",
+        "stats": {f"{each}{end}": 0 for each in counted for end in ("", "_remaining")},
     }
 
 
@@ -92,22 +153,36 @@ def _decoded(header: str) -> str:
     return header
 
 
-def _with_upload(text: str, upload: bytes, filename: str) -> str:
-    # ntfy would keep what is not UTF-8 as a file. Here it would be gone, and it may be a log cut in mid-character.
-    if not filename and b"\0" not in upload:
-        return upload.decode(errors="replace").strip() or text
-    return f"{text}\n{file_not_kept(filename)}".strip()
+def _severity(priority: str) -> Severity:
+    return next((level for level, words in _PRIORITIES.items() if priority in words), Severity.NORMAL)
 
 
-def _due(delay: str, now: datetime) -> datetime | None:
-    if not (delay := delay.strip().lower()):
+def _filled(post: Post, title: str, text: str, priority: str) -> tuple[str, str, str]:
+    """Where a template cannot be filled, the owner gets what the body says, and never the template."""
+    try:
+        body = post.json()
+    except BadInput:
+        return "", post.text().strip(), render(priority, {}) or ""
+    filled = [render(template, body.values) for template in (title, text, priority)]
+    words = (filled[1] or "").strip()
+    if not words or None in filled[:2] or "<no value>" in f"{filled[0]}{words}":
+        said = (clip(line, 500) for line in islice(body.lines(), _MAX_BODY_LINES))
+        words = "\n".join(filter(None, [words, *said]))
+    # A priority that cannot be worked out is passed on as it is, to be reported as not understood.
+    return filled[0] or "", words, priority if filled[2] is None else filled[2]
+
+
+def _with_upload(text: str, post: Post, filename: str) -> str:
+    if not filename and "\0" not in (words := post.text()):
+        return words.replace("\r\n", "\n").strip() or text
+    return with_file(text, filename, post.body)
+
+
+def _due(delay: str, post: Post) -> datetime | None:
+    if not delay.strip():
         return None
-    if re.fullmatch(r"[0-9]{10}", delay):
-        due = moment(int(delay))
-    elif len(delay) <= 40 and not _DURATION.sub("", delay):
-        due = now + timedelta(seconds=sum(int(count) * _UNIT_SECONDS[unit] for count, unit in _DURATION.findall(delay)))
-    else:
-        raise BadInput("`delay` must be a duration, such as 30m or 2 days, or a Unix time")
-    if due > now + _LONGEST_DELAY:
+    if (due := parse_time(delay, post.now, post.zone)) is None:
+        raise BadInput("`delay` must be a duration such as 30m, a time such as 8:30pm or tomorrow 9am, or a Unix time")
+    if due > post.now + _LONGEST_DELAY:
         raise BadInput(f"`delay` is over the limit of {_LONGEST_DELAY.days} days")
-    return due
+    return max(due, post.now)

@@ -1,10 +1,12 @@
 """The names, links and plain messages that every sender's translator makes."""
 
+import mimetypes
 import re
 from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from protocols.encoding import decode_text, last_bytes
 from protocols.events import fingerprint
 from protocols.intake import MAX_TEXT_BYTES, BadInput, TooLarge
 from protocols.label_limits import kept_labels
@@ -14,6 +16,8 @@ from protocols.text import one_line
 _MAX_URL = 8192
 _MAX_TITLE = 256
 _MAX_PART = 64
+_MAX_FILE_BYTES = 64 * 1024
+_BINARY = re.compile(r"(image|audio|video|font)/|application/(pdf|zip|vnd|msword|postscript)")
 _AWKWARD = re.compile(r"[^\w.:-]+")
 _WEB_ADDRESS = re.compile(r"https?://[^\s/?#@]+([/?#]\S*)?")
 # Not the word alone, or a failing test suite would never become a count.
@@ -102,5 +106,19 @@ def maybe_trial(message: Message, nonce: str) -> Message:
     return trial(message, nonce) if is_a_test else message
 
 
-def file_not_kept(name: str) -> str:
-    return f"(A file came with this and was not kept: {one_line(name, 100) or 'it has no name'})"
+def with_file(text: str, name: str, content: bytes) -> str:
+    """A text file joins the message, and any other is only named. A file never takes the text over its limit."""
+    kind = mimetypes.guess_file_type(name)[0] or ""
+    end = last_bytes(content, _MAX_FILE_BYTES)
+    words = "" if _BINARY.match(kind) else decode_text(end).replace("\r\n", "\n").strip()
+    name = one_line(name, 100)
+    if words and "\0" not in words:
+        # The end of a log says why it failed.
+        about = f"the last {_MAX_FILE_BYTES >> 10} KiB of {name}" if len(end) < len(content) else f"from {name}"
+        if len((joined := f"{text}\n{words}\n({about.strip()})".strip()).encode()) < MAX_TEXT_BYTES:
+            return joined
+    return f"{text}\n{_not_kept(name)}".strip()
+
+
+def _not_kept(name: str) -> str:
+    return f"(A file came with this and was not kept: {name or 'it has no name'})"

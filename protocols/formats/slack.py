@@ -2,12 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from colorsys import rgb_to_hsv
 
+from protocols.formats.emoji_codes import emoji_named, with_emoji
 from protocols.formats.shaping import link, maybe_trial, notification, within_limit
 from protocols.formats.wire import Fields, Post
 from protocols.messages import Message
 
 _MARKUP = re.compile(r"<((?:https?://|mailto:|[@#!])[^<>|]*)(?:\|([^<>]*))?>")
+_CODE = re.compile(r"(```.*?```|`[^`\n]*`)", re.DOTALL)
+_BOLD = re.compile(r"(?<![^\s(])\*([^*\s](?:[^*\n]{0,200}[^*\s])?)\*(?![^\s:,.!?)])")
+_COLOURS = {"danger": "🟥", "red": "🟥", "warning": "🟨", "yellow": "🟨", "orange": "🟨", "good": "🟩", "green": "🟩"}
+_HUES = ((20, "🟥"), (70, "🟨"), (170, "🟩"), (320, "🟦"), (360, "🟥"))
 
 
 def translate(post: Post) -> list[Message]:
@@ -19,7 +25,12 @@ def translate(post: Post) -> list[Message]:
     # With blocks, `text` is a stand-in for them, and often says the same.
     if lines and lines[0] in lines[1:]:
         del lines[0]
-    return [maybe_trial(notification(_plain(within_limit("\n".join(lines))), url=url), post.nonce)]
+    text = _plain(within_limit("\n".join(lines)))
+    if text and (icon := emoji_named(body.text("icon_emoji")[:60].strip(":"))):
+        text = f"{icon} {text}"
+    labels = {name: body.text(name) for name in ("channel", "username")}
+    labels["color"] = ",".join(dict.fromkeys(filter(None, (each.text("color") for each in attachments))))
+    return [maybe_trial(notification(text, url=url, labels=labels), post.nonce)]
 
 
 def _attachment(attachment: Fields, shown_url: str | None) -> list[str]:
@@ -32,18 +43,39 @@ def _attachment(attachment: Fields, shown_url: str | None) -> list[str]:
         *_blocks(attachment),
     ]
     buttons = map(_element, attachment.each("actions"))
-    return [*(lines if any(lines) else [attachment.text("fallback")]), *buttons, attachment.text("footer")]
+    first, *rest = list(filter(None, lines)) or [attachment.text("fallback")]
+    author = _linked(attachment.text("author_name"), link(attachment.text("author_link")))
+    extras = [author, link(attachment.text("image_url")) or "", *buttons, attachment.text("footer")]
+    return [f"{_colour(attachment.text('color'))} {first}".strip(), *rest, *extras]
+
+
+def _colour(written: str) -> str:
+    """For many senders, the bar beside an attachment is all that tells a failure from a recovery."""
+    if not (digits := re.fullmatch(r"#?([0-9a-fA-F]{6}|[0-9a-fA-F]{3})", written)):
+        return _COLOURS.get(written.lower(), "")
+    rgb = bytes.fromhex(digits[1] if len(digits[1]) == 6 else "".join(2 * digit for digit in digits[1]))
+    hue, saturation, _ = rgb_to_hsv(*rgb)
+    return next(square for limit, square in _HUES if hue * 360 <= limit) if saturation > 0.25 else ""
 
 
 def _blocks(holder: Fields) -> Iterator[str]:
     for block in holder.each("blocks"):
         yield block["text"].text("text") or block.text("text")
+        if block.text("type") == "image":
+            yield _linked(block["title"].text("text") or block.text("alt_text"), link(block.text("image_url")))
+        rows = block.values.get("rows")
+        for row in rows if isinstance(rows, list) else ():
+            yield " | ".join(map(_element, Fields({"cells": row}).each("cells")))
         yield from map(_element, [*block.each("fields"), *block.each("elements"), block["accessory"]])
 
 
 def _element(element: Fields) -> str:
     if children := element.each("elements"):
         return ("\n" if element.text("type") == "rich_text_list" else "").join(map(_element, children))
+    if element.text("type") == "emoji":
+        return f":{element.text('name')}:"
+    if mention := element.text("user_id", "channel_id", "usergroup_id", "range", "fallback"):
+        return mention
     if "text" not in element or element.text("text") or "url" in element:
         return _linked(element.text("text") or element["text"].text("text"), link(element.text("url")))
     return ""  # A button that calls its app back, which a webhook cannot do.
@@ -58,4 +90,8 @@ def _plain(mrkdwn: str) -> str:
         target, label = match[1], match[2] or ""
         return label or target.removeprefix("!") if target[0] in "@#!" else _linked(label, target)
 
-    return _MARKUP.sub(spelt_out, mrkdwn).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    # Splitting leaves code at the odd places, where nothing is an emoji or bold.
+    parts = _CODE.split(mrkdwn)
+    parts[::2] = [with_emoji(_BOLD.sub(r"\1", part)) for part in parts[::2]]
+    parts[1::2] = [part[3:-3] if part.startswith("```") else part for part in parts[1::2]]
+    return _MARKUP.sub(spelt_out, "".join(parts)).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")

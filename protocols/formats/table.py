@@ -18,7 +18,7 @@ class Format(NamedTuple):
     name: str
     """The source of its messages, unless the token fixes another."""
     routes: dict[str, tuple[str, ...]]
-    """The methods of each path."""
+    """The methods of each path. Each is served with a slash at its end too."""
     translate: Callable[[Post], list[Message]]
     # Each gives a body: a string is sent as it is, and anything else as JSON.
     answer: Callable[[Post, list[Message], list[str]], object] = lambda post, messages, flows: {"flowIds": flows}
@@ -33,7 +33,7 @@ _TOPIC = f"/ntfy/{{topic:{ntfy.TOPIC}}}"
 
 
 def _hook(name: str, methods: tuple[str, ...] = _WRITE) -> dict[str, tuple[str, ...]]:
-    return {f"/hooks/{name}": methods, f"/hooks/{name}/": methods, f"/hooks/{name}/{{key}}": methods}
+    return {f"/hooks/{name}": methods, f"/hooks/{name}/{{key}}": methods}
 
 
 FORMATS = (
@@ -54,13 +54,20 @@ FORMATS = (
         {
             "/": ("POST",),  # Apprise's ntfy URL has no room for a base path.
             "/ntfy": _WRITE,
-            "/ntfy/": _WRITE,
             _TOPIC: _WRITE,
+            _TOPIC.replace("/{", "//{", 1): _WRITE,  # A client joins its path to a server URL that ends in a slash.
             f"{_TOPIC}/{{verb:publish|send|trigger}}": (*_WRITE, "GET"),
+            f"{_TOPIC}/{{sequence:{ntfy.TOPIC}}}": _WRITE,
         },
         ntfy.translate,
         ntfy.answer,
         ntfy.refusal,
     ),
-    Format("gotify", {"/gotify/message": ("POST",)}, gotify.translate, gotify.answer, gotify.refusal),
+    Format(
+        "gotify",
+        dict.fromkeys(("/gotify/message", "/gotify//message"), ("POST",)),
+        gotify.translate,
+        gotify.answer,
+        gotify.refusal,
+    ),
 )

@@ -3,20 +3,20 @@
 Most senders never retry a refusal, so a field that is missing or of the wrong type reads as empty.
 """
 
-import codecs
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
+from protocols.encoding import decode_text
 from protocols.intake import MAX_DEPTH, BadInput, TooLarge, count_values, deeper_than, plausible
 
 _MAX_FORM_FIELDS = 100
 _MAX_FORM_BYTES = 2 * 1024 * 1024  # Undoing percent escapes takes about 80 times their size in memory.
-_OPENS_JSON = re.compile(rb"\s*[{\[]")
+_OPENS_JSON = re.compile(r"\s*[{\[]")
 _BOUNDARY = re.compile(r'multipart/form-data.*?boundary="?([^";]+)', re.IGNORECASE)
 _PART_NAME = re.compile(rb'; *name="?([^";\r]*)')
 
@@ -25,35 +25,46 @@ class Fields:
     """A JSON object, or a form."""
 
     def __init__(self, value: object) -> None:
-        self._values: Mapping[str, Any] = value if isinstance(value, Mapping) else {}
+        self.values: Mapping[str, Any] = value if isinstance(value, Mapping) else {}
 
     def __bool__(self) -> bool:
-        return bool(self._values)
+        return bool(self.values)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._values
+        return name in self.values
 
     def __getitem__(self, name: str) -> Fields:
-        return Fields(self._values.get(name))
+        return Fields(self.values.get(name))
 
     def each(self, name: str) -> list[Fields]:
-        items = self._values.get(name)
+        items = self.values.get(name)
         return [Fields(item) for item in items] if isinstance(items, list) else []
 
     def items(self, name: str) -> list[str]:
         """A list of words, or one word."""
-        items = self._values.get(name)
+        items = self.values.get(name)
         return list(filter(None, map(_as_text, items if isinstance(items, list) else [items])))
 
     def text(self, *names: str) -> str:
         """The first of these fields that says anything."""
         for name in names:
-            if (text := _as_text(self._values.get(name))) and not text.isspace():
+            if (text := _as_text(self.values.get(name))) and not text.isspace():
                 return text
         return ""
 
     def texts(self) -> dict[str, str]:
-        return {_as_text(name): _as_text(value) for name, value in self._values.items()}
+        return {_as_text(name): _as_text(value) for name, value in self.values.items()}
+
+    def lines(self) -> Iterator[str]:
+        """Every value under its path, as in `disk.used: 91`."""
+        pending: list[tuple[str, Any]] = [("", self.values)]
+        while pending:
+            path, value = pending.pop()
+            if isinstance(value, Mapping | list):
+                children = list(value.items() if isinstance(value, Mapping) else enumerate(value))
+                pending += [(f"{path}.{name}"[:200], child) for name, child in reversed(children[:_MAX_FORM_FIELDS])]
+            elif text := _as_text(value):
+                yield _as_text(f"{path[1:]}: {text}")
 
     def number(self, name: str) -> int | None:
         whole = re.fullmatch(r"(-?\d{1,18})(\.\d*)?", self.text(name).strip())
@@ -77,14 +88,18 @@ class Post(NamedTuple):
     now: datetime
     nonce: str
     """Unlike that of any other request."""
+    zone: tzinfo = UTC
+    """The owner's."""
+
+    def text(self) -> str:
+        return decode_text(self.body, self.headers.text("content-type"))
 
     def fields(self, json_in: str | None = None) -> Fields:
         """The body. If it is a form, `json_in` names the field that holds the JSON."""
-        body = self.body.removeprefix(codecs.BOM_UTF8)
         # By its look and not its Content-Type, which `curl -d` gives as a form's whatever it sends.
-        if _OPENS_JSON.match(body):
-            return read_json(body.decode(errors="replace"))
-        form = Fields(_read_form(body, self.headers.text("content-type")))
+        if _OPENS_JSON.match(text := self.text()):
+            return read_json(text)
+        form = Fields(_read_form(self.body, self.headers.text("content-type")))
         if json_in is None:
             return form
         if json_in not in form:
@@ -92,7 +107,7 @@ class Post(NamedTuple):
         return read_json(form.text(json_in))
 
     def json(self) -> Fields:
-        return read_json(self.body.decode("utf-8-sig", "replace"))
+        return read_json(self.text())
 
 
 def read_json(text: str) -> Fields:
@@ -120,10 +135,12 @@ def _read_form(body: bytes, content_type: str) -> dict[str, str]:
     if len(body) > _MAX_FORM_BYTES:
         raise TooLarge(f"the form is over the limit of {_MAX_FORM_BYTES >> 20} MiB; send JSON")
     if not boundary:
-        return dict(parse_qsl(body.decode(errors="replace")))
+        # Read as Latin-1 and encoded again, each value is back to the bytes that its escapes stand for.
+        pairs = parse_qsl(decode_text(body).encode().decode("latin-1"), encoding="latin-1")
+        return {name: decode_text(value.encode("latin-1"), content_type) for name, value in pairs}
     parts = (part.partition(b"\r\n\r\n") for part in body.split(separator))
     return {
-        name[1].decode(errors="replace"): content.decode(errors="replace")
+        name[1].decode(errors="replace"): decode_text(content)
         for head, _, content in parts
         if (name := _PART_NAME.search(head))
     }

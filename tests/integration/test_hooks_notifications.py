@@ -51,7 +51,7 @@ def test_errors_come_in_each_senders_own_shape(gateway):
 
 @pytest.mark.parametrize("sender", ["slack", "apprise", "ntfy", "gotify"])
 def test_text_at_the_limit_is_kept_whole_and_past_it_is_refused_by_name(sender):
-    assert len(translate(sender, samples("x" * MAX_TEXT_BYTES)[sender][2])[0].text) == MAX_TEXT_BYTES
+    assert translate(sender, samples("x" * MAX_TEXT_BYTES)[sender][2])[0].text.endswith("x" * MAX_TEXT_BYTES)
     with pytest.raises(TooLarge, match="256 KiB"):
         translate(sender, samples("x" * (MAX_TEXT_BYTES + 1))[sender][2])
 
@@ -133,15 +133,14 @@ def test_ntfys_link_is_its_click_or_its_first_view_action():
 
 def test_a_file_sent_to_ntfy_is_named_and_its_message_is_kept():
     assert ntfy(b"\xff\xd8", message="The door", filename="door.jpg").text.splitlines() == [
-        "The door",
+        "backups: The door",
         "(A file came with this and was not kept: door.jpg)",
     ]
     assert "not kept" in ntfy(b"\xff\xd8\x00").text
 
 
-@pytest.mark.parametrize("body", ["Cannot read Größe".encode("latin-1"), "Cannot read Grö".encode()[:-1]])
-def test_text_sent_to_ntfy_is_kept_though_it_is_not_all_utf_8(body):
-    assert ntfy(body).text.startswith("Cannot read Gr\N{REPLACEMENT CHARACTER}")
+def test_text_sent_to_ntfy_is_kept_though_it_was_cut_in_the_middle_of_a_character():
+    assert ntfy("Cannot read Grö".encode()[:-1]).text == "backups: Cannot read Gr\N{REPLACEMENT CHARACTER}"
 
 
 @pytest.mark.parametrize(
@@ -151,7 +150,7 @@ def test_ntfys_delay_holds_the_message(delay, seconds):
     assert ntfy(delay=delay).not_before == START + timedelta(seconds=seconds)
 
 
-@pytest.mark.parametrize("delay", ["tomorrow, 10am", "99999d", "-5m"])
+@pytest.mark.parametrize("delay", ["some day", "1/2/2027", "saturday 9", "99999d", "-5m"])
 def test_a_delay_that_cannot_be_kept_is_refused(delay):
     with pytest.raises(BadInput, match="`delay`"):
         ntfy(delay=delay)
