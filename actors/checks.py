@@ -60,6 +60,11 @@ class Schedule:
         if state.late_at is None or state.late_at > at:
             return Finding(state, "it has been pinged or armed again since")
         unfinished = state.started_at is not None and state.started_at + self._check.grace <= at
+        # A clock that was set back has moved the stored times, and a cron job keeps to the calendar.
+        if self._check.cron and state.expected_at and not unfinished:
+            by_calendar = self._expecting(state, state.expected_at - _EARLY)
+            if by_calendar.late_at and by_calendar.late_at > at + _EARLY:
+                return Finding(by_calendar, "by the calendar its run is still ahead")
         awaited_at = state.late_at - self._check.grace
         # A job may run more often than its period. One that runs twice as often has had another chance.
         slack = timedelta(0) if unfinished else timedelta(minutes=self._check.period_m or 0) / 2

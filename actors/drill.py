@@ -37,7 +37,7 @@ class Drill(Worker):
     def __init__(self, context: StartContext, services: Services, switch: Switch) -> None:
         super().__init__(context, services)
         self._switch = switch
-        self._born_at = self.clock.now()
+        self._born_at = self.clock.monotonic()
         self._run: Iterator[float] | None = None
         self._steps: list[DrillStep] = []
         self._suspended = False
@@ -63,7 +63,7 @@ class Drill(Worker):
     def _drill(self, request: Event[DrillRequested]) -> Iterator[float]:
         self._steps = []
         # One that a crash cut short is not run again: it may be what caused the crash.
-        if request.recorded_at < self._born_at - timedelta(seconds=5):
+        if self.clock.now() - request.recorded_at > timedelta(seconds=self.clock.monotonic() - self._born_at + 5):
             self._steps.append(DrillStep("finish without a restart", False, 0))
         else:
             try:

@@ -13,6 +13,7 @@ import msgspec
 
 from protocols import bridge, checks, deliveries, inbound, prometheus, triage, upkeep
 from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline, SourceMemory
+from protocols.clock import ClockSetBack
 from protocols.incidents import Incident, IncidentAction, IncidentDeadline, Notice, Pinged
 from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpent, Turn
 from protocols.messages import DueMessage, Message
@@ -107,6 +108,7 @@ class Configured(Record, frozen=True):
 
 KINDS: dict[type, str] = {
     Configured: "gateway.configured",
+    ClockSetBack: "gateway.clock.set_back",
     Message: "message.requested",
     DueMessage: "message.due",
     Decision: "gateway.decision.recorded",

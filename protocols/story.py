@@ -56,6 +56,7 @@ TITLES = {
     "ask.reoffer.requested": "To be asked again",
     "owner.message": "You wrote",
     "reply.requested": "A reply to you",
+    "gateway.clock.set_back": "The clock was set back",
     "mutes.changed": "Mutes changed",
     "callback.requested": "Calling its sender back",
     "work.requested": "Given to a worker",

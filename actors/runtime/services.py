@@ -36,6 +36,8 @@ _OWN_WRITE_SECONDS = 30
 class Batch:
     commits: Sequence[Commit]
     done: Future[list[Outcome]]
+    clock_steps: int | None = None
+    """The queue's count when a worker began the work that this came from."""
 
 
 class JournalQueue:
@@ -46,6 +48,8 @@ class JournalQueue:
         self.backlog = 0
         """Inputs with no receipt yet."""
         self.disk_full = False
+        self.clock_steps = 0
+        """How often the clock has been set back."""
         self.served = False
         """A journal is running."""
         self.occupied_since: float | None = time.monotonic()
@@ -58,8 +62,8 @@ class JournalQueue:
         """Why other messages are not taken in just now."""
         return admission.refusal(disk_full=self.disk_full, backlog=self.backlog, can_wait=can_wait)
 
-    def submit(self, commits: Sequence[Commit]) -> Future[list[Outcome]]:
-        batch = Batch(commits, Future())
+    def submit(self, commits: Sequence[Commit], clock_steps: int | None = None) -> Future[list[Outcome]]:
+        batch = Batch(commits, Future(), clock_steps)
         # Once handed over it will be written, so it cannot be cancelled.
         batch.done.set_running_or_notify_cancel()
         if self.refusal:

@@ -41,6 +41,7 @@ class Worker(Actor[Wake]):
         self.origin = Origin("internal", f"{self.generation.name}#{self.generation.number}", HOST)
         self._side_loop: SideLoop | None = None
         self._woken = False
+        self._clock_steps: int | None = None
         self._alarm_at = math.inf
         self._cancel_alarm: Cancel = lambda: None
 
@@ -61,7 +62,7 @@ class Worker(Actor[Wake]):
     def commit(self, commits: Sequence[Commit]) -> list[Outcome]:
         """Waits through a restart of the journal, unless told to stop: that restart may be waiting for us."""
         journal = self.services.journal
-        done = journal.submit(commits)
+        done = journal.submit(commits, self._clock_steps)
         while journal.served or not self.stopping:
             with suppress(TimeoutError):
                 return done.result(_STOP_CHECK_SECONDS)
@@ -101,7 +102,7 @@ class Worker(Actor[Wake]):
         self.wake()
 
     def handle(self, message: Wake) -> None:
-        self._woken = False
+        self._woken, self._clock_steps = False, self.services.journal.clock_steps
         # An edit or a callback needs no write first, so the store's fence alone would not stop it.
         if self.services.deposed and not self.works_when_deposed:
             return

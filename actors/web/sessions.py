@@ -72,7 +72,9 @@ class Sessions:
     def _fresh(self, file: Path) -> bool:
         """Its time of modification is when it expires."""
         with suppress(FileNotFoundError):
-            return self._services.clock.now().timestamp() < file.stat().st_mtime
+            left = timedelta(seconds=file.stat().st_mtime - self._services.clock.now().timestamp())
+            # Much more than a whole life is left only if the clock was set back.
+            return timedelta() < left < 2 * _LIFE["code" if file.suffix == ".code" else "session"]
         return False
 
     def _file(self, kind: Kind, secret: str) -> Path:

@@ -11,6 +11,7 @@ import msgspec
 
 from protocols.aggregates import Aggregate, SourceMemory
 from protocols.checks import CheckState
+from protocols.clock import ClockSetBack
 from protocols.deliveries import Delivery
 from protocols.events import KINDS, Event, decode_events
 from protocols.incidents import Incident, Key, Status
@@ -109,7 +110,7 @@ class Views:
         return self.select_events(f"SELECT body FROM events WHERE sequence {_IN_LIST}", as_list(sequences))
 
     def undecided(self, lane: Lane, limit: int, after: int = 0) -> list[Event[Any]]:
-        return self.select_events(
+        return self._inputs(
             """SELECT body FROM (
                    SELECT input, sum(size) OVER (ORDER BY input) - size AS before
                    FROM (SELECT input, size FROM undecided WHERE lane = ? AND input > ? ORDER BY input LIMIT ?)
@@ -119,7 +120,16 @@ class Views:
 
     def still_undecided(self, sequences: Iterable[int]) -> list[Event[Any]]:
         sql = f"SELECT body FROM undecided CROSS JOIN events ON sequence = input WHERE input {_IN_LIST}"
-        return self.select_events(sql, as_list(sequences))
+        return self._inputs(sql, as_list(sequences))
+
+    def _inputs(self, select: str, *arguments: object) -> list[Event[Any]]:
+        """Deciders count waits from an input's time, so one from before the clock was set back is dated anew."""
+        events = self.select_events(select, *arguments)
+        if events and (step := self.latest(ClockSetBack)):
+            for event in events:
+                if event.sequence < step.sequence:
+                    msgspec.structs.force_setattr(event, "recorded_at", step.payload.moved(event.recorded_at))
+        return events
 
     def latest[T](self, kind: type[T], platform: str | None = None) -> Event[T] | None:
         sql = "SELECT body FROM latest CROSS JOIN events USING (sequence) WHERE kind = ?"
