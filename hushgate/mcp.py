@@ -41,6 +41,9 @@ _NEXT = {
 
 Words = Annotated[str, Field(description="Plain text that makes sense by itself on a phone. Markup is not rendered.")]
 Link = Annotated[str | None, Field(description="A URL where the owner can see more.")]
+Labels = Annotated[
+    dict[str, str] | None, Field(description='What it is about, for the owner\'s rules, like {"host": "db1"}.')
+]
 Severity = Annotated[
     Literal["low", "normal", "high", "critical"],
     Field(description="low waits for the daily digest. critical wakes the owner at night: only for harm under way."),
@@ -62,6 +65,7 @@ class Result(BaseModel):
 class _Asked(NamedTuple):
     text: str
     choices: tuple[str, ...]
+    labels: dict[str, str] | None
 
 
 class _Tools:
@@ -79,6 +83,7 @@ class _Tools:
         progress_topic: Annotated[
             str | None, Field(description="Makes it a progress update: all on one topic edit one silent message.")
         ] = None,
+        labels: Labels = None,
     ) -> str:
         """Tell the owner something that needs no answer, such as that a long task has ended.
 
@@ -86,7 +91,8 @@ class _Tools:
         not lose it, so never send it again. For a decision use `ask`; for something broken use `report_incident`.
         """
         kind = "progress" if progress_topic else None
-        return await self._send(text=text, title=title, severity=severity, url=url, kind=kind, topic=progress_topic)
+        fields = {"title": title, "severity": severity, "url": url, "labels": labels}
+        return await self._send(text=text, kind=kind, topic=progress_topic, **fields)
 
     async def report_incident(
         self,
@@ -100,6 +106,7 @@ class _Tools:
         severity: Severity = "normal",
         evidence: Annotated[dict[str, Any] | None, Field(description="A few facts, such as counts.")] = None,
         url: Link = None,
+        labels: Labels = None,
     ) -> str:
         """Report that something is broken, or that it is mended.
 
@@ -107,7 +114,7 @@ class _Tools:
         counted. Use the same `condition` each time, and report it `resolved` when it ends, or it stays open.
         """
         observation = {"anomalyId": condition, "state": state, "evidence": evidence}
-        return await self._send(text=text, severity=severity, url=url, evidence=observation)
+        return await self._send(text=text, severity=severity, url=url, evidence=observation, labels=labels)
 
     async def ask(
         self,
@@ -121,6 +128,7 @@ class _Tools:
         ] = 1440,
         wait_seconds: Wait = _WAIT_SECONDS,
         url: Link = None,
+        labels: Labels = None,
     ) -> Result:
         """Ask the owner a question, and wait a while for the answer.
 
@@ -128,7 +136,7 @@ class _Tools:
         hours, so expect the status `waiting`, and then call `get_answer`, now or after other work. If this call times
         out, the question is still open: call `get_answer` with no arguments. Only `answered` carries an answer.
         """
-        started, asked = time.monotonic(), _Asked(question, tuple(choices or ()))
+        started, asked = time.monotonic(), _Asked(question, tuple(choices or ()), labels)
         flow = await _in_thread(partial(self._put, asked, timedelta(minutes=expires_in_minutes), url))
         return await self.get_answer(flow, max(0, started + wait_seconds - time.monotonic()))
 

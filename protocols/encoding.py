@@ -32,6 +32,11 @@ def decode_text(data: bytes, content_type: str = "") -> str:
     return _detected(data, *_CODE_PAGES)
 
 
+def as_utf8(data: bytes) -> bytes:
+    """For JSON that is read strictly, where only a byte-order mark may say that it is in another encoding."""
+    return decode_text(data).encode() if data.startswith(_MARKS) else data.removeprefix(codecs.BOM_UTF8)
+
+
 def last_bytes(data: bytes, limit: int) -> bytes:
     """The end of an output, with its byte-order mark and from the start of a character."""
     if len(data) <= limit:

@@ -1,6 +1,5 @@
 """Turns what a sender wrote into messages, or into an error that names the field."""
 
-import codecs
 import difflib
 import json
 import re
@@ -10,6 +9,7 @@ from typing import Annotated, Any, NamedTuple, cast, get_args
 
 import msgspec
 
+from protocols.encoding import as_utf8
 from protocols.label_limits import kept_labels
 from protocols.messages import Evidence, Kind, Message, State, rate
 
@@ -84,7 +84,7 @@ def count_values(data: bytes) -> None:
 def decode[T](data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
     count_values(data)
     try:
-        return decoder.decode(data.removeprefix(codecs.BOM_UTF8))
+        return decoder.decode(as_utf8(data))
     except msgspec.ValidationError as error:
         raise BadInput(_with_suggestion(str(error)[:400])) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

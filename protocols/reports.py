@@ -109,6 +109,7 @@ class OpenIncident(Report, frozen=True):
     snoozed_until: datetime | None
     last_pinged_at: datetime | None
     flow_id: str
+    labels: dict[str, str] = {}
 
 
 class Scheduled(Report, frozen=True):

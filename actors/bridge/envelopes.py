@@ -17,7 +17,7 @@ from protocols.text import clip
 
 MAX_EVENT_BYTES = 1024 * 1024
 _TEXT_FIELDS = ("text", "message", "prompt")
-_OPTIONS = frozenset(Body.__struct_encode_fields__) - {"text", "source", "id"}
+_OPTIONS = frozenset(Body.__struct_encode_fields__) - {"text", "source", "id", "labels"}
 _OBSERVATION = ("anomalyId", "state", "observedAt", "evidence")
 _STATES = {
     **dict.fromkeys(("firing", "alerting", "triggered", "active", "down"), "open"),
@@ -54,7 +54,8 @@ def read(item: bytes, own_name: str) -> BusEvent | None:
     if envelope.source == own_name or envelope.type in OUTCOME_TYPES:
         return None
     data, written_at = envelope.data or envelope.payload or {}, _time(envelope.timestamp or envelope.ts)
-    named = {"source": envelope.source or "redis", "id": _id(envelope, whole), "topic": envelope.type[:256] or None}
+    named: dict[str, Any] = {"source": envelope.source or "redis", "id": _id(envelope, whole)}
+    named |= {"topic": envelope.type[:256] or None, "labels": {"type": envelope.type, **_labels(data)}}
     texts = (fields.get(name) for fields in (data, whole) for name in _TEXT_FIELDS)
     text = next((text for text in texts if isinstance(text, str) and text.strip()), None)
     options = _options(data, written_at)
@@ -66,6 +67,12 @@ def read(item: bytes, own_name: str) -> BusEvent | None:
     if message.anomaly_id or message.severity is Severity.CRITICAL:
         return BusEvent(source, message, written_at)
     return BusEvent(*_submission(summary | {"kind": "digest"}), written_at)
+
+
+def _labels(data: dict[str, Any]) -> dict[str, Any]:
+    """Those that are plain values, so that an odd one costs no other."""
+    stated = data["labels"] if isinstance(data.get("labels"), dict) else {}
+    return {name: value for name, value in stated.items() if not isinstance(value, dict | list)}
 
 
 def _options(data: dict[str, Any], written_at: datetime | None) -> dict[str, Any]:

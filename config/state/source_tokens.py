@@ -3,10 +3,11 @@
 Not in the config, which is the owner's to write, and may be missing, read-only, half edited or under version control.
 """
 
-import os
 import time
 from contextlib import suppress
 from pathlib import Path
+from secrets import choice, token_hex
+from string import ascii_letters, digits
 
 from config.state.folder import write_durably
 
@@ -23,9 +24,10 @@ class SourceTokens:
     def file(self, source: str) -> Path:
         return self._folder / f"{source}{_SUFFIX}"
 
-    def make(self, source: str) -> str:
+    def make(self, source: str, *, like_gotifys: bool = False) -> str:
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        token = os.urandom(24).hex()
+        # Shoutrrr takes only 15 characters that start with A. The other 14 hold 83 random bits.
+        token = "A" + "".join(choice(ascii_letters + digits) for _ in range(14)) if like_gotifys else token_hex(24)
         write_durably(self.file(source), f"{token}\n".encode())
         return token
 

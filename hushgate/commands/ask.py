@@ -11,7 +11,7 @@ from typer import Argument, BadParameter, Exit, Option
 
 from hushgate.client import Failure, Target
 from hushgate.commands import options
-from hushgate.commands.send import Link, Title, new_id, read_text
+from hushgate.commands.send import Labels, Link, Title, new_id, read_labels, read_text
 from hushgate.output import print_json, say, warn
 from hushgate.questions import Line, Outcome, question
 
@@ -36,6 +36,7 @@ def ask(
     title: Title = None,
     link: Link = None,
     severity: Annotated[str | None, Option(help="A critical one sounds even in quiet hours.")] = None,
+    label: Labels = None,
     config: options.Config = None,
     url: options.Url = None,
     token: options.Token = None,
@@ -55,7 +56,7 @@ def ask(
         raise BadParameter(str(error), param_hint="--timeout") from None
     choices = ["yes", "no"] if confirm else choice
     fields = {"source": source, "id": id_ or new_id(), "title": title, "url": link, "severity": severity}
-    asked = partial(question, text=read_text(text), choices=choices, **fields)
+    asked = partial(question, text=read_text(text), choices=choices, labels=read_labels(label), **fields)
     flow, outcome = _wait(Line(Target(config, url, token)), asked, life)
     if choices and outcome.answer not in (None, *choices):
         raise Failure("that --id names another question, whose answer is none of these choices")

@@ -15,10 +15,12 @@ from hushgate.client import Client, Down, Failure, Target
 from hushgate.commands import options
 from hushgate.output import print_json, say, warn
 from protocols import intake
+from protocols.encoding import decode_text
 
 _PATIENCE_SECONDS = 1.0
 Title = Annotated[str | None, Option(help="Shown above the text.")]
 Link = Annotated[str | None, Option(metavar="URL", help="Shown below the text.")]
+Labels = Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="For rules to match. Give it once for each.")]
 
 
 def send(
@@ -37,6 +39,7 @@ def send(
     state: Annotated[str | None, Option(help="open, changed or resolved.")] = None,
     observed_at: Annotated[str | None, Option(help="An RFC 3339 time.")] = None,
     evidence: Annotated[str | None, Option(help="A JSON object of facts.")] = None,
+    label: Labels = None,
     config: options.Config = None,
     url: options.Url = None,
     token: options.Token = None,
@@ -53,6 +56,7 @@ def send(
         kind=kind,
         topic=topic,
         choices=choice,
+        labels=read_labels(label),
         expiresAt=_time("--expires-at", expires_at),
         notBefore=_time("--not-before", not_before),
         evidence=_evidence(_given(anomalyId=anomaly_id, state=state, observedAt=observed_at), evidence),
@@ -124,8 +128,19 @@ def read_text(text: str | None) -> str:
         return text or ""
     if text is None and sys.stdin.isatty():
         raise Failure("give the text as an argument, or on standard input")
-    # A few bytes over the limit, so that too much is refused and never cut.
-    return sys.stdin.buffer.read(intake.MAX_TEXT_BYTES + 4).decode("utf-8-sig", errors="replace")
+    # Over the limit even at four bytes to a letter, so that too much is refused and never cut.
+    return decode_text(sys.stdin.buffer.read(4 * intake.MAX_TEXT_BYTES + 8))
+
+
+def read_labels(written: list[str] | None) -> dict[str, str] | None:
+    labels: dict[str, str] = {}
+    for each in written or ():
+        name, equals, value = map(str.strip, each.partition("="))
+        if not (name and equals):
+            raise Failure(f"--label takes NAME=VALUE, like host=db1, and not {each!r}")
+        if labels.setdefault(name, value) != value:
+            raise Failure(f"--label {name} is given two values")
+    return labels or None
 
 
 def _time(flag: str, written: str | None) -> str | None:

@@ -17,6 +17,7 @@ from hushgate.output import print_json, say, warn
 from hushgate.setup.snippets import SNIPPETS, snippet
 from protocols.record import GATEWAY
 
+_GOTIFY_CLIENTS = ("gotify", "apprise-gotify", "shoutrrr")
 _FOR = f"Whose snippet to print: {', '.join(SNIPPETS)}. Default: NAME if it is one of these, else curl."
 
 
@@ -42,7 +43,9 @@ def source_add(
     folder.create()
     tokens = SourceTokens(folder.path)
     kept = None if replace else tokens.current().get(name)
-    token = kept or tokens.make(name)
+    token = kept or tokens.make(name, like_gotifys=sender in _GOTIFY_CLIENTS)
+    if sender in _GOTIFY_CLIENTS and not re.fullmatch(r"A.{14}", token):
+        warn("Shoutrrr takes only a token of Gotify's form, which this one is not. Add --replace to make one.")
     works = _try(token, folder, tokens.file(name))
     if as_json:
         print_json({"source": name, "token": token, "url": url, "snippet": snippet(sender, url, token)})

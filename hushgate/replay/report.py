@@ -16,6 +16,7 @@ from hushgate.output import print_json, say, warn
 from hushgate.replay.demo_day import demo_day
 from hushgate.replay.from_file import Advance, read_lines, replay
 from hushgate.replay.from_history import compare
+from protocols.encoding import as_utf8
 from protocols.reports import ReplayedMessage
 from protocols.text import plural
 from replay.deciders import Decider
@@ -45,7 +46,7 @@ def of_messages(file: Path | None, settings: Settings, judge: Decider | None, as
         arrivals = demo_day(datetime.combine(datetime.now(zone), time(), zone))
     else:
         with nullcontext(sys.stdin.buffer) if str(file) == "-" else file.open("rb") as lines:
-            arrivals = read_lines(lines)
+            arrivals = read_lines(as_utf8(lines.read()).splitlines())
     with _progress(len(arrivals)) as advance:
         report = replay(arrivals, settings, judge, advance, edits=as_json)
     if as_json:

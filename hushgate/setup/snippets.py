@@ -71,6 +71,9 @@ curl -fsS $url/gotify/message -H 'X-Gotify-Key: $token' \\
     "apprise-gotify": """\
 apprise -t Backup -b 'The nightly backup failed' 'gotify$s://$host$path/gotify/$token'
 """,
+    "shoutrrr": """\
+gotify://$host$path/gotify/$token?disabletls=$plain
+""",
 }
 
 
@@ -79,4 +82,4 @@ def snippet(sender: str, url: str, token: str) -> str:
     scheme, host, path, *_ = urlsplit(url)
     # Apprise marks TLS with an `s` after the name of the service.
     parts = {"scheme": scheme, "host": host, "path": path, "s": scheme.removeprefix("http")}
-    return Template(SNIPPETS[sender]).substitute(parts, url=url, token=token)
+    return Template(SNIPPETS[sender]).substitute(parts, url=url, token=token, plain="no" if parts["s"] else "yes")

@@ -79,13 +79,11 @@ def open_in_order(views: Views, limit: int, offset: int = 0, *, waiting_only: bo
 
 def open_incidents(views: Views, limit: int = -1) -> list[OpenIncident]:
     incidents = open_in_order(views, limit)
-    texts = dict(
-        views.db.execute(
-            """SELECT sequence, substr(json_extract(body, '$.payload.text'), 1, 200) FROM events
-               WHERE sequence IN (SELECT value FROM json_each(?))""",
-            [as_list(incident.firing for incident in incidents)],
-        )
-    )
+    sql = """SELECT json_array(sequence, substr(json_extract(body, '$.payload.text'), 1, 200),
+                               json_extract(body, '$.payload.labels')) AS state
+             FROM events WHERE sequence IN (SELECT value FROM json_each(?))"""
+    rows = views.states(tuple[int, str, dict[str, str] | None], sql, as_list(each.firing for each in incidents))
+    texts, labels = {row[0]: row[1] for row in rows}, {row[0]: row[2] for row in rows}
     return [
         OpenIncident(
             source=incident.source,
@@ -100,6 +98,7 @@ def open_incidents(views: Views, limit: int = -1) -> list[OpenIncident]:
             snoozed_until=incident.snoozed_until,
             last_pinged_at=incident.told_at,
             flow_id=incident.flow_id,
+            labels=labels[incident.firing] or {},
         )
         for incident in sorted(incidents, key=lambda incident: -incident.severity.rank)
     ]

@@ -129,4 +129,4 @@ def test_a_pasted_command_with_a_wrong_token_fails(paste, telegram):
 def test_apprise_can_send_a_file_to_ntfy_without_losing_its_message(paste, telegram, tmp_path):
     (tmp_path / "log.txt").write_text("line one")
     assert paste("apprise-ntfy", more=f"--attach {shlex.quote(str(tmp_path / 'log.txt'))}") == 0
-    assert "The nightly backup failed\n(A file came with this and was not kept: log.txt)" in telegram.pings[0].text
+    assert "The nightly backup failed\nline one\n(from log.txt)" in telegram.pings[0].text
