@@ -12,6 +12,7 @@ from policy.incidents import expired_alerts
 from policy.incidents.batch import Batch
 from policy.receipts import Receipts
 from protocols.events import Draft, Event
+from protocols.incidents import Incident, IncidentDeadline
 from protocols.messages import DueMessage, Message
 from protocols.prometheus import AlertsDeadline
 from stream.views.reader import BATCH, Views
@@ -45,8 +46,19 @@ def _unlatched(event: Event[Any], reason: str) -> list[Draft[Any]]:
     return [Draft(event.source, event.flow_id, plain)]
 
 
+def reviews_after_upgrade(views: Views, now: datetime) -> list[Draft[Any]]:
+    """Format 1 could leave an outage unheard with no timer before the next day, and kept a Watchdog as open."""
+    sql = "SELECT state FROM incidents WHERE status = 'open' AND json_extract(state, '$.outage') IS NULL"
+    return [Draft(i.source, i.flow_id, IncidentDeadline(i.anomaly_id, now)) for i in views.states(Incident, sql)]
+
+
 class Latch(Worker):
     topic = "latch"
+
+    def setup(self) -> None:
+        super().setup()
+        if drafts := reviews_after_upgrade(self.views, self.clock.now()):
+            self.append(drafts)
 
     def work(self) -> float | None:
         with self.views.snapshot():

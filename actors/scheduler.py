@@ -20,7 +20,10 @@ _SWAMPED_BACKLOG = 100_000
 def due(views: Views, now: datetime, listening_since: datetime | None = None) -> list[Draft[Any]]:
     return [
         *(Draft(a.source, a.flow_id, a.reached(), a.id) for a in views.due_aggregates(now, BATCH)),
-        *(Draft(i.source, i.flow_id, IncidentDeadline(i.anomaly_id)) for i in views.due_incidents(now, BATCH)),
+        *(
+            Draft(i.source, i.flow_id, IncidentDeadline(i.anomaly_id, listening_since))
+            for i in views.due_incidents(now, BATCH)
+        ),
         *(Draft(source, new_flow_id(), AlertsDeadline(listening_since)) for source in views.due_reporters(now)),
         *(Draft(CHECKS, new_flow_id(), CheckDeadline(c.slug, listening_since)) for c in views.due_checks(now)),
     ]

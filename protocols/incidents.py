@@ -1,4 +1,4 @@
-"""An incident's state, and the events that move it."""
+"""An incident's state, and the events that move it. The rules are in policy/incidents."""
 
 from datetime import date, datetime
 from typing import Literal
@@ -8,8 +8,13 @@ from msgspec.structs import replace
 from protocols.messages import Message, Severity
 from protocols.record import Record
 
-Status = Literal["open", "resolved", "stale", "all-good"]
-Slot = Literal["open", "change", "resolution", "reserve", "reminder", "waited"]
+Status = Literal["open", "resolved", "stale", "all-good", "expected"]
+Slot = Literal["open", "change", "resolution", "reserve", "reminder", "waited", "recovery"]
+"""What pays for a message. The first three are the daily cap, and "reserve" is a fourth that only format 1 had.
+
+Outside the cap: a "reminder" that the owner asked for, a ping that an outage "waited" for, and a silent "recovery".
+"""
+_FLAPPING = 4
 Key = tuple[str, str]
 """(source, anomaly id)"""
 
@@ -33,12 +38,66 @@ class Expiry(Record, frozen=True):
     """When it ran out with no resend. From then on its true state is unknown."""
 
 
+class Spell(Record, frozen=True):
+    """A stretch of an outage at this severity or a worse one."""
+
+    severity: Severity
+    since: datetime
+    left_at: datetime | None = None
+    heard: bool = False
+
+
+class Outage(Record, frozen=True):
+    """Runs of an incident with only flickers between them: see policy/incidents/outages.py."""
+
+    first_id: int
+    """The `aggregate_id` of its first run."""
+    spells: tuple[Spell, ...]
+    runs: int = 1
+    seconds_down: int = 0
+    """In the runs that have ended."""
+    pinged: bool = False
+    waited: bool = False
+
+    @property
+    def heard(self) -> bool:
+        return any(spell.heard for spell in self.spells)
+
+
+class Unheard(Record, frozen=True):
+    """Outages that made no ping, and ended from `first_at` to `last_at`."""
+
+    first_at: datetime
+    last_at: datetime
+    runs: int
+    seconds_down: int
+
+    def __add__(self, later: Unheard) -> Unheard:
+        return Unheard(self.first_at, later.last_at, self.runs + later.runs, self.seconds_down + later.seconds_down)
+
+
+class Episode(Record, frozen=True):
+    """The starts that its sender gave, by the sender's clock."""
+
+    start: datetime
+    latest_start: datetime
+    cause: str | None = None
+
+
+class Pulse(Record, frozen=True):
+    """Kept for an alert that must keep firing."""
+
+    gaps: tuple[int, ...] = ()
+    """Seconds between its last few repeats."""
+    stopped: bool = False
+
+
 class Incident(Record, frozen=True, kw_only=True):
     source: str
     anomaly_id: str
     flow_id: str
     aggregate_id: int
-    """The observation that opened this episode. A reopening is a successor, which `follows` it."""
+    """The observation that opened this run. A reopening is a successor, which `follows` it."""
     follows: int | None = None
     status: Status
     severity: Severity
@@ -51,6 +110,18 @@ class Incident(Record, frozen=True, kw_only=True):
     seen_at: datetime
     closed_at: datetime | None = None
     watch: Expiry | None = None
+    episode: Episode | None = None
+    pulse: Pulse | None = None
+    outage: Outage | None = None
+    """The present one, or the last."""
+    flickering: bool = False
+    """Resolved, but too lately for the outage to count as over."""
+    flaps: int = 0
+    """Reopenings in a row, each within an hour of the opening before."""
+    unheard: tuple[Unheard, ...] = ()
+    """Earlier outages, in a tally for each of the last few digests."""
+    late_since: datetime | None = None
+    """Since when bad news has been ignored for being older than the last observation."""
 
     # Sequences of the observations whose words a message shows.
     firing: int
@@ -64,6 +135,9 @@ class Incident(Record, frozen=True, kw_only=True):
     pings: int = 0
     day: date | None = None
     slots_spent: tuple[Slot, ...] = ()
+    waits: tuple[Severity, ...] = ()
+    """The severities of the day's pings that were earned by waiting."""
+    called_flapping_in: int | None = None
     anchor: int | None = None
     """The aggregate that first named it. Later pings reply to that message."""
     newest: int | None = None
@@ -72,12 +146,15 @@ class Incident(Record, frozen=True, kw_only=True):
     notice: Slot | None = None
     """Set while a ping is on its way."""
     notice_severity: Severity | None = None
+    notice_at: datetime | None = None
+    """When that ping was first asked for."""
+    ask_again_at: datetime | None = None
     reopening: bool = False
-    """Open again, and not yet for long enough to earn a ping."""
+    """Open again, and no ping has said so yet."""
     changed: bool = False
     """Its sender reported a change that no ping has covered."""
     overdue_at: datetime | None = None
-    """When to try again a ping that the day's cap refused."""
+    """Only format 1 set this, for a ping that the cap refused."""
     acknowledged: bool = False
     snoozed_until: datetime | None = None
     check_at: datetime | None = None
@@ -87,8 +164,39 @@ class Incident(Record, frozen=True, kw_only=True):
         return self.source, self.anomaly_id
 
     @property
+    def ongoing(self) -> bool:
+        return self.status == "open" or self.flickering
+
+    @property
+    def between_runs(self) -> bool:
+        """Up at this moment, but a message that called it resolved would mislead."""
+        return self.flickering and (self.notice == "waited" or (self.outage is not None and self.outage.runs > 1))
+
+    @property
+    def flapping(self) -> bool:
+        return self.flaps >= _FLAPPING
+
+    @property
     def displayed(self) -> DisplayedState:
-        return DisplayedState(self.status, self.severity, self.evidence_hash, self.aggregate_id)
+        status = "open" if self.between_runs else self.status
+        return DisplayedState(status, self.severity, self.evidence_hash, self.aggregate_id)
+
+    @property
+    def unheard_now(self) -> Unheard | None:
+        """Its last outage, if that has ended with no ping."""
+        outage, at = self.outage, self.closed_at
+        return Unheard(at, at, outage.runs, outage.seconds_down) if outage and at and not outage.pinged else None
+
+    def upgraded(self) -> Incident:
+        """Format 1 kept no outage, so it is worked out from what the owner was last told."""
+        if self.outage or self.status not in ("open", "resolved"):
+            return self
+        told = self.told if self.told and self.told.aggregate_id == self.aggregate_id else None
+        heard = told is not None and told.severity.rank >= self.severity.rank
+        down = round(((self.closed_at or self.opened_at) - self.opened_at).total_seconds())
+        spell = Spell(self.severity, self.opened_at, self.closed_at, heard)
+        outage = Outage(self.aggregate_id, (spell,), seconds_down=down, pinged=told is not None)
+        return replace(self, outage=outage, reopening=self.status == "open" and bool(self.told) and not told)
 
     def worded(self, firing: Message) -> Message:
         """Its newest words, given the message that `firing` names."""
@@ -125,10 +233,14 @@ class Pinged(Record, frozen=True):
     slot: Slot
     said: DisplayedState
     aggregate: int
+    flapping: bool = False
+    """The message called it flapping."""
 
 
 class IncidentDeadline(Record, frozen=True):
     anomaly_id: str
+    listening_since: datetime | None = None
+    """Before this the gateway may have missed observations."""
 
 
 class IncidentAction(Record, frozen=True):

@@ -84,11 +84,15 @@ class Evidence(Record, frozen=True):
     observed_at: datetime | None = None
     evidence: Any = None
     started_at: datetime | None = None
-    """When the condition began, if its sender says. It orders nothing: an alert may fire again with its old start."""
+    """When the condition began, if its sender says. It tells episodes apart: see policy/incidents/episodes.py."""
     ends_at: datetime | None = None
     """Its sender promises to say it again before then. Running out is no resolution."""
     ended_by: str | None = None
     """Set on a resolution that is no recovery, to words such as "its data stopped". It is not good news."""
+    ended_at: datetime | None = None
+    """When the episode that this resolves ended, if its sender says."""
+    cause: str | None = None
+    """Why it fired, from a sender that may give one episode a second start."""
 
 
 class Message(Record, frozen=True):

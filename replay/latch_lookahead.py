@@ -52,6 +52,6 @@ class LatchLookahead:
 def next_effect(transition: Transition, at: datetime, *, edits: bool) -> datetime | None:
     """When the rest of the gateway must know of it."""
     incident = transition.incident
-    if transition.notice or (edits and transition.edits) or (incident and incident.watch):
+    if transition.notice or transition.report or (edits and transition.edits) or (incident and incident.watch):
         return at
     return incident.check_at if incident else None

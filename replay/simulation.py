@@ -14,6 +14,7 @@ from actors.executor.delivery import Deliverer
 from actors.runtime.clock import SimulatedClock
 from config.settings import LiveSettings, Settings
 from platforms.base import Envelope, Platform
+from policy.incidents.pings import is_waiting
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Part
 from protocols.events import HOST, KINDS, Configured, Draft, Event, Origin, lane_of, new_flow_id
@@ -197,6 +198,8 @@ class Simulation:
         horizon = self.clock.now() + _LONGEST_SCHEDULE
         self._release(a for a in self.views.open_aggregates() if a.reason == "not-before" and a.deadline <= horizon)
         self.run_until(self.clock.now() + _LONGEST_REOPENING)
+        while waiting := list(filter(is_waiting, self.views.incidents_by_status("open", None, -1))):
+            self.run_until(max(each.check_at for each in waiting if each.check_at))
         if (digest := self.views.open_aggregate("digest")) and self._has_news(digest):
             self._release([digest])
         lasting = ("progress", "not-before", "ask")
@@ -204,7 +207,7 @@ class Simulation:
 
     def _has_news(self, digest: Aggregate) -> bool:
         facts = digest_facts(self.views, digest, self.clock.now())
-        return bool(facts.closed) or any(incident.overdue_at for incident in facts.open)
+        return bool(facts.closed or facts.unheard)
 
     def _release(self, aggregates: Iterable[Aggregate]) -> None:
         for aggregate in aggregates:

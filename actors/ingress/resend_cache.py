@@ -1,4 +1,4 @@
-"""Tells resent alerts from new ones, by their bytes. No I/O.
+"""Tells resent alerts from new ones, by their bytes, so that a resend is stored as a count. No I/O.
 
 It knows only which stored message said the same, or the same but for its text. It never knows the state of an
 incident, so forgetting is always safe.
@@ -6,20 +6,23 @@ incident, so forgetting is always safe.
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from protocols.events import Draft, new_flow_id
 from protocols.formats.alert_api import Posted, read_alert, read_end
 from protocols.intake import BadInput, Submission
-from protocols.prometheus import Resends, Resent
+from protocols.prometheus import NEVER, Resends, Resent
 
 # Far below the shortest retention, so that a resend never names a message that has been pruned.
 _MEMORY = timedelta(hours=1)
 _MAX_BYTES = 128 * 1024 * 1024
 _OVERHEAD = 1500
+_NO_END = NEVER.timestamp()
 
 
-class CachedAlert(NamedTuple):
+class CachedAlert(msgspec.Struct, gc=False):
     """An alert, and the message that says it in full."""
 
     labels: bytes
@@ -27,6 +30,9 @@ class CachedAlert(NamedTuple):
     flow_id: str
     submission: Submission
     resolved: bool
+    start: bytes
+    end: int
+    """This and `start` are those of its newest resend."""
     reading: str | None = None
     """The alert's text, if that is no longer the message's."""
 
@@ -60,6 +66,7 @@ class ResendCache:
     def sort(self, alerts: Sequence[Any], now: datetime, into: SortedBatch) -> None:
         known = self._known.setdefault(into.source, {})
         written_end, end, resolved = None, 0, False
+        seconds = now.timestamp()
         for alert in alerts:
             try:
                 if type(alert) is not Posted:
@@ -68,17 +75,22 @@ class ResendCache:
                 if alert.ends_at != written_end:
                     (end, resolved), written_end = read_end(alert.ends_at, now), alert.ends_at
                 labels, annotations = bytes(alert.labels), bytes(alert.annotations)
-                cached = known.get(labels)
+                cached, start = known.get(labels), bytes(alert.starts_at)
+                # A new start may begin a new episode, unless the alert was still running, so the latch must see it.
+                if cached and cached.start != start and not seconds < cached.end < _NO_END:
+                    self._forget(known, labels)
+                    cached = None
                 if not cached or resolved or cached.annotations != annotations:
                     message = read_alert(alert, end, resolved)
                     self._forget(known, labels)
                     if not cached or resolved or message.severity is not cached.submission.message.severity:
-                        submission = Submission(into.source, message)
-                        into.fresh.append(CachedAlert(labels, annotations, new_flow_id(), submission, resolved))
+                        flow_id, submission = new_flow_id(), Submission(into.source, message)
+                        into.fresh.append(CachedAlert(labels, annotations, flow_id, submission, resolved, start, end))
                         continue
                     reading = None if message.text == cached.submission.message.text else message.text
-                    cached = CachedAlert(labels, annotations, cached.flow_id, cached.submission, False, reading)
+                    cached = msgspec.structs.replace(cached, annotations=annotations, reading=reading)
                     self._remember(known, cached)
+                cached.start, cached.end = start, end
                 into.resent.append(cached)
                 into.ends.append(end)
             except BadInput as error:

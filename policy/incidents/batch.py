@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from config.settings import Settings
 from policy.incidents.transitions import Transition, rule
 from policy.receipts import Receipts
-from protocols.events import Decision, Draft, Event
+from protocols.events import Decision, Draft, Event, new_flow_id
 from protocols.incidents import Key
 from protocols.prometheus import Counted, Resent, expand
+from protocols.record import GATEWAY
 from protocols.text import plural
 from stream.views.reader import Views
 
@@ -66,8 +67,7 @@ class Batch:
         )
         receipts.record(event, decision)
         for flow, transition in transitions:
-            if transition.notice:
-                receipts.derive(Draft(event.source, flow, transition.notice))
+            _derive(event.source, flow, transition, receipts)
 
     def _judge_again(self, event: Event[Any], times: int) -> tuple[Key, Transition]:
         key, original, text = _key(event), self._originals[event.flow_id], event.payload.text
@@ -88,12 +88,18 @@ class Batch:
 
 
 def receipt(event: Event[Any], transition: Transition, receipts: Receipts) -> None:
-    incident, verb, reason, action, notice, edits = transition
+    incident, verb, reason, action, notice, edits, _ = transition
     decision = Decision([event.sequence], "latch", verb, reason, action, edits=edits, incident=incident)
     uneventful = incident and not notice and not edits and (incident.anomaly_id, incident.aggregate_id, reason)
     receipts.record(event, decision, alike=uneventful or None)
-    if notice:
-        receipts.derive(Draft(event.source, event.flow_id, notice))
+    _derive(event.source, event.flow_id, transition, receipts)
+
+
+def _derive(source: str, flow_id: str, transition: Transition, receipts: Receipts) -> None:
+    if transition.notice:
+        receipts.derive(Draft(source, flow_id, transition.notice))
+    if transition.report:
+        receipts.derive(Draft(GATEWAY, new_flow_id(), transition.report))
 
 
 def _key(event: Event[Any]) -> Key:

@@ -1,59 +1,96 @@
 """When an incident has earned a ping, and what each ping costs. No I/O.
 
+A day has three slots, and a ping that goes at once takes one. With none left, an outage earns its ping by lasting: see
+`_WAITS`. So a flapping condition cannot nag, and no history can silence one that stays down.
+
 Invariants:
-- A day has three slots and a reserve. Every ping takes one, except an early reminder that the owner asked for.
-- The reserve is spent only on saying "critical", so a lasting critical is never left behind better news.
+- An open incident above low has been heard at its severity, is hushed by the owner, is owed a ping, or has a timer.
 - At most one ping is owed at a time. It holds no words, so it cannot arrive out of date.
 """
 
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 
 from msgspec.structs import replace
 
-from config.calendar import DAY, local_day, next_digest, same_time_next_day
+from config.calendar import DAY, local_day, same_time_next_day
 from config.settings import Settings
-from protocols.incidents import Incident, Pinged, Slot
+from policy.incidents import outages
+from protocols.incidents import Incident, Pinged, Slot, Spell
 from protocols.messages import Severity
 
 STALE_AFTER = timedelta(days=7)
 _SLOTS: tuple[Slot, ...] = ("open", "change", "resolution")
+# The first wait of a day, and the longest. Each ping that is earned by waiting doubles it.
+_WAITS = {
+    Severity.CRITICAL: (timedelta(minutes=5), timedelta(hours=1)),
+    Severity.HIGH: (timedelta(minutes=30), timedelta(hours=4)),
+    Severity.NORMAL: (timedelta(hours=2), timedelta(hours=8)),
+}
+_MOST_DOUBLINGS = 4
 
 
 def review(incident: Incident, settings: Settings, now: datetime, *, news: bool) -> Incident:
     """Grants, keeps or withdraws the ping that is owed. `news` is false when only time has passed."""
-    claim = _claim(incident, settings, now, news)
-    standing = _SLOTS if incident.notice and _still_worth_saying(incident, now) else ()
     slot = None
-    if claim or standing:
+    standing = _standing(incident, now)
+    if incident.status == "open":
+        claim = standing if "waited" in standing else _claim(incident, settings, now) + standing
+    else:
+        claim = _claim_when_over(incident, standing, news)
+    if claim:
         spent = _spent(incident, local_day(settings, now))
-        slot = next((slot for slot in (*claim, *standing) if slot not in spent), None)
-    if claim and not slot:
-        overdue_at = next_digest(settings, now) if _worse_than_told(incident) else None
-        incident = replace(incident, reopening=False, changed=False, snoozed_until=None, overdue_at=overdue_at)
-    return replace(incident, notice=slot, check_at=_next_check(incident, settings, now))
+        slot = next((slot for slot in claim if slot not in spent), None)
+    # A change that finds no slot is only an edit.
+    incident = replace(incident, notice=slot, changed=incident.changed and bool(slot or not claim), overdue_at=None)
+    return replace(incident, check_at=_next_check(incident, settings, now))
 
 
 def charge(incident: Incident, ping: Pinged, at: datetime, day: date) -> Incident:
-    spent = _spent(incident, day)
-    if ping.slot != "reminder":
-        said_critical = ping.said.status == "open" and ping.said.severity is Severity.CRITICAL
-        choices = (*sorted(_SLOTS, key=lambda slot: slot != ping.slot), *(("reserve",) if said_critical else ()))
-        spent += tuple(slot for slot in choices if slot not in spent)[:1]
+    spent, waits, said = _spent(incident, day), _waits(incident, day), ping.said
+    if ping.slot == "waited":
+        severity = incident.notice_severity or said.severity
+        waits += (severity,) * (waits.count(severity) < _MOST_DOUBLINGS)
+    elif ping.slot not in ("reminder", "recovery"):
+        spent += tuple(slot for slot in sorted(_SLOTS, key=lambda slot: slot != ping.slot) if slot not in spent)[:1]
+    outage = incident.outage and outages.after_ping(incident.outage, ping, at)
     return replace(
         incident,
-        told=ping.said,
+        told=said,
         told_at=at,
         pings=ping.ticket,
         day=day,
         slots_spent=spent,
+        waits=waits,
         anchor=incident.anchor or ping.aggregate,
         newest=ping.aggregate,
+        called_flapping_in=ping.aggregate if ping.flapping else incident.called_flapping_in,
         notice=None,
-        reopening=incident.reopening and ping.said.aggregate_id != incident.aggregate_id,
-        changed=incident.changed and ping.said != incident.displayed,
-        snoozed_until=incident.snoozed_until if _hushed(incident, at) else None,
-        overdue_at=None,
+        check_at=None,
+        outage=outage,
+        flickering=incident.flickering and said != replace(incident.displayed, status="resolved"),
+        reopening=incident.reopening and not (outage and outage.heard),
+        changed=incident.changed and said != incident.displayed,
+        snoozed_until=incident.snoozed_until if hushed(incident, at) else None,
     )
+
+
+def may_be_flicker(incident: Incident, day: date) -> bool:
+    """Whether the recovery of this open incident must hold for a while before it counts."""
+    outage, told = incident.outage, incident.told
+    if outage is None or urgency(incident) is Severity.LOW:
+        return False
+    if outage.runs > 1 or outage.waited or incident.notice == "waited":
+        return True
+    return told is not None and (told.status != "open" or "resolution" in _spent(incident, day))
+
+
+def is_waiting(incident: Incident) -> bool:
+    """Whether it will earn a ping just by staying as it is."""
+    return not (incident.notice or incident.acknowledged) and bool(_unheard_spells(incident))
+
+
+def capped(incident: Incident, day: date) -> bool:
+    return set(_SLOTS) <= set(_spent(incident, day))
 
 
 def urgency(incident: Incident) -> Severity:
@@ -67,56 +104,96 @@ def needs_reminding(incident: Incident) -> bool:
     return incident.status == "open" and incident.severity is Severity.CRITICAL and not incident.acknowledged
 
 
-def _claim(incident: Incident, settings: Settings, now: datetime, news: bool) -> tuple[Slot, ...]:
-    """The slots on which it may ping now, best first. First match wins."""
-    told = incident.told
-    if incident.status != "open":
-        resolved = news and incident.status == "resolved" and told and told.status == "open"
-        return ("resolution",) if resolved else ()
-    if _hushed(incident, now):
+def hushed(incident: Incident, now: datetime) -> bool:
+    snoozed = incident.snoozed_until is not None and incident.snoozed_until > now
+    return incident.ongoing and (incident.acknowledged or snoozed)
+
+
+def _claim(incident: Incident, settings: Settings, now: datetime) -> tuple[Slot, ...]:
+    """The slots on which an open incident may ping now, best first."""
+    if hushed(incident, now):
         return ()
-    worse = _worse_than_told(incident)
-    reserve: tuple[Slot, ...] = ("reserve",) if worse and incident.severity is Severity.CRITICAL else ()
+    if incident.snoozed_until:
+        # The owner asked to hear again now, so the cap does not stand in the way.
+        return (*_SLOTS, "reminder")
+    told, earned_at = incident.told, _earned_at(incident, settings, now)
+    waited: tuple[Slot, ...] = ("waited",) if earned_at and earned_at <= now else ()
     if told is None:
-        return _SLOTS + reserve
-    reminders = tuple(slot for slot, at in _reminders(incident, settings) if at <= now)
+        return _SLOTS + waited
     if incident.reopening:
-        return _SLOTS + reserve + reminders if _reopening_counts_at(incident) <= now else ()
-    if reserve:
-        return ("change", *_SLOTS, *reserve, *reminders)
-    if incident.snoozed_until or (worse and incident.overdue_at and incident.overdue_at <= now):
-        return _SLOTS + reminders
-    rose = news and worse and told.status == "open"
-    return ("change", *reminders) if rose or (incident.changed and told != incident.displayed) else reminders
+        return _SLOTS + waited if _reopening_counts_at(incident) <= now else ()
+    later = waited + tuple(slot for slot, at in _reminders(incident, settings) if at <= now)
+    worse = _worse_than_told(incident)
+    if worse and (incident.severity is Severity.CRITICAL or told.status != "open"):
+        return ("change", *_SLOTS, *later)
+    return ("change", *later) if worse or (incident.changed and told != incident.displayed) else later
 
 
-def _still_worth_saying(incident: Incident, now: datetime) -> bool:
-    told = incident.told
-    if _hushed(incident, now) or (incident.reopening and told is not None and told.status == "open"):
-        return False
+def _claim_when_over(incident: Incident, standing: tuple[Slot, ...], news: bool) -> tuple[Slot, ...]:
+    if incident.status != "resolved" or incident.flickering or incident.closing is None:
+        return standing
+    if incident.told and incident.told.status == "open":
+        at_once = news and not (incident.outage and incident.outage.waited) and "recovery" not in standing
+        return ("resolution", *standing, "recovery") if at_once else (*standing, "recovery")
+    unsaid = incident.flapping and incident.called_flapping_in is None and incident.severity is not Severity.LOW
+    return (*standing, "recovery") if unsaid else standing
+
+
+def _standing(incident: Incident, now: datetime) -> tuple[Slot, ...]:
+    """The slots that a ping already on its way may keep. None, if it is no longer worth sending."""
+    notice, told = incident.notice, incident.told
+    if notice is None or hushed(incident, now):
+        return ()
+    if notice == "recovery":
+        return () if incident.ongoing else (notice,)
+    if incident.between_runs or (notice == "waited" and (incident.status == "open" or told != incident.displayed)):
+        return (notice,)
     if incident.status != "open":
-        return told != incident.displayed
+        return _SLOTS if told != incident.displayed else ()
+    if incident.reopening and told is not None and told.status == "open":
+        return ()
     # New readings or a milder severity would not have earned a ping, so they do not keep one.
-    return _worse_than_told(incident) or (incident.changed and told != incident.displayed)
+    return _SLOTS if _worse_than_told(incident) or (incident.changed and told != incident.displayed) else ()
 
 
 def _worse_than_told(incident: Incident) -> bool:
     told = incident.told
-    better_then = told is None or told.status != "open" or told.severity.rank < incident.severity.rank
-    return incident.status == "open" and better_then
+    return told is None or told.status != "open" or told.severity.rank < incident.severity.rank
 
 
-def _hushed(incident: Incident, now: datetime) -> bool:
-    return incident.acknowledged or (incident.snoozed_until is not None and incident.snoozed_until > now)
+def _is_today(incident: Incident, day: date) -> bool:
+    # A clock that is set back over midnight must not hand out a day's slots twice.
+    return incident.day in (day, day + DAY)
 
 
 def _spent(incident: Incident, day: date) -> tuple[Slot, ...]:
-    # A clock that is set back over midnight must not hand out a day's slots twice.
-    return incident.slots_spent if incident.day in (day, day + DAY) else ()
+    return incident.slots_spent if _is_today(incident, day) else ()
+
+
+def _waits(incident: Incident, day: date) -> tuple[Severity, ...]:
+    return incident.waits if _is_today(incident, day) else ()
+
+
+def _unheard_spells(incident: Incident) -> list[Spell]:
+    spells = incident.outage.spells if incident.outage else ()
+    return [spell for spell in spells if not spell.heard and spell.left_at is None and spell.severity in _WAITS]
+
+
+def _earned_at(incident: Incident, settings: Settings, now: datetime) -> datetime | None:
+    """When what the owner has not heard will have lasted long enough to ping with no slot."""
+    times = []
+    for spell in _unheard_spells(incident):
+        first, longest = _WAITS[spell.severity]
+        doublings = _waits(incident, local_day(settings, now)).count(spell.severity)
+        times.append(spell.since + min(first * 2**doublings, longest))
+    return min(times, default=None)
 
 
 def _reopening_counts_at(incident: Incident) -> datetime:
-    return incident.opened_at + timedelta(minutes=1 if incident.severity is Severity.CRITICAL else 10)
+    """In a crash loop no run lasts long enough, so the outage as a whole counts too."""
+    wait = timedelta(minutes=1 if incident.severity is Severity.CRITICAL else 10)
+    spells = incident.outage.spells if incident.outage else ()
+    return min([incident.opened_at + wait, *(spell.since + max(wait, outages.FLICKER) for spell in spells)])
 
 
 def _reminders(incident: Incident, settings: Settings) -> list[tuple[Slot, datetime]]:
@@ -129,14 +206,17 @@ def _reminders(incident: Incident, settings: Settings) -> list[tuple[Slot, datet
 
 def _next_check(incident: Incident, settings: Settings, now: datetime) -> datetime | None:
     if incident.status != "open":
-        return None
+        return incident.closed_at + outages.FLICKER if incident.flickering and incident.closed_at else None
     times = [
         # The timer that is already set stays if it is the earliest, so that a repeat moves no timer.
         incident.check_at,
-        incident.overdue_at,
         incident.snoozed_until,
         _reopening_counts_at(incident) if incident.reopening else None,
         *(at for _, at in _reminders(incident, settings)),
     ]
+    if is_waiting(incident):
+        # Midnight brings new slots, and the first wait again.
+        midnight = datetime.combine(local_day(settings, now) + DAY, time(), settings.timezone.info)
+        times += [_earned_at(incident, settings, now), midnight.astimezone(now.tzinfo)]
     latest = now + DAY if needs_reminding(incident) else max(now, incident.seen_at + STALE_AFTER)
     return min([latest, *(at for at in times if at and at > now)])

@@ -1,19 +1,24 @@
-"""Every way in which an input moves an incident. No I/O."""
+"""Every way in which an input moves an incident. No I/O.
+
+An input is an observation, the owner's action, a timer, or word that a ping arrived. `rule` applies it to the stored
+incident, asks `pings.review` whether the owner is now owed a ping, and works out which sent messages need an edit.
+"""
 
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from config.calendar import local_day
+from config.calendar import DAY, local_day
 from config.settings import Settings
-from policy.incidents import pings
+from policy.incidents import episodes, expected, outages, pings
 from protocols.aggregates import LATEST_DIGEST
 from protocols.events import Action, Event, Verb, fingerprint
-from protocols.incidents import DisplayedState, Expiry, Incident, IncidentAction, Notice, Pinged
+from protocols.incidents import DisplayedState, Expiry, Incident, IncidentAction, IncidentDeadline, Notice, Pinged
 from protocols.messages import Evidence, Message, Severity
 
-_LONGEST_LAPSE = timedelta(hours=1)
+_STEADY = timedelta(hours=1)
+_LONGEST_DOUBT = timedelta(minutes=5)
 
 
 class Transition(NamedTuple):
@@ -23,10 +28,12 @@ class Transition(NamedTuple):
     action: Action | None = None
     notice: Notice | None = None
     edits: tuple[int, ...] = ()
+    report: Message | None = None
+    """An observation of the gateway's own that follows from this one."""
 
 
 def rule(stored: Incident | None, event: Event[Any], settings: Settings, now: datetime) -> Transition:
-    payload = event.payload
+    payload, stored = event.payload, stored and stored.upgraded()
     if isinstance(payload, Message):
         transition = _observed(stored, event, payload.evidence or Evidence(), settings, now)
     elif stored is None:
@@ -36,13 +43,15 @@ def rule(stored: Incident | None, event: Event[Any], settings: Settings, now: da
     elif isinstance(payload, IncidentAction):
         transition = _acted_on(stored, payload, now)
     else:
-        transition = _timer_fired(stored, now)
+        transition = _timer_fired(stored, payload, now)
     if transition.incident is None or transition.verb == "drop" or transition.incident is stored:
+        return transition
+    if transition.incident.status == "expected":
         return transition
     incident = pings.review(transition.incident, settings, now, news=isinstance(payload, Message | Pinged))
     shown = payload.said if isinstance(payload, Pinged) else stored and stored.displayed
     edits = _edits(incident) if stored and shown and _reads_differently(stored, shown, incident, payload) else ()
-    incident, notice = _notice(transition.incident, incident, event.written_at)
+    incident, notice = _notice(transition.incident, incident, event.written_at, now)
     reason = transition.reason
     if notice:
         reason += f"; the owner should hear ({notice.slot} slot)"
@@ -55,11 +64,14 @@ def _observed(
     stored: Incident | None, event: Event[Message], evidence: Evidence, settings: Settings, now: datetime
 ) -> Transition:
     observed_at = min(evidence.observed_at or event.written_at, event.recorded_at)
-    # A last observation that lies in the future means that our own clock was set back.
-    if stored and observed_at < stored.last_observed_at <= event.recorded_at:
-        return Transition(stored, "observe", "older than the last observation, so nothing changes")
-
     severity = settings.severity_of(event.source, event.payload.severity)
+    # A last observation that lies in the future means that our own clock was set back.
+    is_late = stored and observed_at < stored.last_observed_at <= event.recorded_at
+    if stored and is_late and (ignored := _ignored_as_late(stored, evidence, severity, event.written_at)):
+        return Transition(ignored, "observe", "older than the last observation, so nothing changes")
+    if stored and stored.status in ("open", "expected") and episodes.resolves_an_older(stored, evidence):
+        return Transition(stored, "observe", "it resolves an earlier episode, so nothing changes")
+
     evidence_hash = fingerprint(event.payload.text if evidence.evidence is None else evidence.evidence)
     if stored is None:
         stored = Incident(
@@ -76,62 +88,129 @@ def _observed(
             seen_at=now,
             firing=event.sequence,
         )
-    lapsed_at = stored.watch and stored.watch.lapsed_at
-    if stored.status == "open" and lapsed_at and evidence.state != "resolved" and now - lapsed_at > _LONGEST_LAPSE:
-        # It may well have ended unseen and come again, and that must not pass for a repeat.
-        stored = replace(_closed(stored, now), status="stale")
-    seen = replace(stored, last_observed_at=observed_at, seen_at=now, watch=_watch(stored, event.flow_id, evidence))
+    firing = evidence.state != "resolved"
+    if expected.is_expected(stored.anomaly_id, severity, event.payload.labels) or (stored.pulse and not firing):
+        return _expected(stored, event, evidence, observed_at, now)
 
-    if evidence.state == "resolved":
+    another = False
+    if stored.status == "open" and firing:
+        if episodes.long_lapsed(stored, now):
+            stored = replace(_closed(stored, now, until=stored.seen_at), status="stale")
+        elif another := episodes.begins_another(stored, evidence, now):
+            stored = _cut_short(stored, evidence, settings, now)
+    seen = _seen(stored, event, evidence, observed_at, now)
+
+    if not firing:
         if stored.status == "all-good":
             seen = replace(seen, closed_at=now, firing=event.sequence)
             return Transition(seen, "aggregate", "all good, and never open: it joins the daily digest", "join")
         if stored.status == "resolved":
             return Transition(seen, "drop", "already resolved")
-        return Transition(replace(_closed(seen, now), closing=event.sequence), "aggregate", "resolved", "close")
+        flickering = stored.status == "open" and pings.may_be_flicker(stored, local_day(settings, now))
+        closed = replace(_closed(seen, now), closing=event.sequence, flickering=flickering)
+        return Transition(closed, "aggregate", "resolved", "close")
 
+    rose = severity.rank > stored.severity.rank
+    seen = replace(
+        seen,
+        severity=severity,
+        evidence_hash=evidence_hash,
+        firing=event.sequence,
+        reading=None,
+        repeat_count=stored.repeat_count + 1,
+        episode=episodes.noted(stored.episode if stored.status == "open" else None, evidence),
+        acknowledged=stored.acknowledged and not rose,
+        snoozed_until=None if rose else stored.snoozed_until,
+    )
+    if stored.status != "open":
+        started_at = min(evidence.started_at or observed_at, observed_at)
+        opened = _opened(seen, event, started_at, settings, now, another=another)
+        reason = "a new episode" if another else "open again" if opened.follows else "a new incident"
+        return Transition(opened, "aggregate", reason, "open")
+
+    if seen.outage and severity is not stored.severity:
+        seen = replace(seen, outage=outages.at_severity(seen.outage, severity, now))
+    # A change that is no news is forgotten, or the next repeat's readings would pass for one.
+    if stored.changed or evidence.state == "changed":
+        seen = replace(seen, changed=seen.displayed != stored.told)
+    reason = "changed" if evidence.state == "changed" else "a repeat of an open incident"
+    return Transition(seen, "aggregate", f"rose to {severity}" if rose else reason, "join")
+
+
+def _ignored_as_late(stored: Incident, evidence: Evidence, severity: Severity, at: datetime) -> Incident | None:
+    """None once late bad news has kept coming: then its sender's clock is wrong, and the outage is real."""
+    if evidence.state == "resolved" or (stored.status == "open" and severity.rank <= stored.severity.rank):
+        return stored
+    if stored.late_since is None:
+        return replace(stored, late_since=at)
+    return stored if at - stored.late_since < _LONGEST_DOUBT else None
+
+
+def _seen(stored: Incident, event: Event[Message], evidence: Evidence, at: datetime, now: datetime) -> Incident:
+    watch = _watch(stored, event.flow_id, evidence)
+    return replace(stored, last_observed_at=at, seen_at=now, watch=watch, late_since=None)
+
+
+def _expected(stored: Incident, event: Event[Message], evidence: Evidence, at: datetime, now: datetime) -> Transition:
+    seen = replace(_seen(stored, event, evidence, at, now), firing=event.sequence, reading=None)
+    if evidence.state == "resolved":
+        return _of_expected(stored, *expected.stopped(seen, "has ended", now))
+    episode = None if episodes.begins_another(stored, evidence, now) else stored.episode
+    return _of_expected(stored, *expected.fired(stored, replace(seen, episode=episodes.noted(episode, evidence))))
+
+
+def _of_expected(stored: Incident, incident: Incident, report: Message | None) -> Transition:
+    stopped = incident.pulse and incident.pulse.stopped
+    reason = f"it must keep firing, and {'has stopped' if stopped else 'is not overdue'}"
     if stored.status == "open":
-        seen = replace(
-            seen,
-            severity=severity,
-            evidence_hash=evidence_hash,
-            firing=event.sequence,
-            reading=None,
-            repeat_count=stored.repeat_count + 1,
-        )
-        # A change that is no news is forgotten, or the next repeat's readings would pass for one.
-        if stored.changed or evidence.state == "changed":
-            seen = replace(seen, changed=seen.displayed != stored.told)
-        if severity.rank > stored.severity.rank:
-            seen = replace(seen, acknowledged=False, snoozed_until=None)
-            return Transition(seen, "aggregate", f"rose to {severity}", "join")
-        reason = "changed" if evidence.state == "changed" else "a repeat of an open incident"
-        return Transition(seen, "aggregate", reason, "join")
+        return Transition(incident, "aggregate", reason, "close", edits=_edits(incident), report=report)
+    return Transition(incident, "observe", reason, report=report)
 
-    opened = replace(
+
+def _cut_short(stored: Incident, evidence: Evidence, settings: Settings, now: datetime) -> Incident:
+    """Ends the run of an episode whose resolution never came. `flickering` says whether its outage goes on."""
+    # If each new episode restarted the wait, a quick series of them would never be heard.
+    waiting = stored.outage is not None and not stored.outage.pinged and not pings.hushed(stored, now)
+    brief = (evidence.started_at or now) - stored.last_observed_at < outages.FLICKER and now - stored.seen_at < _STEADY
+    goes_on = waiting or (brief and pings.capped(stored, local_day(settings, now)))
+    return replace(_closed(stored, now, until=stored.seen_at), flickering=goes_on)
+
+
+def _opened(
+    seen: Incident, event: Event[Message], started_at: datetime, settings: Settings, now: datetime, *, another: bool
+) -> Incident:
+    outage, since_last = seen.outage, now - seen.opened_at
+    recent = seen.closed_at is not None and now - seen.closed_at < outages.FLICKER
+    if outage and recent and (seen.flickering or (seen.closing and not outage.pinged)):
+        outage = outages.at_severity(replace(outage, runs=outage.runs + 1), seen.severity, now)
+        started_at = seen.first_observed_at if seen.flickering and not another else started_at
+    else:
+        outage = outages.begin(event.sequence, seen.severity, now)
+        seen = replace(seen, unheard=outages.tally_unheard(seen, settings), acknowledged=False, snoozed_until=None)
+    return replace(
         seen,
         flow_id=event.flow_id,
         aggregate_id=event.sequence,
-        follows=None if stored.status == "all-good" else stored.aggregate_id,
+        follows=None if seen.status in ("all-good", "expected") else seen.aggregate_id,
         status="open",
-        severity=severity,
-        evidence_hash=evidence_hash,
         repeat_count=0,
-        first_observed_at=min(evidence.started_at or observed_at, observed_at),
+        first_observed_at=started_at,
         opened_at=now,
         closed_at=None,
-        firing=event.sequence,
-        reading=None,
         closing=None,
-        reopening=stored.status == "resolved",
+        pulse=None,
+        outage=outage,
+        flickering=False,
+        flaps=seen.flaps + 1 if seen.status == "resolved" and since_last < _STEADY else 0,
+        called_flapping_in=seen.called_flapping_in if since_last < DAY else None,
+        reopening=seen.status == "resolved" and not outage.heard,
         # What the owner heard a week ago no longer counts, so a recurrence pings at once.
-        told=None if stored.status == "stale" else stored.told,
+        told=seen.told if seen.status == "resolved" else None,
     )
-    return Transition(opened, "aggregate", "open again" if opened.follows else "a new incident", "open")
 
 
 def _watch(stored: Incident, flow_id: str, evidence: Evidence) -> Expiry | None:
-    promised = stored.watch.ends_at if stored.watch and stored.status == "open" else None
+    promised = stored.watch.ends_at if stored.watch and stored.status in ("open", "expected") else None
     # An end never comes nearer. From a clock that is ahead of ours, a resolution looks like an end a moment away.
     ends_at = max(promised, evidence.ends_at) if promised and evidence.ends_at else promised or evidence.ends_at
     return Expiry(flow_id, ends_at) if ends_at else None
@@ -147,53 +226,67 @@ def _pinged(stored: Incident, event: Event[Pinged], settings: Settings) -> Trans
 
 
 def _acted_on(stored: Incident, request: IncidentAction, now: datetime) -> Transition:
-    if stored.status != "open":
+    if not stored.ongoing:
         return Transition(stored, "drop", "the incident is not open")
     if request.action == "ack":
         return Transition(replace(stored, acknowledged=True, snoozed_until=None), "observe", "acknowledged")
     if request.action == "snooze":
         until = now + timedelta(seconds=request.seconds)
         return Transition(replace(stored, acknowledged=False, snoozed_until=until), "observe", "snoozed")
-    closed = _closed(stored, now)
     # The owner closed it, so the owner knows.
+    closed = _closed(stored, now)
+    closed = replace(closed, closing=None, outage=closed.outage and replace(closed.outage, pinged=True))
     return Transition(replace(closed, told=closed.displayed), "aggregate", "closed by the owner", "close")
 
 
-def _timer_fired(stored: Incident, now: datetime) -> Transition:
+def _timer_fired(stored: Incident, deadline: IncidentDeadline, now: datetime) -> Transition:
+    if stored.pulse or (stored.status == "open" and expected.is_expected(stored.anomaly_id, stored.severity, {})):
+        return _of_expected(stored, *expected.timer_fired(stored, deadline.listening_since, now))
     silent = stored.status == "open" and now >= stored.seen_at + pings.STALE_AFTER
     if silent and not pings.needs_reminding(stored):
-        stale = replace(_closed(stored, now), status="stale")
+        stale = replace(_closed(stored, now, until=stored.seen_at), status="stale")
         return Transition(stale, "aggregate", "no observation for seven days: closed as stale", "close")
+    if stored.flickering and stored.closed_at and now >= stored.closed_at + outages.FLICKER:
+        return Transition(replace(stored, check_at=None, flickering=False), "observe", "the recovery has held")
     return Transition(replace(stored, check_at=None), "observe", "its timer came due")
 
 
-def _closed(incident: Incident, now: datetime) -> Incident:
+def _closed(incident: Incident, now: datetime, until: datetime | None = None) -> Incident:
+    """An Ack or a snooze stays, in case this is a flicker. `until` is when it was last known to be down."""
+    outage = incident.outage
+    if outage and incident.status == "open":
+        outage = outages.after_run(outage, (until or now) - incident.opened_at, now)
     return replace(
-        incident,
-        status="resolved",
-        closed_at=now,
-        reopening=False,
-        changed=False,
-        overdue_at=None,
-        acknowledged=False,
-        snoozed_until=None,
+        incident, status="resolved", closed_at=now, outage=outage, flickering=False, reopening=False, changed=False
     )
 
 
-def _notice(before: Incident, incident: Incident, since: datetime) -> tuple[Incident, Notice | None]:
-    """A ping that is already on its way is asked for again only to hurry it."""
-    if incident.notice is None:
-        return (replace(incident, notice_severity=None) if incident.notice_severity else incident), None
-    severity = pings.urgency(incident)
-    if before.notice and severity.rank <= (before.notice_severity or Severity.LOW).rank:
+def _notice(before: Incident, incident: Incident, since: datetime, now: datetime) -> tuple[Incident, Notice | None]:
+    """A ping that is on its way is asked for again to hurry it, or in case it was lost. Its ticket makes it one."""
+    if (slot := incident.notice) is None:
+        if incident.notice_severity:
+            incident = replace(incident, notice_severity=None, notice_at=None, ask_again_at=None)
         return incident, None
-    notice = Notice(incident.anomaly_id, severity, incident.status, incident.notice, incident.pings + 1, since)
-    return replace(incident, notice_severity=severity), notice
+    severity, silent = pings.urgency(incident), slot == "recovery"
+    notice = None
+    on_its_way = before.notice and silent == (before.notice == "recovery")
+    if not on_its_way or severity.rank > (before.notice_severity or Severity.LOW).rank:
+        incident = replace(incident, notice_at=now, ask_again_at=None)
+    if incident.ask_again_at is None or (incident.status == "open" and incident.ask_again_at <= now):
+        status, asked_at = incident.displayed.status, incident.notice_at or now
+        notice = Notice(incident.anomaly_id, severity, status, slot, incident.pings + 1, since, silent)
+        # The pause grows with the ping's age, so that a long mute or platform outage collects few copies.
+        pause = max(_STEADY if severity is Severity.CRITICAL else DAY, now - asked_at)
+        incident = replace(incident, notice_severity=severity, notice_at=asked_at, ask_again_at=now + pause)
+    if incident.status == "open" and incident.check_at and incident.ask_again_at:
+        incident = replace(incident, check_at=min(incident.check_at, incident.ask_again_at))
+    return incident, notice
 
 
 def _reads_differently(stored: Incident, shown: DisplayedState, incident: Incident, payload: object) -> bool:
     """Live readings in a plain repeat are no difference, or every repeat would be an edit."""
-    if (shown.status, shown.severity) != (incident.status, incident.severity):
+    moved = stored.status != incident.status or stored.between_runs != incident.between_runs
+    if moved or (shown.status, shown.severity) != (incident.displayed.status, incident.severity):
         return True
     if isinstance(payload, Pinged):
         # A ping does not record whether it showed an ack or a snooze. An edit that changes nothing makes no call.

@@ -28,12 +28,14 @@ class Item(NamedTuple):
     note: str | None = None
     """The model's words about an incident. They stand beside its sender's, never in their place."""
     flow_id: str = ""
+    flapping: bool = False
+    """This is the one message that calls its incident flapping."""
 
     @property
     def severity(self) -> Severity:
         """How much it matters now: what has recovered comes last."""
         if self.incident:
-            return self.incident.severity if self.incident.status == "open" else Severity.LOW
+            return self.incident.severity if self.incident.displayed.status == "open" else Severity.LOW
         return self.message.severity
 
 
@@ -90,12 +92,17 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
             items[event.sequence] = Item(event.source, message, event.written_at, times, flow_id=event.flow_id)
         elif (incident := found.incident).key not in items:
             firing, closing = incident.worded(words[incident.firing]), words.get(incident.closing or 0)
+            closing = None if incident.between_runs else closing
             if (payload.status, payload.severity) != (incident.status, incident.severity):
                 # The model wrote about a state that has passed.
                 rewrite, aggregate = None, replace(aggregate, words=None)
-            since = incident.first_observed_at
-            items[incident.key] = Item(event.source, firing, since, 1, incident, closing, rewrite, event.flow_id)
-            pings.append(_pinged(event, incident, aggregate))
+            if left_out is None:
+                flapping = incident.flapping and incident.called_flapping_in in (None, aggregate.id)
+            else:
+                flapping = incident.called_flapping_in == aggregate.id
+            since, flow = incident.first_observed_at, event.flow_id
+            items[incident.key] = Item(event.source, firing, since, 1, incident, closing, rewrite, flow, flapping)
+            pings.append(_pinged(event, incident, aggregate, flapping=flapping))
     digest = digest_facts(views, aggregate, now) if aggregate.reason == "digest" else None
     offers = offers_for(views, [item.message for item in items.values()], digest and digest.chatter)
     return Contents(aggregate, list(items.values()), digest, tuple(omitted), pings, offers)
@@ -117,11 +124,10 @@ def read_outline(views: Views, aggregate: Aggregate, delivery: Delivery) -> Cont
     return Contents(aggregate, items, None, (), pings, [])
 
 
-def _pinged(event: Event[Notice], incident: Incident, aggregate: Aggregate) -> Draft[Pinged]:
+def _pinged(event: Event[Notice], incident: Incident, aggregate: Aggregate, *, flapping: bool = False) -> Draft[Pinged]:
     payload = event.payload
-    # A correction no longer says "critical", so it does not take the ping that is kept for one.
-    slot = incident.notice or ("reminder" if payload.slot == "reserve" else payload.slot)
-    ping = Pinged(incident.anomaly_id, payload.ticket, slot, incident.displayed, aggregate.id)
+    slot = incident.notice or payload.slot
+    ping = Pinged(incident.anomaly_id, payload.ticket, slot, incident.displayed, aggregate.id, flapping)
     return Draft(event.source, event.flow_id, ping)
 
 
@@ -129,5 +135,8 @@ def _still_owed(notice: Notice, found: IncidentRow, delivery: Delivery) -> bool:
     if found.spent_ticket >= notice.ticket:
         # Copies of one message on several platforms are one ping.
         return found.spent_ticket == notice.ticket and found.spent_by == delivery.aggregate
+    # A silent notice that was overtaken must not spend the ticket of a ping, nor a loud one that of a silent notice.
+    if owed := found.incident.notice:
+        return notice.silent == (owed == "recovery")
     # An attempt that may have arrived must be followed by the truth, even if the ping was since withdrawn.
-    return found.incident.notice is not None or delivery.in_doubt or delivery.maybe_elsewhere
+    return delivery.in_doubt or delivery.maybe_elsewhere

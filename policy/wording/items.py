@@ -14,6 +14,8 @@ from stream.views.excerpts import MAX_FACTS
 _ICONS = {Severity.LOW: "🔵", Severity.NORMAL: "🟡", Severity.HIGH: "🟠", Severity.CRITICAL: "🔴"}
 _KIND_ICONS = {"ask": "❓", "progress": "⏳"}
 _ENDINGS = {"resolved": ("✅", "resolved"), "stale": ("⚪", "closed as stale"), "all-good": ("✅", "all good")}
+_ENDINGS["expected"] = ("⚪", "meant to keep firing")
+_FLAPPING = "It keeps flapping. Short outages go to the digest, and one that lasts still pings."
 
 
 def local_time(at: datetime, settings: Settings) -> str:
@@ -25,6 +27,9 @@ def state_of(incident: Incident) -> tuple[str, str]:
     """An icon and a few words."""
     if incident.status == "resolved" and incident.closing is None:
         return "⚪", "closed by you"
+    if incident.between_runs:
+        acknowledged = ", acknowledged" * incident.acknowledged
+        return _ICONS[incident.severity], f"keeps failing, {incident.severity}{acknowledged}, up for now"
     if incident.status != "open":
         return _ENDINGS[incident.status]
     # A ping that is owed means that the snooze is over.
@@ -61,11 +66,11 @@ def body(item: Item, settings: Settings) -> str:
     history = [f"Since {local_time(incident.first_observed_at, settings)}"]
     # Some senders go on saying "resolved", which moves the last observation but not the end.
     until = min(incident.last_observed_at, incident.closed_at or incident.last_observed_at)
-    if incident.status == "resolved" and item.closing:
+    if incident.displayed.status == "resolved" and item.closing:
         history.append(f"lasted {span(until - incident.first_observed_at)}")
     if incident.repeat_count:
         history.append(f"{plural(incident.repeat_count + 1, 'report')} by {local_time(until, settings)}")
-    return "\n".join(filter(None, [*lines, " · ".join(history)]))
+    return "\n".join(filter(None, [*lines, " · ".join(history), _FLAPPING * item.flapping]))
 
 
 def entry(item: Item, settings: Settings, *, with_source: bool) -> str:
@@ -73,6 +78,7 @@ def entry(item: Item, settings: Settings, *, with_source: bool) -> str:
     message = item.message
     if item.incident:
         text = f"{incident_line(item.incident, with_source=with_source)}\n{_words(item.closing or message)}"
+        text += f"\n{_FLAPPING}" * item.flapping
     else:
         labels = (item.source if with_source else None, message.title)
         prefix = "".join(f"{one_line(label, 1024)}: " for label in labels if label)

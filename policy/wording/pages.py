@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -34,7 +34,7 @@ def buttons(contents: Contents) -> tuple[Button, ...]:
     if aggregate.reason == "ask" and not aggregate.closed_at:
         labels = {str(index): choice for index, choice in enumerate(contents.items[0].message.choices)}
     else:
-        is_open = any(item.incident and item.incident.status == "open" for item in contents.items)
+        is_open = any(item.incident and item.incident.displayed.status == "open" for item in contents.items)
         labels = INCIDENT_BUTTONS if is_open and contents.digest is None else dict(contents.offers)
     return tuple(Button(one_line(label, 70), button_data(aggregate, action)) for action, label in labels.items())
 
@@ -135,7 +135,15 @@ def _names(items: list[Item], settings: Settings, with_source: bool) -> list[str
 def _digest(contents: Contents, facts: DigestFacts, settings: Settings, room: int, now: datetime) -> Page:
     def listed(incident: Incident) -> str:
         at = wording.local_time(incident.closed_at or incident.first_observed_at, settings)
-        return f"{wording.incident_line(incident)} {'at' if incident.closed_at else 'since'} {at}"
+        return f"{wording.incident_line(incident)} {'at' if incident.closed_at else 'since'} {at}{unheard(incident)}"
+
+    def unheard(incident: Incident, separator: str = " · ") -> str:
+        if (tally := facts.unheard.get(incident.key)) is None:
+            return ""
+        down = span(timedelta(seconds=tally.seconds_down))
+        if tally.runs == 1:
+            return f"{separator}down once with no ping, for {down}"
+        return f"{separator}down {tally.runs:,} times with no ping, {down} in all"
 
     def entries(items: Iterable[Item]) -> list[str]:
         return [wording.entry(item, settings, with_source=True) for item in items]
@@ -144,10 +152,16 @@ def _digest(contents: Contents, facts: DigestFacts, settings: Settings, room: in
     still_open = sorted((i for i in facts.open if i.key not in members), key=lambda i: -i.severity.rank)
     unlisted = [f"… and {facts.unlisted_open:,} more: see `hushgate incidents`"] * bool(facts.unlisted_open)
     digest, plain = contents.aggregate, [item for item in contents.items if not item.incident]
-    quiet = entries(contents.items)
+    quiet = entries(plain)
     if digest.words:
-        summed_up = f"{_note(digest.words)} ({_by_source(Counter(item.source for item in plain))})"
-        quiet = [summed_up, *entries(item for item in contents.items if item.incident)]
+        quiet = [f"{_note(digest.words)} ({_by_source(Counter(item.source for item in plain))})"]
+    closed = sorted((i for i in facts.closed if i.key not in members), key=lambda i: -i.severity.rank)
+    outages = [
+        *(listed(incident) for incident in closed if incident.key in facts.unheard),
+        *(entries([item])[0] + unheard(item.incident, "\n    ") for item in contents.items if item.incident),
+        *[f"… and {facts.unlisted_closed:,} more ended: see the page"] * bool(facts.unlisted_closed),
+    ]
+    ended = [incident for incident in closed if incident.key not in facts.unheard]
     if digest.dropped:
         quiet.insert(
             0, f"Dropped by the model: {sum(digest.dropped.values()):,} ({_by_source(Counter(digest.dropped))})"
@@ -157,11 +171,13 @@ def _digest(contents: Contents, facts: DigestFacts, settings: Settings, room: in
         ("Mentions and DMs with no reply:", chatter.unanswered_lines(facts.chatter)),
         ("Waiting on you:", entries(Item(ask.source, ask.payload, ask.recorded_at) for ask in facts.asks)),
         (f"Still open ({len(still_open) + facts.unlisted_open:,}):", [*map(listed, still_open), *unlisted]),
+        ("Outages that made no ping:", outages),
+        ("Ended:", [listed(incident) for incident in ended if incident.status != "all-good"]),
         ("From bots, to you:", chatter.bot_lines(facts.chatter)),
         ("From your channels:", chatter.channel_lines(facts.chatter)),
         (
             "Handled quietly:",
-            quiet + chatter.noise_lines(facts.chatter) + [listed(i) for i in facts.closed if i.key not in members],
+            quiet + chatter.noise_lines(facts.chatter) + [listed(i) for i in ended if i.status == "all-good"],
         ),
         (f"{pings} pings in the past day. Loudest:", [f"• {one_line(s, 80)}: {n}" for s, n in facts.loudest[:3]]),
     ]
@@ -182,7 +198,7 @@ def _by_source(counts: Counter[str]) -> str:
 
 def _worst_first(item: Item, settings: Settings) -> tuple[bool, int]:
     if item.incident:
-        return item.incident.status != "open", -item.incident.severity.rank
+        return item.incident.displayed.status != "open", -item.incident.severity.rank
     return False, -wording.severity_of(item, settings).rank
 
 

@@ -39,6 +39,6 @@ def short_page(contents: Contents, why: str, *, quoting: bool = True) -> Page:
 
 def _line(item: Item, quoting: bool) -> str:
     incident, message = item.incident, item.message
-    state = incident.status if incident and incident.status != "open" else item.severity
+    state = incident.status if incident and incident.displayed.status != "open" else item.severity
     words = (incident and incident.anomaly_id, message.title, message.text) if quoting else ()
     return one_line(": ".join(one_line(each, 120) for each in (f"• {item.source} ({state})", *words) if each), 200)

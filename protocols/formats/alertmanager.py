@@ -95,6 +95,7 @@ def _alert(alert: Fields, group: Fields) -> Message:
         link(alert.text("panelURL"), alert.text("dashboardURL"), alert.text("generatorURL"), group.text("externalURL")),
         resolved=(alert.text("status") or group.text("status")).strip().lower() == "resolved",
         fingerprint=alert.text("fingerprint"),
+        ends_at=alert.time("endsAt"),
         readings=[*_readings(alert), *([f"Graph: {image}"] if image else [])],
     )
 

@@ -33,6 +33,7 @@ def alert_message(
     *,
     resolved: bool = False,
     fingerprint: str | None = None,
+    ends_at: datetime | None = None,
     readings: Sequence[str] = (),
 ) -> Message:
     """The alert is its sender's `fingerprint`, or else its set of labels. Raises BadInput if it has no labels."""
@@ -63,6 +64,7 @@ def alert_message(
             evidence=_details(labels, place_label),
             started_at=plausible(starts_at),
             ended_by=ended_by,
+            ended_at=plausible(ends_at) if resolved else None,
         ),
     )
 

@@ -61,11 +61,14 @@ def _beat(heartbeat: Fields, monitor: Fields) -> Message:
         return message
     # A group's reason lists its members that are down, so a new one is news. Any other's holds live readings.
     is_group = monitor.text("type") == "group"
+    # A reminder that it is still down has its own time, which is no start.
+    reminder = status == "down" and heartbeat.text("important").lower() in ("false", "0")
     evidence = Evidence(
         anomaly_id=f"{plain_name(name) or 'monitor'}~{monitor.number('id') or heartbeat.number('monitorID') or 0}",
         state="resolved" if status == "up" else "changed" if is_group else "open",
         evidence=None if is_group else {},  # With none, the latch compares the text.
-        started_at=heartbeat.time("time"),
+        started_at=None if reminder else heartbeat.time("time"),
+        cause=reason if status == "down" else None,
     )
     return replace(message, evidence=evidence)
 

@@ -1,6 +1,7 @@
 """What the owner hears about an incident, for each thing that its sender or the owner can do."""
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.harness import observation
 from tests.support.timeline import DAY, HOUR, MINUTE
@@ -32,7 +33,17 @@ def test_a_late_observation_is_recorded_and_changes_nothing(latch, newer, older)
     latch.observe("disk", older, "critical", observedAt=latch.stamp(-1))
     assert latch.receipts("latch")[-1].verb == "observe"
     latch.wait(HOUR)
-    assert (latch.incident("disk"), len(latch.messages)) == (before, sent)
+    assert (replace(latch.incident("disk"), late_since=None), len(latch.messages)) == (before, sent)
+
+
+def test_a_sender_whose_clock_went_back_is_heard_once_it_has_kept_firing_for_five_minutes(latch):
+    latch.observe("disk")
+    latch.observe("disk", "resolved")
+    latch.expect("open", "resolved")
+    for _ in range(7):
+        latch.observe("disk", severity="critical", observedAt=latch.stamp(-30 * DAY))
+        latch.wait(MINUTE)
+    latch.expect("open again, critical")
 
 
 def test_an_observation_from_the_future_does_not_shut_out_the_next(latch):
@@ -193,7 +204,7 @@ def test_short_flaps_are_edits(latch):
         latch.wait(9 * MINUTE)
         assert latch.last_word("disk").startswith("open")
         latch.observe("disk", "resolved")
-        latch.wait(MINUTE)
+        latch.wait(5 * MINUTE)
         assert latch.last_word("disk") == "resolved"
     latch.expect("open", "resolved")
 
@@ -205,29 +216,21 @@ def test_a_rise_to_critical_may_take_any_slot(latch):
     assert latch.incident("disk").slots_spent == ("open", "change", "resolution")
 
 
-def test_one_ping_is_kept_for_a_critical_when_the_slots_are_spent(latch):
+def test_an_attempt_that_may_have_arrived_is_corrected_and_the_critical_is_still_heard(latch):
     spend_the_slots(latch)
-    for state in ("open", "resolved", "open"):
-        latch.observe("disk", state, "critical")
-        latch.wait(HOUR)
-    latch.expect("open again, critical")
-    assert latch.last_word("disk") == "open again, critical"
-
-
-def test_the_kept_ping_is_not_spent_on_correcting_an_attempt_that_may_have_arrived(latch):
-    spend_the_slots(latch)
-    latch.go_down(2 * MINUTE, "unknown")
     latch.observe("disk", severity="critical")
+    latch.wait(5 * MINUTE - 1)
+    latch.go_down(2 * MINUTE, "unknown")
     latch.wait(90)
     latch.observe("disk", severity="high")
     latch.wait(HOUR)
-    latch.expect()
-    assert latch.last_word("disk") == "open again, high"
+    latch.expect("open again, high")
     latch.observe("disk", severity="critical")
+    latch.wait(10 * MINUTE)
     latch.expect("open again, critical")
 
 
-def test_the_kept_ping_is_there_for_a_recurrence_of_a_stale_incident(latch):
+def test_a_recurrence_of_a_stale_incident_is_heard_past_the_cap(latch):
     latch.observe("disk")
     latch.wait(7 * DAY - HOUR)
     for _ in range(3):
@@ -235,17 +238,8 @@ def test_the_kept_ping_is_there_for_a_recurrence_of_a_stale_incident(latch):
         latch.wait(MINUTE)
     latch.wait(HOUR)
     latch.observe("disk", severity="critical")
+    latch.wait(5 * MINUTE)
     latch.expect(*["open, normal"] * 4, "critical")
-
-
-def test_what_the_cap_refused_pings_when_the_digest_is_due_if_it_is_still_worse(latch):
-    spend_the_slots(latch)
-    latch.observe("disk")
-    latch.wait_until("2027-01-05 07:29:59")
-    latch.expect()
-    assert latch.last_word("disk") == "open again, normal"
-    latch.wait(1)
-    latch.expect("open again, normal")
 
 
 def test_what_the_cap_refused_and_then_ended_is_only_in_the_digest(latch):

@@ -40,4 +40,4 @@ def test_one_that_keeps_coming_does_not_nag(poison):
             latch.observe("bad")
             latch.wait(MINUTE)
         latch.wait(HOUR)
-        latch.expect("bad is open", "latch failed")
+        latch.expect("latch failed", "bad is open")

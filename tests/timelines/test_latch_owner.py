@@ -81,12 +81,12 @@ def test_a_snooze_is_silent_and_then_pings_as_no_longer_snoozed(day):
     assert "snoozed" not in first.text
 
 
-def test_snoozing_again_and_again_stays_within_the_cap(day):
+def test_snoozing_again_and_again_pings_each_time_whatever_the_cap(day):
     day.observe("db")
     for _ in range(6):
         day.act("snooze", "db")
         day.wait(HOUR + MINUTE)
-    day.expect(*["open"] * 3)
+    day.expect(*["open"] * 7)
     assert day.last_word("db") == "open, normal"
 
 

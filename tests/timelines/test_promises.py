@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from protocols import intake
+from protocols.incidents import Pinged
 from tests.support.harness import observation
 from tests.support.timeline import DAY, HOUR, MINUTE, Timeline, states_in
 
@@ -20,6 +21,8 @@ SEVERITIES = ["low", "normal", "high", "critical"]
 KEYS = [("east", "disk"), ("east", "db"), ("west", "disk")]
 # A minute to count as reopened, five in the burst gate, and the deliverer's longest pause.
 PATIENCE = timedelta(minutes=7)
+FLICKER = timedelta(minutes=5)
+LONGEST_WAIT = timedelta(hours=1)
 LONGEST_DAY = timedelta(hours=25)
 
 # Most steps hit one condition and come quickly, or a day's slots would rarely run out.
@@ -77,18 +80,29 @@ class Truth:
     acknowledged: bool = False
     urgent_from: datetime | None = None
     """Since when it has been open, critical and not snoozed."""
+    late_since: datetime | None = None
+    resolved_at: datetime | None = None
 
     def observe(self, now, state, severity, observed_at):
         self.age(now)
         observed_at = min(observed_at, now)
+        worse = SEVERITIES.index(severity) > SEVERITIES.index(self.severity)
         if self.observed_at and observed_at < self.observed_at:
-            return
+            if state == "resolved" or (self.status == "open" and not worse):
+                return
+            self.late_since = self.late_since or now
+            if now - self.late_since < timedelta(minutes=5):
+                return
+        self.late_since = None
         self.observed_at, self.seen_at = observed_at, now
         if state == "resolved":
+            self.resolved_at = now if self.status == "open" else self.resolved_at
             self.status = "all good" if self.status == "all good" else "resolved"
             return
-        if self.status != "open" or SEVERITIES.index(severity) > SEVERITIES.index(self.severity):
-            self.acknowledged, self.urgent_from = False, now
+        if self.status != "open" or worse:
+            # Whether an Ack outlives a flicker depends on the cap, which this model does not know.
+            self.acknowledged = self.acknowledged and not worse and self.may_be_flickering(now)
+            self.urgent_from = max(now, self.urgent_from) if self.may_be_flickering(now) else now
         self.status, self.severity = "open", severity
 
     def act(self, now, action):
@@ -97,6 +111,9 @@ class Truth:
             self.acknowledged = action == "ack"
             self.urgent_from = now + timedelta(hours=1)
             self.status = "resolved" if action == "close" else "open"
+
+    def may_be_flickering(self, now):
+        return self.resolved_at is not None and self.status != "open" and now - self.resolved_at < FLICKER
 
     def age(self, now):
         if self.status == "open" and not self.urgent and now - self.seen_at >= timedelta(days=7):
@@ -111,6 +128,7 @@ class Truth:
 
 
 def plain(state):
+    state = "resolved" if state and state.endswith("up for now") else state
     state = "resolved" if state == "closed by you" else state
     return state and state.replace(" again", "").removesuffix(", acknowledged").removesuffix(", snoozed")
 
@@ -149,6 +167,8 @@ class Story(Timeline):
             self.phone.while_sending.append(lambda: self._observe(*details))
         else:
             ((source, name),) = details
+            if self.truths[source, name].may_be_flickering(self.now):
+                return
             self.truths[source, name].act(self.now, what)
             self.act(what, name, source=source)
 
@@ -156,6 +176,10 @@ class Story(Timeline):
         self.truths[key].observe(self.now, state, severity, self.now + timedelta(seconds=skew))
         body = observation(key[1], state, severity, source=key[0], observedAt=self.stamp(skew), evidence=reading)
         self.append(*intake.read_request(json.dumps(body).encode()))
+
+    def pings(self, key, *slots):
+        sent = (event for event in self.events() if type(event.payload) is Pinged)
+        return [e for e in sent if (e.source, e.payload.anomaly_id) == key and e.payload.slot in slots]
 
     def day_of(self, at):
         return self.local(at)[:10]
@@ -171,7 +195,7 @@ def over_histories(test):
 
 
 @over_histories
-def test_a_condition_pings_three_times_a_day_at_most_plus_once_for_a_critical(world, history):
+def test_a_condition_pings_at_once_three_times_a_day_at_most(world, history):
     with Story(world) as story:
         for _ in story.play(history):
             pass
@@ -182,8 +206,9 @@ def test_a_condition_pings_three_times_a_day_at_most_plus_once_for_a_critical(wo
                 corrected = "may be a repeat" in message.first_text and len(states_in(message.first_text)) > 1
                 if not message.silent and not (corrected and len(days[story.day_of(message.at)]) >= 3):
                     days[story.day_of(message.at)].append(state)
-            for said in days.values():
-                assert said[3:] in ([], ["open, critical"]), said
+            earned = Counter(story.day_of(ping.recorded_at) for ping in story.pings(key, "waited", "reminder"))
+            for day, said in days.items():
+                assert len(said) - earned[day] <= 3, said
 
 
 @over_histories
@@ -214,8 +239,8 @@ def test_no_lasting_critical_goes_unheard(world, history):
                 assert heard
                 last, said = heard[-1]
                 assert story.now - last.at < LONGEST_DAY + PATIENCE
-                capped = Counter(story.day_of(message.at) for message, _ in heard)[story.day_of(last.at)] > 3
-                assert capped or (said, last.silent) == ("open, critical", False)
+                if story.now - truth.urgent_from > LONGEST_WAIT + PATIENCE:
+                    assert (said, last.silent) == ("open, critical", False) or "up for now" in last.first_text
 
 
 @over_histories

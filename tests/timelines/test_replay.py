@@ -158,7 +158,7 @@ def test_a_condition_that_flaps_is_stored_in_batches_when_edits_are_left_out(mon
     monkeypatch.setattr(Store, "append", lambda *arguments: appends.append(1) or append(*arguments))
     arrivals = read_lines(line(n, observation("disk", ("open", "resolved")[n % 2])) for n in range(1000))
     messages = replay(arrivals, settings_for(), edits=False).messages
-    assert [message.text[0] for message in messages] == ["🟡", "✅", "D"] and len(appends) < 50
+    assert [message.text[0] for message in messages] == ["🟡", "✅", "🟡", "✅"] and len(appends) < 50
 
 
 def test_a_flood_of_one_message_is_one_ping_whose_count_ends_right():

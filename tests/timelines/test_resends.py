@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from protocols.prometheus import Resent, expand
 from stream.reports import queries
@@ -78,7 +78,7 @@ def test_a_resend_reopens_what_the_owner_closed(watched):
     assert watched.views.count_open_incidents() == 1
 
 
-def test_a_resend_takes_a_new_days_slot_for_a_rise_that_the_cap_refused(watched):
+def test_a_rise_that_is_waiting_takes_a_new_days_slot(watched):
     def resend(minutes, severity, ends_in=4 * MINUTE):
         for _ in range(minutes):
             ends_at = watched.stamp(ends_in)
@@ -89,9 +89,10 @@ def test_a_resend_takes_a_new_days_slot_for_a_rise_that_the_cap_refused(watched)
     resend(1, "warning")
     resend(1, "warning", ends_in=0)
     resend(15, "warning")
-    resend(40, "error")
-    watched.expect("open, normal", "resolved", "open again, normal")
+    resend(23, "warning")
     resend(15, "error")
+    watched.expect("open, normal", "resolved", "open again, normal")
+    resend(6, "error")
     watched.expect("open again, high")
 
 
@@ -197,11 +198,13 @@ def play(world, history):
 def outcome(world):
     """All but what depends on the numbering of events."""
     numbered = ("flow_id", "aggregate_id", "follows", "firing", "closing", "anchor", "newest", "told", "reading")
+    numbered += ("called_flapping_in",)
     states = {}
     for status in ("open", "resolved", "stale", "all-good"):
         for each in world.views.incidents_by_status(status, None, -1):
             states[each.key] = {name: value for name, value in asdict(each).items() if name not in numbered}
             states[each.key]["watch"] = each.watch and (each.watch.ends_at, each.watch.lapsed_at)
+            states[each.key]["outage"] = each.outage and replace(each.outage, first_id=0)
             states[each.key]["words"] = each.worded(world.views.events([each.firing])[0].payload).text
     return states, [(message.at, message.silent, message.first_text) for message in world.messages]
 
