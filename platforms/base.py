@@ -1,9 +1,10 @@
 """What the executor needs of a platform."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
+from types import MappingProxyType
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -69,8 +70,8 @@ class Platform(ABC):
 
     limits = Limits(text=1 << 30)
 
-    trouble: str | None = None
-    """What is wrong although messages arrive."""
+    destinations: Mapping[str, str | None] = MappingProxyType({})
+    """For a platform with several: what was wrong with each, or None, when a message last arrived by any."""
 
     @abstractmethod
     def send(self, part: Part, envelope: Envelope) -> str:

@@ -41,7 +41,7 @@ def open_platform(name: str, platforms: Platforms) -> Platform:
 
         return Slack(platforms.slack)
     if name == "apprise" and platforms.apprise:
-        from platforms.apprise import Apprise
+        from platforms.apprise.platform import Apprise
 
         return Apprise(platforms.apprise)
     return Console()

@@ -22,6 +22,7 @@ class Sender(Worker):
         self._platform: Platform | None = None
         self._deliverer: Deliverer | None = None
         self._reported: bool | None = None
+        self._reported_destinations: dict[str, str | None] = {}
 
     def setup(self) -> None:
         # The console's sender always exists, so it looks after the queues that have none.
@@ -48,6 +49,8 @@ class Sender(Worker):
             )
         wait = self._deliverer.step()
         self._tell_owner(self._deliverer)
+        assert self._platform is not None
+        self._tell_of_destinations(self._platform)
         return wait
 
     def _tell_owner(self, deliverer: Deliverer) -> None:
@@ -64,6 +67,14 @@ class Sender(Worker):
             self.report(f"{name}-delivery", f"Delivering to {name} works again.", None)
             self._reported = False
 
+    def _tell_of_destinations(self, platform: Platform) -> None:
+        """If email arrives and SMS does not, a page can be slept through, and nobody reads `status` at night."""
+        for name, fault in platform.destinations.items() - self._reported_destinations.items():
+            self.report(
+                f"{self._name}-{name}", fault or f"{self._name} {name} works again.", Severity.HIGH if fault else None
+            )
+            self._reported_destinations[name] = fault
+
     def _others(self) -> set[str]:
         return set(self.settings.deliver_to) - self.services.platforms_down - {self._name, CONSOLE}
 
@@ -79,5 +90,6 @@ class Sender(Worker):
         if problem:
             return [Problem(problem.what, serious=problem.serious and not self._others())]
         behind = f"the queue to {self._name} is over five minutes long; the most severe messages go first"
-        troubles = self._platform and self._platform.trouble, self._deliverer and self._deliverer.behind and behind
+        faults = "; ".join(filter(None, self._platform.destinations.values())) if self._platform else ""
+        troubles = faults, self._deliverer and self._deliverer.behind and behind
         return [Problem(trouble) for trouble in troubles if trouble]

@@ -62,7 +62,7 @@ class Sending:
                 return parts.lay_out_as_file(page, delivery.error or "")
             return parts.lay_out(page, footer, limits.text) if limits.files else [parts.lay_out_as_one(page, footer)]
 
-        if aggregate.reason == "progress" and not limits.edits:
+        if aggregate.reason == "progress" and not (limits.edits or delivery.critical):
             self._skip(delivery, aggregate, "progress needs a platform that can edit")
             return
         as_of, contents, laid_out = channel.builder.build(delivery, aggregate, now, lay_out)

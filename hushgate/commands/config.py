@@ -13,7 +13,7 @@ def config_check(config: options.Config = None, as_json: options.Json = False) -
     path = loader.find(config)
     effective = loader.shown(path)
     if urls := loader.load(path).platforms.apprise:
-        from platforms.apprise import Apprise
+        from platforms.apprise.platform import Apprise
 
         if unusable := Apprise(urls).unusable:
             raise Failure(f"{path}: {'; '.join(unusable)}")

@@ -204,7 +204,8 @@ class _Run:
     async def _compare_with_history(self, frames: asyncio.Queue[Json]) -> None:
         """A rival that connects after us shows only in what it takes, such as the echoes of our own messages."""
         with suppress(SlackError):
-            request = self._api.web.conversations_history(channel=self._reader.dm, oldest=self._compared_to, limit=PAGE)
+            oldest = _as_oldest(self._compared_to)
+            request = self._api.web.conversations_history(channel=self._reader.dm, oldest=oldest, limit=PAGE)
             listed = reversed(objects_at(await self._api.call(request), "messages"))
             until = (self._clock.now().timestamp() - _UNDER_WAY_SECONDS) * 1_000_000
             settled = {ts: each for each in listed if 0 < moment(ts := text_at(each, "ts")) < until}
@@ -255,7 +256,7 @@ class _Run:
         for thread in sorted(threads):
             try:
                 async for page in self._pages(
-                    partial(self._api.web.conversations_replies, ts=thread, oldest=self._bookmark.in_dm)
+                    partial(self._api.web.conversations_replies, ts=thread, oldest=_as_oldest(self._bookmark.in_dm))
                 ):
                     history |= {message["ts"]: message for message in page}
             except SlackError as error:
@@ -291,6 +292,11 @@ class _Run:
             return await self._api.call(read())
 
         return paged(fetch)
+
+
+def _as_oldest(ts: str) -> str | None:
+    """An empty DM's bookmark is zero, which Slack refuses as `oldest`."""
+    return ts if moment(ts) else None
 
 
 async def _acknowledge(socket: aiohttp.ClientWebSocketResponse, envelope_id: str) -> None:

@@ -1,7 +1,8 @@
 """Sends to the owner's DM on Slack, through slack-sdk. A message's id is its `ts`."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from functools import cached_property, partial
 from hashlib import sha256
@@ -27,7 +28,11 @@ from protocols.deliveries import Button, Part
 from protocols.text import clip, utf16_length
 
 _FILE_TIMEOUT_SECONDS = 45
-_HEADER, _SECTION, _LABEL = 150, 3000, 75
+_HEADER, _LABEL = 150, 75
+# Punctuation at the end belongs to the sentence.
+_LINK = re.compile(r"""(https?://[\w\[](?:[^\s<>"`|\\]*[^\s<>"`|\\.,;:!?')\]…])?)""")
+_MAX_LINKS = 50
+"""Each adds to the size of the blocks, which Slack limits."""
 _NOTIFICATION = 500
 """Characters. Even escaped, that is under the 4,000 bytes that an edit's `text` may have."""
 _EVENT_TYPE = "hushgate_part"  # With a dot in it, Slack would drop the metadata.
@@ -39,7 +44,7 @@ _SHARE_SECONDS = 60
 
 
 class Slack(Platform):
-    # Escaping can make a text five times as long, and Slack refuses blocks that total about 12,000 characters.
+    # Slack refuses blocks that total about 12,000 characters, and links and buttons count too.
     limits = Limits(text=2000, per_second=1, burst=4)
 
     def __init__(self, config: platforms.Slack) -> None:
@@ -184,15 +189,17 @@ def _stamp_of(message: Json) -> str:
 
 
 def _content(part: Part, key: str) -> Json:
-    heading, body = escape(part.text[: part.bold]), part.text[part.bold :]
+    heading, body = part.text[: part.bold], part.text[part.bold :]
     blocks: list[Json] = []
-    # A header is the only bold that plain text can have, and it is one short line.
-    if heading.strip() and "\n" not in heading and utf16_length(heading) <= _HEADER and body[:1] in ("", "\n"):
-        blocks.append({"type": "header", "text": plain(heading)})
+    # A header is one short line, and can hold no link.
+    fits = "\n" not in heading and utf16_length(escape(heading)) <= _HEADER and not _LINK.search(heading)
+    if heading.strip() and fits and body[:1] in ("", "\n"):
+        blocks.append({"type": "header", "text": plain(escape(heading))})
         body = body[1:]
     else:
         body = part.text
-    blocks += ({"type": "section", "text": plain(section)} for section in _sections(body))
+    if body:
+        blocks.append(_rich_text(body))
     if part.buttons:
         blocks.append({"type": "actions", "elements": [_button(button) for button in part.buttons]})
     if blocks:
@@ -201,17 +208,11 @@ def _content(part: Part, key: str) -> Json:
     return {"blocks": blocks, "text": escape(clip(part.text, _NOTIFICATION)), "parse": "none"}
 
 
-def _sections(text: str) -> Iterator[str]:
-    """Escaped. There is only one, unless the text is largely made of what must be escaped."""
-    rest = escape(text)
-    while rest:
-        section = rest.encode("utf-16-le")[: 2 * _SECTION].decode("utf-16-le", errors="ignore")
-        if section != rest:
-            if section.rfind("&") > section.rfind(";"):
-                section = section[: section.rfind("&")]
-            section = section[: section.rfind("\n", _SECTION * 3 // 4) + 1] or section
-        yield section
-        rest = rest[len(section) :]
+def _rich_text(text: str) -> Json:
+    """Slack parses nothing in these elements, so they need no escaping. A link has no label, and shows its address."""
+    pieces = enumerate(_LINK.split(text, _MAX_LINKS))
+    elements = [{"type": "link", "url": it} if n % 2 else {"type": "text", "text": it} for n, it in pieces if it]
+    return {"type": "rich_text", "elements": [{"type": "rich_text_section", "elements": elements}]}
 
 
 def _button(button: Button) -> Json:

@@ -65,7 +65,7 @@ def test_a_long_text_is_a_few_sms_and_keeps_its_notes(sms, start_listening, monk
     assert texts[0].startswith("ci: word") and " ".join(texts).endswith(REPEAT_MARK)
 
 
-def test_one_url_that_fails_shows_in_status_and_repeats_nothing_on_the_others(sms, start_listening, caplog):
+def test_one_url_that_fails_is_reported_once_and_repeats_nothing_on_the_others(sms, start_listening, caplog):
     caplog.set_level(logging.DEBUG)
     with Receiver() as dead:
         dead.go_down()
@@ -74,7 +74,9 @@ def test_one_url_that_fails_shows_in_status_and_repeats_nothing_on_the_others(sm
         gateway.send({"source": "ci", "text": "hello"})
         gateway.advance(60)
     (problem,) = problems(gateway)
-    assert (len(sms.messages), "urls[0]" in problem, "urls[1]" in problem) == (1, True, True)
+    told = [each["message"] for each in sms.messages]
+    assert ("urls[0]" in problem, "urls[1]" in problem) == (True, True)
+    assert [sum(words in each for each in told) for words in ("hello", "urls[0]", "urls[1]")] == [1, 1, 1]
     assert not any(secret in problem + caplog.text for secret in ("stand-in-password", "secret-word"))
 
 
@@ -96,7 +98,7 @@ def test_a_url_with_several_recipients_is_named_and_not_used(sms, start_listenin
     gateway = start_listening(sms, platforms={"apprise": {"urls": [sms.url, both]}})
     gateway.send({"source": "ci", "text": "hello"})
     assert problems(gateway) == ["`platforms.apprise.urls[1]` has 2 recipients: give each a URL of its own"]
-    assert len(sms.messages) == 1
+    assert [each["message"] for each in sms.messages].count("hello") == 1
 
 
 def test_a_proxy_in_the_environment_is_ignored(sms, gateway, monkeypatch):

@@ -89,7 +89,26 @@ def test_the_stand_in_notices_text_that_slack_would_render(form):
 
 def test_a_short_heading_is_a_header(slack, adapter):
     ts = adapter.send(Part("Disk full\non db1", 9), Envelope(KEY))
-    assert [block["type"] for block in slack.api.history[ts]["blocks"]] == ["header", "section"]
+    assert [block["type"] for block in slack.api.history[ts]["blocks"]] == ["header", "rich_text"]
+
+
+@pytest.mark.parametrize(
+    ("text", "links"),
+    [
+        ("Down\nSee https://example.com/a_b?c=1&d=2#e.", ["https://example.com/a_b?c=1&d=2#e"]),
+        (
+            "At http://[::1]:9090/graph\n(https://example.com/ü), http:// x",
+            ["http://[::1]:9090/graph", "https://example.com/ü"],
+        ),
+        (f"Mail\n{HOSTILE}", ["https://example.com"]),
+        ("Many\n" + "http://a " * 220, ["http://a"] * 50),
+    ],
+    ids=["sentence", "heading", "labelled", "many"],
+)
+def test_links_can_be_tapped_and_show_where_they_lead(slack, adapter, text, links):
+    ts = adapter.send(Part(text, text.index("\n")), Envelope(KEY))
+    shown = show(slack.api.history[ts], previews=False)
+    assert (shown.links, shown.text, shown.inert) == (links, text, True)
 
 
 def test_the_most_and_longest_buttons_fit_and_an_edit_removes_them(slack, adapter):

@@ -191,3 +191,10 @@ def test_the_token_that_is_bad_is_the_one_named(slack, start_listening, setting)
 def test_socket_mode_that_is_turned_off_is_named(slack, gateway):
     slack.asks_to_reconnect("link_disabled")
     assert "Socket Mode is off" in slack.wait_for(lambda: slack.messages)[0].text
+
+
+def test_a_first_thread_in_an_empty_dm_is_read_after_downtime(slack, gateway, ours, start_listening):
+    gateway.stop()
+    slack.owner_says("on it", reply_to=ours)
+    gateway = start_listening(slack)
+    assert (heard(gateway), slack.refusals) == (["on it"], [])

@@ -173,14 +173,15 @@ def test_a_giant_that_was_gathered_with_no_limit_is_built_in_little_memory(begin
     monkeypatch.setattr(aggregates, "MAX_CHARACTERS", 1 << 40)
     monkeypatch.setattr("stream.views.excerpts.MAX_CHARACTERS", 0)
     day = begin()
-    for start in range(0, 200, 50):
+    for start in range(0, 400, 50):
         day.send(*(heavy(n, shape) for n in range(start, start + 50)))
     tracemalloc.start()
     day.wait(MINUTE)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 20_000_000 and not any("could not be sent" in message.text for message in day.messages)
-    assert all(any(f"{n:03} " in message.text for message in day.messages) for n in range(200))
+    assert peak < 30_000_000  # Of 40 MB that are stored.
+    assert not any("could not be sent" in message.text for message in day.messages)
+    assert all(any(f"{n:03} " in message.text for message in day.messages) for n in range(400))
 
 
 @pytest.mark.parametrize("others", [30, 200, 2000])

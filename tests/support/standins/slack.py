@@ -9,7 +9,7 @@ from itertools import count
 from aiohttp import web
 
 from tests.support.standins.server import CachedAlert, Fault, StandIn
-from tests.support.standins.slack_content import Refusal, escape, require, unescape
+from tests.support.standins.slack_content import Refusal, escape, require, rich_text, unescape
 from tests.support.standins.slack_socket import SocketMode
 from tests.support.standins.slack_web import WebApi
 from tests.support.standins.slack_workspace import BOT, DM, OTHER_GROUP, OWNER, OWNERS_GROUP, STRANGER
@@ -267,5 +267,5 @@ class FakeSlack(StandIn):
 
 
 def _words(form):
-    blocks = (block.get("text", {}).get("text", "") for block in form.get("blocks", []))
+    blocks = (block.get("text", {}).get("text", "") or rich_text(block) for block in form.get("blocks", []))
     return unescape("\n".join([form.get("text", ""), *blocks]))

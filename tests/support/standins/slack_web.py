@@ -110,6 +110,7 @@ class WebApi:
         return {"channel": {"id": DM}}
 
     def _history(self, form):
+        _check_oldest(form)
         listed = (
             raw
             for raw in reversed(self.histories[self.workspace.find(form)["id"]].values())
@@ -118,6 +119,7 @@ class WebApi:
         return self._page(form, [raw for raw in listed if _is_after(raw, form)])
 
     def _replies(self, form):
+        _check_oldest(form)
         history = self.histories[self.workspace.find(form)["id"]]
         require(parent := history.get(form.get("ts")), "thread_not_found")
         replies = [raw for raw in history.values() if raw is not parent and raw.get("thread_ts") == parent["ts"]]
@@ -183,6 +185,10 @@ class WebApi:
         self.messages.append(Message(ts, comment, comment, file["content"].decode(), thread, self._now(), self.arrived))
         # With no `ts`: Slack shares a file after it has answered.
         return {"files": [{"id": file_id, "title": file["name"]}]}
+
+
+def _check_oldest(form):
+    require(re.fullmatch(r"0|[1-9]\d*(\.\d{1,6})?", form.get("oldest", "0")), "invalid_ts_oldest")
 
 
 def _is_after(raw, form):

@@ -1,4 +1,4 @@
-"""SMS, email, push and whatever else Apprise can reach. It cannot listen, edit, or send without notifying."""
+"""SMS, email, push and whatever else Apprise can reach. It cannot listen or edit."""
 
 import re
 
@@ -8,6 +8,7 @@ from apprise.attachment.memory import AttachMemory
 from apprise.logger import quiet_logs
 
 from config import platforms
+from platforms.apprise.urgency import Urgency
 from platforms.base import REPEAT_MARK, Envelope, Limits, Platform, PlatformError, marked_as_repeat
 from protocols.deliveries import Part
 from protocols.text import one_line
@@ -29,46 +30,53 @@ class Apprise(Platform):
     limits = Limits(text=4000, per_second=1, burst=4, edits=False, files=False)
 
     def __init__(self, config: platforms.Apprise) -> None:
-        self._services: dict[str, apprise.NotifyBase] = {}
-        self.unusable: list[str] = []
+        self._services: dict[str, tuple[apprise.NotifyBase, Urgency]] = {}
+        self._unusable: dict[str, str] = {}
         for index, url in enumerate(config.urls):
-            key = f"`platforms.apprise.urls[{index}]`"
+            key = f"urls[{index}]"
             with quiet_logs():  # Its log lines may quote a URL, which is a password.
                 service = apprise.Apprise.instantiate(url.reveal())
             if service is None:
-                self.unusable.append(f"{key} is not a URL that Apprise can use")
+                self._unusable[key] = _fault(key, "is not a URL that Apprise can use")
             elif len(service) > 1:
                 # Apprise fails the whole URL if one of them fails, so the others would get every retry.
-                self.unusable.append(f"{key} has {len(service)} recipients: give each a URL of its own")
+                self._unusable[key] = _fault(key, f"has {len(service)} recipients: give each a URL of its own")
             else:
-                self._services[key] = service
+                self._services[key] = service, Urgency(service, url.reveal())
+
+    @property
+    def unusable(self) -> list[str]:
+        return list(self._unusable.values())
 
     def connect(self) -> None:
         if not self._services:
             raise PlatformError("blocked", "; ".join(self.unusable))
-        self.trouble = self.trouble or "; ".join(self.unusable) or None
+        self.destinations = {**self.destinations, **self._unusable}
 
     def send(self, part: Part, envelope: Envelope) -> str:
         """It has arrived if any URL took it. Trying again for the sake of one would repeat it on the others."""
         if envelope.doubt and not part.text.endswith(REPEAT_MARK):
             part = marked_as_repeat(part)
-        # A refused attachment fails the call, often after the text has arrived, and would do so on every retry.
-        faults = [
-            f"{key} ({service.service_name}) did not take the message"
-            for key, service in self._services.items()
-            if not _notify(service, part, attach=not envelope.doubt)
-        ]
-        trouble = "; ".join(faults + self.unusable)
-        if len(faults) == len(self._services):
-            raise PlatformError("unknown", trouble)
-        self.trouble = trouble or None
+        faults: dict[str, str | None] = {}
+        for key, (service, urgency) in self._services.items():
+            # A refused attachment fails the call, often after the text has arrived, and would do so on every retry.
+            taken = _notify(service, part, urgency.apply(envelope), attach=not envelope.doubt)
+            faults[key] = None if taken else _fault(key, f"({service.service_name}) did not take the message")
+        faults |= self._unusable
+        if all(faults.values()):
+            raise PlatformError("unknown", "; ".join(filter(None, faults.values())))
+        self.destinations = faults
         return envelope.key
 
     def edit(self, message_id: str, part: Part) -> None:
         raise PlatformError("rejected", "what Apprise has sent cannot be changed")
 
 
-def _notify(service: apprise.NotifyBase, part: Part, *, attach: bool) -> bool:
+def _fault(key: str, what: str) -> str:
+    return f"`platforms.apprise.{key}` {what}"
+
+
+def _notify(service: apprise.NotifyBase, part: Part, kind: apprise.NotifyType, *, attach: bool) -> bool:
     title, body = part.text[: part.bold], part.text[part.bold :].lstrip("\n")
     if not body or title != one_line(title, min(_TITLE, service.title_maxlen)):
         # On one line, or Apprise would spend a whole SMS on the heading.
@@ -82,7 +90,14 @@ def _notify(service: apprise.NotifyBase, part: Part, *, attach: bool) -> bool:
     try:
         with quiet_logs():
             return bool(
-                service.notify(body=body, title=_inert(title), body_format="text", attach=whole, overflow=overflow)
+                service.notify(
+                    notify_type=kind,
+                    body=body,
+                    title=_inert(title),
+                    body_format="text",
+                    attach=whole,
+                    overflow=overflow,
+                )
             )
     except Exception:  # Each of a hundred plug-ins fails in its own way, and its words may hold the URL.
         return False
