@@ -1,7 +1,8 @@
-"""The settings under `platforms`."""
+"""The settings under `platforms`, and the traits of each platform that policy needs without loading its SDK."""
 
 import re
-from typing import Annotated
+from functools import cache
+from typing import Annotated, ClassVar, get_args, get_type_hints
 
 from msgspec import Meta
 
@@ -11,7 +12,20 @@ from config.values import Secret, Url
 CONSOLE = "console"
 
 
-class Telegram(Section, frozen=True):
+class PlatformSettings(Section, frozen=True):
+    """One that can take replies also has `listen`."""
+
+    command_mark: ClassVar[str] = "/"
+    answers_in_channel: ClassVar[bool] = False
+    """People answer in the channel itself, and not in a thread."""
+
+    @property
+    def chat(self) -> str | None:
+        """Where its message ids hold, if it uses them again elsewhere."""
+        return None
+
+
+class Telegram(PlatformSettings, frozen=True):
     token: Secret
     owner_id: int
     api_url: Url = Url("https://api.telegram.org")
@@ -26,8 +40,15 @@ class Telegram(Section, frozen=True):
                 "`owner_id` is a group's, so nobody would be obeyed: give your own, or set `listen: false`"
             )
 
+    @property
+    def chat(self) -> str:
+        """Telegram numbers the messages of each bot's chat from one."""
+        return f"{self.token.reveal().partition(':')[0]}/{self.owner_id}"
 
-class Discord(Section, frozen=True):
+
+class Discord(PlatformSettings, frozen=True):
+    answers_in_channel: ClassVar[bool] = True
+
     token: Secret
     owner_id: int
     api_url: Url = Url("https://discord.com/api/v10")
@@ -39,7 +60,9 @@ class Discord(Section, frozen=True):
             raise ValueError("`gateway_url` starts with wss:// or ws://")
 
 
-class Slack(Section, frozen=True):
+class Slack(PlatformSettings, frozen=True):
+    command_mark: ClassVar[str] = "!"  # Slack keeps a leading slash for itself.
+
     bot_token: Secret
     owner_id: str
     app_token: Secret | None = None
@@ -59,7 +82,7 @@ class Slack(Section, frozen=True):
         return self.app_token is not None
 
 
-class Apprise(Section, frozen=True):
+class Apprise(PlatformSettings, frozen=True):
     urls: Annotated[tuple[Secret, ...], Meta(min_length=1)]
 
 
@@ -79,11 +102,19 @@ class Platforms(Section, frozen=True):
     def absent(self) -> tuple[str, ...]:
         return tuple(name for name in self.__struct_fields__ if not getattr(self, name))
 
+    def named(self, name: str) -> PlatformSettings | None:
+        return getattr(self, name) if name in self.__struct_fields__ else None
+
     def chat_of(self, name: str) -> str | None:
-        """Telegram numbers the messages of each bot's chat from one, so an id means nothing in another chat."""
-        telegram = self.telegram if name == "telegram" else None
-        return f"{telegram.token.reveal().partition(':')[0]}/{telegram.owner_id}" if telegram else None
+        return settings.chat if (settings := self.named(name)) else None
 
     @property
     def configured(self) -> tuple[str, ...]:
         return (*(name for name in self.__struct_fields__ if getattr(self, name)), CONSOLE)
+
+
+@cache
+def traits_of(name: str) -> type[PlatformSettings]:
+    """Whether or not it is configured. The console and the page have the defaults."""
+    optional = get_type_hints(Platforms).get(name)
+    return get_args(optional)[0] if optional else PlatformSettings

@@ -85,6 +85,11 @@ class Platform(ABC):
     def edit(self, message_id: str, part: Part) -> None:
         """A part with no buttons removes those that the message had."""
 
+    @property
+    def unusable(self) -> list[str]:
+        """What is wrong with its settings, as far as can be told with no call."""
+        return []
+
     def connect(self) -> None:  # noqa: B027
         """Checks that the platform answers, without sending anything."""
 

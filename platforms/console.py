@@ -4,12 +4,18 @@ import textwrap
 from datetime import datetime
 
 from platforms.base import Envelope, Platform, PlatformError, marked_as_repeat
+from platforms.descriptor import Descriptor
 from protocols.deliveries import Part
 from protocols.events import new_flow_id
 from protocols.text import printable
 
+DESCRIPTOR = Descriptor("platforms.console:Console")
+
 
 class Console(Platform):
+    def __init__(self, config: None = None) -> None:
+        """It has no settings."""
+
     def send(self, part: Part, envelope: Envelope) -> str:
         self._print(marked_as_repeat(part) if envelope.doubt else part, "(silent) " if envelope.silent else "")
         return new_flow_id()

@@ -1,15 +1,20 @@
-"""Every platform. An SDK is imported only where its platform is configured: aiogram alone takes seconds."""
+"""Opens a platform by its name, which is its key under `platforms` in the config and its folder here.
+
+To add one, write that folder with a `DESCRIPTOR`, and give it a settings class and a field in config/platforms.py.
+An SDK is imported only where its platform is configured: aiogram alone takes seconds.
+"""
 
 import gc
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from pkgutil import resolve_name
 
 from actors.runtime.clock import Clock
 from config.platforms import Platforms
 from platforms.base import Platform
-from platforms.console import Console
+from platforms.descriptor import Descriptor
 from platforms.feed import Feed
 
 _IMPORTS = threading.Lock()
@@ -26,39 +31,27 @@ def _loading() -> Iterator[None]:
             gc.freeze()
 
 
+def descriptor_of(name: str) -> Descriptor:
+    descriptor: Descriptor = resolve_name(f"platforms.{name}:DESCRIPTOR")
+    return descriptor
+
+
 @_loading()
 def open_platform(name: str, platforms: Platforms) -> Platform:
-    if name == "telegram" and platforms.telegram:
-        from platforms.telegram.platform import Telegram
-
-        return Telegram(platforms.telegram)
-    if name == "discord" and platforms.discord:
-        from platforms.discord.platform import Discord
-
-        return Discord(platforms.discord)
-    if name == "slack" and platforms.slack:
-        from platforms.slack.platform import Slack
-
-        return Slack(platforms.slack)
-    if name == "apprise" and platforms.apprise:
-        from platforms.apprise.platform import Apprise
-
-        return Apprise(platforms.apprise)
-    return Console()
+    platform: Platform = resolve_name(descriptor_of(name).platform)(platforms.named(name))
+    return platform
 
 
 @_loading()
 def open_feed(name: str, platforms: Platforms, clock: Clock) -> Feed:
-    if name == "telegram" and platforms.telegram:
-        from platforms.telegram.feed import TelegramFeed
+    if (kind := descriptor_of(name).feed) is None:
+        raise LookupError(f"{name} cannot listen")
+    feed: Feed = resolve_name(kind)(platforms.named(name), clock)
+    return feed
 
-        return TelegramFeed(platforms.telegram)
-    if name == "discord" and platforms.discord:
-        from platforms.discord.feed import DiscordFeed
 
-        return DiscordFeed(platforms.discord, clock)
-    if name == "slack" and platforms.slack:
-        from platforms.slack.feed import SlackFeed
-
-        return SlackFeed(platforms.slack, clock)
-    raise LookupError(f"{name} cannot listen")
+def unusable_settings(platforms: Platforms) -> Iterator[str]:
+    for name in platforms.configured:
+        if descriptor_of(name).checks_settings:
+            with closing(open_platform(name, platforms)) as platform:
+                yield from platform.unusable

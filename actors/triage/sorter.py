@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from actors.triage import relaying
 from actors.triage.rules import by_rule
+from config.platforms import traits_of
 from config.settings import Settings
 from policy.decisions import DecisionBuilder, Hold, joined
 from protocols.aggregates import Aggregate, AggregateDeadline
@@ -214,7 +215,7 @@ def _acts(message: ChannelMessage) -> list[OwnerAct]:
     answered = [message.reply_to, "" if message.direct else message.thread]
     if message.kind == "reaction":
         answered.append(message.message_id)
-    elif message.platform == "discord" and not message.thread:
-        # There people answer in the channel. On Slack, a message outside the thread is as likely another subject.
+    elif traits_of(message.platform).answers_in_channel and not message.thread:
+        # Elsewhere, a message outside the thread is as likely another subject.
         answered.append(TOP_LEVEL)
     return [OwnerAct(message.place, each, message.sent_at) for each in answered if each is not None]

@@ -12,11 +12,10 @@ def config_check(config: options.Config = None, as_json: options.Json = False) -
     """Check the config, and print it with defaults filled in and secrets hidden."""
     path = loader.find(config)
     effective = loader.shown(path)
-    if urls := loader.load(path).platforms.apprise:
-        from platforms.apprise.platform import Apprise
+    from platforms.registry import unusable_settings
 
-        if unusable := Apprise(urls).unusable:
-            raise Failure(f"{path}: {'; '.join(unusable)}")
+    if unusable := "; ".join(unusable_settings(loader.load(path).platforms)):
+        raise Failure(f"{path}: {unusable}")
     if as_json:
         print_json(effective)
         return

@@ -9,6 +9,7 @@ from typing import Any
 from aiogram import Bot, exceptions
 from aiogram.methods import GetUpdates
 
+from actors.runtime.clock import Clock
 from config import platforms
 from platforms.feed import BadCredentials, Feed, FeedError, Inbox
 from platforms.tasks import Tasks
@@ -30,7 +31,7 @@ class _GetRawUpdates(GetUpdates):
 class TelegramFeed(Feed):
     """It needs no cursor: Telegram keeps an update until a later poll confirms it, and a repeat is known by its id."""
 
-    def __init__(self, config: platforms.Telegram) -> None:
+    def __init__(self, config: platforms.Telegram, clock: Clock) -> None:
         self._config = config
 
     async def run(self, inbox: Inbox) -> None:

@@ -1,0 +1,12 @@
+"""How a platform's folder introduces itself. It names its classes and imports none, since an SDK can take seconds."""
+
+from typing import NamedTuple
+
+
+class Descriptor(NamedTuple):
+    platform: str
+    """`module:Class` of its `Platform`, which is made from its settings."""
+    feed: str | None = None
+    """`module:Class` of its `Feed`, which is made from its settings and the clock."""
+    checks_settings: bool = False
+    """Only its SDK can tell whether its settings are usable, so `hushgate config check` loads it."""
