@@ -1,19 +1,25 @@
 """The names by which Slack and ntfy write emoji, such as `white_check_mark`."""
 
 import re
+from functools import cache
 
 _RUN = re.compile(r"(?::[a-z0-9_+-]{1,60}:)+")
 _HEX = re.compile(r"[0-9a-f:]+")
 
 
-def emoji_named(name: str) -> str | None:
-    from emoji import emojize
+@cache
+def _by_code() -> dict[str, str]:
+    """The library's own look-up scans its whole table for each name."""
+    from emoji import EMOJI_DATA, STATUS
 
+    known = [(emoji, data) for emoji, data in EMOJI_DATA.items() if data["status"] <= STATUS["fully_qualified"]]
+    names = {data["en"]: emoji for emoji, data in known}
+    return names | {alias: emoji for emoji, data in known for alias in data.get("alias", ())}
+
+
+def emoji_named(name: str) -> str | None:
     # Only Slack calls the coloured circles and squares large.
-    for code in (f":{name}:", f":{name.removeprefix('large_')}:"):
-        if ":" not in name and (found := emojize(code, language="alias")) != code:
-            return found
-    return None
+    return _by_code().get(f":{name}:") or _by_code().get(f":{name.removeprefix('large_')}:") if name else None
 
 
 def with_emoji(text: str) -> str:

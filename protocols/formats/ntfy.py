@@ -43,6 +43,7 @@ _HTTP_PRIORITY = re.compile(r"u=\d(, *i)?")  # Browsers and proxies add a `Prior
 _VIEW_ACTION = re.compile(r"(?:^|;) *(?:action=)?view *,[^;]*?(https?://[^\s,;\"']+)")
 _LONGEST_DELAY = timedelta(days=366)
 _MAX_TAGS = 20
+_MAX_TEMPLATED_BYTES = 64 * 1024
 _MAX_BODY_LINES = 100
 # ntfy's ready-made templates word the webhooks that have a translator here.
 _NAMED_TEMPLATES = {
@@ -163,7 +164,9 @@ def _filled(post: Post, title: str, text: str, priority: str) -> tuple[str, str,
         body = post.json()
     except BadInput:
         return "", post.text().strip(), render(priority, {}) or ""
-    filled = [render(template, body.values) for template in (title, text, priority)]
+    # One step of a template may touch the whole body.
+    small = len(post.body) <= _MAX_TEMPLATED_BYTES
+    filled = [render(each, body.values) if small or "{{" not in each else None for each in (title, text, priority)]
     words = (filled[1] or "").strip()
     if not words or None in filled[:2] or "<no value>" in f"{filled[0]}{words}":
         said = (clip(line, 500) for line in islice(body.lines(), _MAX_BODY_LINES))
