@@ -133,6 +133,9 @@ def submission(body: Body, fixed_source: str | None = None, path: str = "$") -> 
         raise BadInput(f"`{path}.evidence.anomalyId` makes it an incident, which cannot also be a question")
     labels = kept_labels({name: _label(value) for name, value in body.labels.items()}) if body.labels else {}
     severity, unknown_severity = rate(body.severity or labels.get("severity"), evidence_severity)
+    # `warning` and `ok` are both normal, but the one is no repeat of the other.
+    word = (body.severity or severity)[:40].strip().lower()
+    synonym: dict[str, str | tuple[int, int]] = {} if word == severity else {"severity": word}
     return Submission(
         source,
         Message(
@@ -148,6 +151,7 @@ def submission(body: Body, fixed_source: str | None = None, path: str = "$") -> 
             not_before=not_before,
             evidence=evidence,
             labels=labels,
+            stored_annotations=synonym,
             unknown_severity=unknown_severity,
         ),
     )

@@ -39,7 +39,7 @@ def refusal(status: int, cause: str) -> object:
 
 
 def _fields(post: Post) -> Fields:
-    return post.fields() if post.body else post.query
+    return Fields({**post.query.values, **(post.fields().values if post.body else {})})
 
 
 def _unfenced(text: str) -> str:

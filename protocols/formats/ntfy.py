@@ -15,7 +15,7 @@ from protocols.formats.go_template import render
 from protocols.formats.shaping import link, maybe_trial, notification, rated, with_file
 from protocols.formats.wire import Fields, Post
 from protocols.intake import BadInput
-from protocols.label_limits import kept_labels
+from protocols.label_limits import kept_annotations, kept_labels
 from protocols.messages import Message, Severity
 from protocols.text import clip, one_line
 from protocols.times import parse_time
@@ -107,7 +107,10 @@ def translate(post: Post) -> list[Message]:
     message = notification(text, title and marks + title, url or None, _severity(priority), labels)
     if priority and not priority.isdigit() and priority not in _PRIORITIES[message.severity]:
         message = rated(message, priority)
-    message = replace(message, topic=sent.topic, not_before=_due(sent.option("delay"), post))
+    unshown = kept_annotations({"icon": sent.option("icon")}, "")
+    message = replace(
+        message, topic=sent.topic, not_before=_due(sent.option("delay"), post), stored_annotations=unshown
+    )
     # Whether it is a test is read from its sender's own words, before the topic and the tags join them.
     return [replace(maybe_trial(message, post.nonce), text="\n".join(filter(None, lines)))]
 
@@ -177,7 +180,7 @@ def _filled(post: Post, title: str, text: str, priority: str) -> tuple[str, str,
 
 def _with_upload(text: str, post: Post, filename: str) -> str:
     if not filename and "\0" not in (words := post.text()):
-        return words.replace("\r\n", "\n").strip() or text
+        return re.sub(r"\r\n?", "\n", words).strip() or text
     return with_file(text, filename, post.body)
 
 

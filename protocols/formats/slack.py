@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterator
 from colorsys import rgb_to_hsv
 
+from msgspec.structs import replace
+
 from protocols.formats.emoji_codes import emoji_named, with_emoji
 from protocols.formats.shaping import link, maybe_trial, notification, within_limit
 from protocols.formats.wire import Fields, Post
+from protocols.label_limits import kept_annotations
 from protocols.messages import Message
 
 _MARKUP = re.compile(r"<((?:https?://|mailto:|[@#!])[^<>|]*)(?:\|([^<>]*))?>")
@@ -30,7 +33,8 @@ def translate(post: Post) -> list[Message]:
         text = f"{icon} {text}"
     labels = {name: body.text(name) for name in ("channel", "username")}
     labels["color"] = ",".join(dict.fromkeys(filter(None, (each.text("color") for each in attachments))))
-    return [maybe_trial(notification(text, url=url, labels=labels), post.nonce)]
+    unshown = kept_annotations({name: body.text(name) for name in ("icon_url", "icon_emoji")}, "")
+    return [maybe_trial(replace(notification(text, url=url, labels=labels), stored_annotations=unshown), post.nonce)]
 
 
 def _attachment(attachment: Fields, shown_url: str | None) -> list[str]:

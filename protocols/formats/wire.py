@@ -150,4 +150,6 @@ def _as_text(value: object) -> str:
     if isinstance(value, str):
         # Half of a character can be neither stored nor sent.
         return value if value.isascii() else value.encode(errors="replace").decode()
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))  # Some encoders write the priority 5 as 5.0.
     return str(value) if isinstance(value, int | float) else ""

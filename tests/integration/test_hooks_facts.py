@@ -9,7 +9,7 @@ import pytest
 
 from protocols.encoding import decode_text, last_bytes
 from protocols.formats.go_template import render
-from protocols.intake import MAX_TEXT_BYTES
+from protocols.intake import MAX_TEXT_BYTES, read_request
 from protocols.times import parse_time
 from tests.support.harness import START, request
 from tests.support.hooking import hook, translate
@@ -252,3 +252,17 @@ def test_home_assistant_can_read_an_account_and_trade_its_password_for_a_token(s
     account = request(gateway.url, "GET", "/ntfy/v1/account", token=token).body
     assert (token, account["username"], account["stats"]["messages_remaining"]) == ("token-of-house", "house", 0)
     assert request(gateway.url, "GET", "/v1/account", token="wrong").body["code"] == 40101
+
+
+def test_a_whole_number_may_have_a_point_and_gotifys_fields_may_be_in_the_query():
+    assert translate("ntfy", {"message": "a", "priority": 5.0})[0].severity == "critical"
+    assert translate("kuma", beat(1.0))[0].evidence.state == "resolved"
+    assert translate("gotify", b"message=a", query={"priority": "10"})[0].severity == "critical"
+
+
+def test_messages_differ_even_where_the_difference_is_not_shown():
+    assert ntfy(icon="https://a.example/up.png") != ntfy(icon="https://a.example/down.png")
+    assert translate("slack", {"text": "a", "icon_emoji": ":our-up:"}) != translate("slack", {"text": "a"})
+    bodies = (json.dumps({"source": "a", "text": "b", "severity": word}).encode() for word in ("warning", "ok"))
+    first, second = map(read_request, bodies)
+    assert first != second
