@@ -5,8 +5,10 @@ would all be too far off, so the step is recorded ahead of any other write, and 
 While the gateway runs, a step shows against the monotonic clock. At a start, it shows against the newest event.
 """
 
+import sqlite3
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -23,14 +25,17 @@ from stream.views.reader import Views
 
 LOOK_SECONDS = 10
 _TOLERANCE = timedelta(seconds=5)
+_UNREADABLE = sqlite3.Error, ValueError, KeyError
+"""A damaged store must not crash the journal here: its next write finds the damage, and says so."""
 
 
 class ClockWatch:
     def __init__(self, journal: Worker, views: Views) -> None:
         self._journal, self._views, self._clock = journal, views, journal.clock
         self._queue = journal.services.journal
-        newest = views.events([views.head()])
-        self._read, self._read_at = newest[0].recorded_at if newest else self._clock.now(), self._clock.monotonic()
+        self._read, self._read_at = self._clock.now(), self._clock.monotonic()
+        with suppress(IndexError, *_UNREADABLE):
+            self._read = views.events([views.head()])[0].recorded_at
 
     def record_step(self, write: Callable[[list[Batch]], object]) -> None:
         at, now = self._clock.monotonic(), self._clock.now()
@@ -59,7 +64,8 @@ class ClockWatch:
     def _drafts(self, step: ClockSetBack) -> list[Draft[Any]]:
         # As with a new config, the digest and the holds for quiet hours are worked out again from the calendar.
         payloads: list[object] = [step, Configured(str(self._journal.settings.timezone))]
-        if mutes := self._views.latest(Mutes):
-            payloads.append(step.moved_in(mutes.payload))
+        with suppress(*_UNREADABLE):
+            if mutes := self._views.latest(Mutes):
+                payloads.append(step.moved_in(mutes.payload))
         flow = new_flow_id()
         return [Draft(GATEWAY, flow, payload) for payload in payloads]
