@@ -1,4 +1,8 @@
-"""Owns every timer. Deadlines live in the stream, so overdue ones fire once after a restart."""
+"""Turns each stored deadline that has come due into an input for its decider.
+
+Deadlines live in the stream and not in memory, so overdue ones fire once after a restart. The scheduler also knows
+since when the gateway has been able to hear senders, so that its own downtime is not taken for their silence.
+"""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -39,7 +43,7 @@ class Scheduler(Worker):
 
     def work(self) -> float | None:
         now = self.clock.now()
-        if self._may_have_missed_senders(now):
+        if self._may_have_missed_senders(now) or now < self._listening_since:
             self._listening_since = now
         self._next, self._looked_at = self.views.next_timer(), now
         if self._next is None:
