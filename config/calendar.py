@@ -5,6 +5,8 @@ from datetime import UTC, date, datetime, time, timedelta
 from config.settings import Settings
 
 DAY = timedelta(days=1)
+_LONGEST_HOLD = 7 * DAY
+_DAILY_BREAK = timedelta(minutes=15)
 
 
 def local_day(settings: Settings, now: datetime) -> date:
@@ -26,14 +28,29 @@ def next_digest(settings: Settings, after: datetime) -> datetime:
 
 def quiet_until(settings: Settings, now: datetime) -> datetime | None:
     """The end of the quiet hours that `now` is in, if any."""
-    if (hours := settings.quiet_hours) is None:
+    if settings.quiet_hours is None:
         return None
+    if (hours := settings.quiet_hours.hours) is None:
+        return _quiet_interval_until(settings, now)
     today = local_day(settings, now)
     for day in (today - DAY, today):
         end = _on(settings, day + DAY if hours.end < hours.start else day, hours.end)
         if _on(settings, day, hours.start) <= now < end:
             return end
     return None
+
+
+def _quiet_interval_until(settings: Settings, now: datetime) -> datetime | None:
+    """While its end is over a week away, a short break each day at the digest's time lets out what is held."""
+    interval = next(each for each in settings.time_intervals if each.name == str(settings.quiet_hours))
+    if not interval.contains(now):
+        return None
+    end, today = interval.next_change(now), local_day(settings, now)
+    starts = (_on(settings, today + days * DAY, settings.digest.at.time) for days in range(-1, 2))
+    next_break = next(start for start in starts if now < start + _DAILY_BREAK)
+    if end and end - next_break <= _LONGEST_HOLD:
+        return end
+    return next_break if now < next_break else None
 
 
 def _on(settings: Settings, day: date, at: time) -> datetime:

@@ -12,6 +12,7 @@ import platformdirs
 from msgspec import inspect
 
 from config.prompting import read_prompts
+from config.rules import place_of
 from config.settings import Http, Settings
 from config.state.folder import DataFolder
 from config.values import Listen, Value
@@ -39,6 +40,7 @@ _YAML_HINTS = {
     "but got '{'": 'inside { } or [ ], quote "${NAME}"',
     r"character '\t'": "indent with spaces, not tabs",
     "mapping values are not allowed": "check the indent, and that a plain space follows each colon up to here",
+    "but got '<scalar>'": "put the whole value in single quotes",
     "undefined alias": "quote a value that starts with *",
     "character '@'": "quote a value that starts with @",
 }
@@ -70,11 +72,23 @@ def load(path: Path | None) -> Settings:
         for section, key in (("agent", "prompts"), ("driver", "receipt_path")):
             if isinstance(keys := tree.get(section), dict) and isinstance(keys.get(key), str):
                 keys[key] = str(_beside(path, keys[key]))
-        settings = msgspec.convert(tree, Settings, strict=False, dec_hook=_parse_value)
+        settings = _convert(tree, Settings)
         read_prompts(settings.agent.prompts)  # So that a bad folder is a bad config.
         return settings
-    except (ValueError, msgspec.ValidationError) as error:
+    except ValueError as error:
         raise _error(path, error) from None
+
+
+def convert[T](tree: dict[str, Any], kind: type[T]) -> T:
+    """Checks parsed YAML against a section. Raises ValueError."""
+    return _convert(_prepare(tree, inspect.type_info(kind), ""), kind)
+
+
+def _convert[T](prepared: Any, kind: type[T], key: str = "") -> T:
+    try:
+        return msgspec.convert(prepared, kind, strict=False, dec_hook=_parse_value)
+    except msgspec.ValidationError as error:
+        raise ValueError((f"`{key}`: " if key else "") + str(error).replace("`$.", "`")) from None
 
 
 def load_data_dir(path: Path | None) -> Path:
@@ -106,8 +120,8 @@ def data_dir_variables(path: Path | None) -> list[str]:
 def _where_it_last_ran(path: Path) -> Path | None:
     """A bad edit leaves the gateway running on the old config, so it must not silence those who send to it."""
     with suppress(OSError, ValueError, msgspec.DecodeError):
-        line = _DATA_DIR_LINE.search(_contents(path))
-        folder = _data_dir(_parse(line[0]) if line else {}, path)
+        line = _DATA_DIR_LINE.search(contents(path))
+        folder = _data_dir(parse(line[0]) if line else {}, path)
         launched = DataFolder(folder).last_launch()
         if launched and Path(launched.config or usual_path()).resolve() == path.resolve():
             return folder
@@ -144,7 +158,7 @@ def _masked(effective: Any, written: Any, key: str) -> Any:
 
 
 def _error(path: Path | None, error: Exception) -> ConfigError:
-    complaint = str(error).replace("`$.", "`")
+    complaint = str(error)
     for variable, (section, key) in _OVERRIDES.items():
         if os.environ.get(variable) and section in complaint and key in complaint:
             complaint += f" ({variable} is set, and overrides the file)"
@@ -152,14 +166,14 @@ def _error(path: Path | None, error: Exception) -> ConfigError:
 
 
 def _parse_value(kind: type[Value], written: object) -> Value:
-    return kind.parse(written)
+    return written if isinstance(written, Value) else kind.parse(written)
 
 
 def _read(path: Path | None) -> dict[str, Any]:
-    return {} if path is None else _parse(_contents(path))
+    return {} if path is None else parse(contents(path))
 
 
-def _contents(path: Path) -> bytes:
+def contents(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -170,7 +184,7 @@ def _contents(path: Path) -> bytes:
     return data
 
 
-def _parse(data: bytes) -> dict[str, Any]:
+def parse(data: bytes) -> dict[str, Any]:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import MarkedYAMLError, YAMLError
     from ruamel.yaml.tokens import TagToken
@@ -249,8 +263,11 @@ def _prepare(node: Any, schema: inspect.Type, key: str) -> Any:
         }
     if isinstance(schema, inspect.VarTupleType):
         items = node if isinstance(node, list) else [node]
+        if isinstance(schema.item_type, inspect.StructType):
+            return [_prepare_entry(item, schema.item_type, key, position) for position, item in enumerate(items)]
         return [_prepare(item, schema.item_type, key) for item in items]
-    if isinstance(node, str):
+    verbatim = isinstance(schema, inspect.CustomType) and issubclass(schema.cls, Value) and schema.cls.verbatim
+    if isinstance(node, str) and not verbatim:
         node = _substitute(node, key)
         if isinstance(schema, inspect.BoolType):
             return _SWITCHES.get(node.lower(), node)
@@ -263,6 +280,12 @@ def _prepare(node: Any, schema: inspect.Type, key: str) -> Any:
         except ValueError as error:
             raise ValueError(f"`{key}`: {error}") from None
     return node
+
+
+def _prepare_entry(node: Any, schema: inspect.StructType, key: str, position: int) -> Any:
+    """Each entry of a list is converted by itself, so that an error can give its name."""
+    place = place_of(key, position, node.get("name") if isinstance(node, dict) else None)
+    return _convert(_prepare(node, schema, place), schema.cls, place)
 
 
 def _refuse_unknown(node: dict[Any, Any], known: tuple[str, ...], key: str) -> None:

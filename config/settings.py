@@ -11,9 +11,11 @@ from config.models import Server, check_pinned
 from config.platforms import Platforms
 from config.prompting import read_prompts
 from config.redis import Redis, Stream
+from config.rules import MAX_RULES, InhibitRule, Rule, check_names, place_of
 from config.section import Section
+from config.time_intervals import TimeInterval
 from config.triage import Model, Nudge, Telemetry, Triage, check_models
-from config.values import Duration, Hours, Listen, Secret, SecretUrl, SeverityWord, TimeOfDay, Url, Zone
+from config.values import Duration, Listen, QuietHours, Secret, SecretUrl, SeverityWord, TimeOfDay, Url, Zone
 from protocols.mail import Launch
 from protocols.messages import Severity
 
@@ -111,7 +113,10 @@ class Settings(Section, frozen=True, kw_only=True):
     sources: dict[str, Source] = {}
     platforms: Platforms = Platforms()
     deliver_to: tuple[str, ...] = ()
-    quiet_hours: Hours | None = None
+    quiet_hours: QuietHours | None = None
+    rules: Annotated[tuple[Rule, ...], Meta(max_length=MAX_RULES)] = ()
+    inhibit_rules: Annotated[tuple[InhibitRule, ...], Meta(max_length=MAX_RULES)] = ()
+    time_intervals: Annotated[tuple[TimeInterval, ...], Meta(max_length=200)] = ()
     burst: Burst = Burst()
     digest: Digest = Digest()
     latch: Latch = Latch()
@@ -136,6 +141,8 @@ class Settings(Section, frozen=True, kw_only=True):
         if not self.deliver_to:
             msgspec.structs.force_setattr(self, "deliver_to", configured[:1])
         routes = {f"sources.{name}.platforms": source.platforms for name, source in self.sources.items()}
+        for position, rule in enumerate(self.rules):
+            routes[f"{place_of('rules', position, rule.name)}.platforms"] = rule.platforms
         routes["fallback.channel"] = (self.fallback.channel,) if self.fallback.channel else ()
         for key, names in {"deliver_to": self.deliver_to, **routes}.items():
             if missing := [name for name in names if name not in configured]:
@@ -149,6 +156,7 @@ class Settings(Section, frozen=True, kw_only=True):
         }.items():
             if used and not self.redis.url:
                 raise ValueError(f"`{key}` needs `redis.url`")
+        check_names(self.rules, self.time_intervals, self.quiet_hours)
         check_models(self.triage, self.models, self.agent.base_url is not None)
 
     def severity_of(self, source: str, stated: Severity) -> Severity:

@@ -9,6 +9,9 @@ from protocols.messages import Severity
 
 
 class Value:
+    verbatim = False
+    """If true, `${NAME}` in it does not read the environment."""
+
     def __init__(self, text: str) -> None:
         self._text = text
 
@@ -68,6 +71,16 @@ class Hours(Value):
         self.start, self.end = (TimeOfDay(end).time for end in ends)
         if self.start == self.end:
             raise ValueError("the hours start and end at the same time")
+
+
+class QuietHours(Value):
+    """A range of hours or, if `hours` is None, the name of a time interval."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.hours = Hours(text) if re.match(r"\d+:|$", text) else None
+        # An interval may start at any minute, so for it this is one that no coarser step of time falls on.
+        self.start = self.hours.start if self.hours else time(0, 1)
 
 
 class Duration(Value):

@@ -20,6 +20,7 @@ from hushgate.commands import (
     diagnose,
     drill,
     dump,
+    import_config,
     incidents,
     init,
     mcp,
@@ -28,6 +29,7 @@ from hushgate.commands import (
     replay,
     restart,
     rollback,
+    rules,
     run,
     schedule,
     send,
@@ -105,6 +107,8 @@ def _commands() -> typer.Typer:
     held = group("schedule", "What is held for later.", list=schedule.schedule_list, cancel=schedule.schedule_cancel)
     held.callback(invoke_without_command=True, no_args_is_help=False)(schedule.schedule)
     group("config", "The config file.", check=config.config_check)
+    group("rules", "The rules in the config.", test=rules.rules_test)
+    group("import", "Another program's config, as ours.", alertmanager=import_config.import_alertmanager)
     group("model", "The model that judges.", check=model.model_check, prompts=model.model_prompts)
     return app
 

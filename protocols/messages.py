@@ -113,6 +113,8 @@ class Message(Record, frozen=True):
     """Read them through `annotations`. A pair is the range of the lines of `text` that hold the value."""
     unknown_severity: str | None = None
     """A severity word that was not understood, for `diagnose` to name."""
+    format: Literal["prometheus"] | None = None
+    """Set on an alert from Prometheus or Alertmanager, since only those fall under imported rules."""
 
     @property
     def annotations(self) -> dict[str, str]:

@@ -62,7 +62,7 @@ def read_alert(alert: Posted, ends_at: int, resolved: bool) -> Message:
         resolved=resolved,
     )
     assert message.evidence
-    return replace(message, evidence=replace(message.evidence, ends_at=moment(ends_at)))
+    return replace(message, format="prometheus", evidence=replace(message.evidence, ends_at=moment(ends_at)))
 
 
 def _time(raw: Raw, name: str) -> datetime | None:

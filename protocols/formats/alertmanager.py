@@ -20,7 +20,7 @@ _READING = re.compile(r"\[ (?:var='([^']{0,99})' )?(?:metric='([^']{0,200})' )?[
 
 
 def translate(post: Post) -> list[Message]:
-    return _group(post, post.json(), _alert)
+    return _group(post, post.json(), lambda alert, group: replace(_alert(alert, group), format="prometheus"))
 
 
 def translate_grafana(post: Post) -> list[Message]:

@@ -1,0 +1,1 @@
+"""Turns an alertmanager.yml into hushgate's config."""

@@ -1,0 +1,34 @@
+"""`hushgate import alertmanager`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from config import loader
+from hushgate.client import Failure
+from hushgate.output import warn
+
+
+def import_alertmanager(file: Annotated[Path, Argument(help="Alertmanager's config.")]) -> None:
+    """Print the rules that do what an alertmanager.yml does, and list what cannot be carried over."""
+    from ruamel.yaml import YAML
+
+    from hushgate.alertmanager_import.convert import convert
+
+    try:
+        config, notes = convert(loader.contents(file))
+    except ValueError as error:
+        raise Failure(f"{file}: {error}") from None
+    except RecursionError:
+        raise Failure(f"{file}: the file is nested too deeply") from None
+    print("# Imported from Alertmanager." if config else "# Alertmanager's config needs no rules here.", flush=True)
+    if config:
+        yaml = YAML()
+        yaml.width = sys.maxsize
+        yaml.indent(sequence=4, offset=2)
+        yaml.dump(config, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+    for note in notes:
+        warn(note)
