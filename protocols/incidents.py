@@ -111,6 +111,8 @@ class Incident(Record, frozen=True, kw_only=True):
     closed_at: datetime | None = None
     watch: Expiry | None = None
     episode: Episode | None = None
+    missed: tuple[datetime, datetime] | None = None
+    """The start, and the first end given, of an episode that was never seen firing."""
     pulse: Pulse | None = None
     outage: Outage | None = None
     """The present one, or the last."""

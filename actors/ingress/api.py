@@ -129,7 +129,7 @@ class Api:
         asked = intake.decode(await self._reception.body(request), msgspec.json.Decoder(_ActionRequest))
         key = asked.source, asked.anomaly_id
         found = (await self._read(lambda views: views.incidents([key]))).get(key)
-        if found is None or found.incident.status != "open":
+        if found is None or not found.incident.ongoing:
             raise NotFound("there is no such open incident")
         action = IncidentAction(asked.anomaly_id, asked.action, asked.seconds)
         (flow,) = await self._append([Draft(asked.source, found.incident.flow_id, action)], request, caller)

@@ -51,5 +51,18 @@ def resolves_an_older(stored: Incident, evidence: Evidence) -> bool:
     return start < live and end <= live if end else live - start > _CLEARLY
 
 
+def missed(stored: Incident, evidence: Evidence) -> tuple[datetime, datetime] | None:
+    """`Incident.missed`, after a resolution of what is not open."""
+    start, end = evidence.started_at, evidence.ends_at
+    if start is None or end is None or (stored.episode and start <= stored.episode.latest_start):
+        return None
+    return stored.missed if stored.missed and stored.missed[0] == start else (start, end)
+
+
+def arrives_already_over(incident: Incident, evidence: Evidence) -> bool:
+    """A real end stays put. One that keeps moving is a firing alert's, from a clock that is behind ours."""
+    return bool(incident.missed and evidence.ends_at and evidence.ends_at - incident.missed[1] > _CLEARLY)
+
+
 def _cause(evidence: Evidence) -> str | None:
     return None if evidence.cause is None else fingerprint(evidence.cause)

@@ -12,10 +12,12 @@ from msgspec.structs import replace
 from config.calendar import DAY, local_day
 from config.settings import Settings
 from policy.incidents import episodes, expected, outages, pings
+from policy.notices import once_a_day
 from protocols.aggregates import LATEST_DIGEST
 from protocols.events import Action, Event, Verb, fingerprint
 from protocols.incidents import DisplayedState, Expiry, Incident, IncidentAction, IncidentDeadline, Notice, Pinged
 from protocols.messages import Evidence, Message, Severity
+from protocols.text import one_line
 
 _STEADY = timedelta(hours=1)
 _LONGEST_DOUBT = timedelta(minutes=5)
@@ -29,7 +31,7 @@ class Transition(NamedTuple):
     notice: Notice | None = None
     edits: tuple[int, ...] = ()
     report: Message | None = None
-    """An observation of the gateway's own that follows from this one."""
+    """A message of the gateway's own that follows from this input."""
 
 
 def rule(stored: Incident | None, event: Event[Any], settings: Settings, now: datetime) -> Transition:
@@ -57,7 +59,7 @@ def rule(stored: Incident | None, event: Event[Any], settings: Settings, now: da
         reason += f"; the owner should hear ({notice.slot} slot)"
     elif edits:
         reason += "; its message is edited, with no ping"
-    return Transition(incident, transition.verb, reason, transition.action, notice, edits)
+    return Transition(incident, transition.verb, reason, transition.action, notice, edits, transition.report)
 
 
 def _observed(
@@ -101,11 +103,8 @@ def _observed(
     seen = _seen(stored, event, evidence, observed_at, now)
 
     if not firing:
-        if stored.status == "all-good":
-            seen = replace(seen, closed_at=now, firing=event.sequence)
-            return Transition(seen, "aggregate", "all good, and never open: it joins the daily digest", "join")
-        if stored.status == "resolved":
-            return Transition(seen, "drop", "already resolved")
+        if stored.status in ("all-good", "resolved"):
+            return _resolved_again(replace(seen, missed=episodes.missed(stored, evidence)), event, severity, settings)
         flickering = stored.status == "open" and pings.may_be_flicker(stored, local_day(settings, now))
         closed = replace(_closed(seen, now), closing=event.sequence, flickering=flickering)
         return Transition(closed, "aggregate", "resolved", "close")
@@ -135,6 +134,21 @@ def _observed(
         seen = replace(seen, changed=seen.displayed != stored.told)
     reason = "changed" if evidence.state == "changed" else "a repeat of an open incident"
     return Transition(seen, "aggregate", f"rose to {severity}" if rose else reason, "join")
+
+
+def _resolved_again(seen: Incident, event: Event[Message], severity: Severity, settings: Settings) -> Transition:
+    report = None
+    if episodes.arrives_already_over(seen, event.payload.evidence or Evidence()):
+        text = (
+            f"{one_line(event.payload.text, 200)}\nThis is firing, but the clock or the queue of "
+            f"{one_line(event.source, 100)} is so far behind that its alerts look resolved. Others may be firing too."
+        )
+        subject = f"behind-{event.source}-{severity}"
+        report = once_a_day(subject, local_day(settings, seen.seen_at), text, severity).payload
+    if seen.status == "resolved":
+        return Transition(seen, "drop", "already resolved", report=report)
+    seen = replace(seen, closed_at=seen.seen_at, firing=event.sequence)
+    return Transition(seen, "aggregate", "all good, and never open: it joins the daily digest", "join", report=report)
 
 
 def _ignored_as_late(stored: Incident, evidence: Evidence, severity: Severity, at: datetime) -> Incident | None:

@@ -50,6 +50,9 @@ def digest_facts(views: Views, digest: Aggregate, now: datetime) -> DigestFacts:
         return ended_since or (incident.notice is None and incident.told != incident.displayed)
 
     still_open, resolved = listed("open", None), listed("resolved", digest.opened_at)
+    # A crash loop is still open, even if it is up at this moment.
+    still_open += [each for each in resolved if each.between_runs]
+    resolved = [each for each in resolved if not each.between_runs]
     stale = listed("stale", digest.opened_at)
     tallies = ((each.key, _unheard(each, digest.opened_at, written_at)) for each in (*still_open, *resolved, *stale))
     unheard = {key: tally for key, tally in tallies if tally}

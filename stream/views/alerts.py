@@ -1,4 +1,8 @@
-"""The views of alerts that are resent: rows so narrow that a flood of resends rewrites no incident."""
+"""The views of alerts that Prometheus resends.
+
+An open one has a narrow row in `alerts`, where its resends are counted, so that a flood of them rewrites no incident.
+Its source has a row in `reporters`, with a timer for the moment when the first of its alerts could run out.
+"""
 
 import sqlite3
 from collections.abc import Iterable, Sequence

@@ -193,6 +193,12 @@ def test_the_digest_gives_the_earlier_outages_of_what_is_open_again(capped):
     assert ["down once with no ping, for 20 min" in digest.text for digest in capped.digests] == [True, False]
 
 
+def test_the_digest_lists_a_crash_loop_as_open_though_it_is_up_just_then(capped):
+    capped.wait_until("2027-01-04 07:01")
+    flap(capped, "critical", 10, 230, 10)
+    assert "Still open (1):\n🔴 monitor: db — keeps failing" in capped.digests[0].first_text
+
+
 def test_the_digest_never_calls_a_low_outage_handled(day):
     flap(day, "low", HOUR, DAY)
     assert "Handled" not in day.digests[0].text and "for 1 h" in day.digests[0].text

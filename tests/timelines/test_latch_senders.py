@@ -140,6 +140,16 @@ def test_after_a_lapse_only_a_later_start_begins_an_episode(senders, start):
     senders.expect("reporting again", *["open again, critical"] * (start == "later"))
 
 
+@pytest.mark.parametrize("firing", [True, False])
+def test_an_alert_from_a_clock_that_is_far_behind_is_told_from_a_resolution_that_is_resent(senders, firing):
+    start, end = senders.stamp(-HOUR), senders.stamp(-20 * MINUTE)
+    for _ in range(15):
+        late = alert("Disk", senders.now, ends_in=-20 * MINUTE, severity="critical")
+        senders.post({**late, "startsAt": start, "endsAt": late["endsAt"] if firing else end})
+        senders.wait(MINUTE)
+    senders.expect(*["Disk is bad\nThis is firing"] * firing)
+
+
 # Alerts that must keep firing
 
 
