@@ -20,7 +20,12 @@ _TELLING = ("alertname", "severity", *PLACES, *SCOPES, "team", "topic", "reposit
 
 def kept_labels(labels: Mapping[str, str]) -> dict[str, str]:
     """An empty label is no label, as in Prometheus."""
-    names = [name for name, value in labels.items() if name and value]
+    kept = {name: value for name, value in labels.items() if name and value}
+    if not kept or (
+        len(kept) <= MAX_LABELS and max(map(len, kept)) <= MAX_NAME and max(map(len, kept.values())) <= MAX_VALUE
+    ):
+        return kept
+    names = list(kept)
     if len(names) > MAX_LABELS:
         # Those that rules most often name come first, and a sender's internal ones last.
         names.sort(key=lambda name: (name not in _TELLING, name.startswith("__")))

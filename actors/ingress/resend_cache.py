@@ -20,6 +20,7 @@ _MEMORY = timedelta(hours=1)
 _MAX_BYTES = 128 * 1024 * 1024
 _OVERHEAD = 1500
 _NO_END = NEVER.timestamp()
+_PAIR_OVERHEAD = 120
 
 
 class CachedAlert(msgspec.Struct, gc=False):
@@ -39,7 +40,9 @@ class CachedAlert(msgspec.Struct, gc=False):
     @property
     def size(self) -> int:
         message = self.submission.message
-        return len(self.labels) + 2 * len(self.annotations) + len(message.text) + len(message.url or "") + _OVERHEAD
+        pairs = _PAIR_OVERHEAD * (len(message.labels) + len(message.stored_annotations))
+        written = 2 * (len(self.labels) + len(self.annotations))
+        return written + pairs + len(message.text) + len(message.url or "") + _OVERHEAD
 
 
 class SortedBatch:

@@ -23,8 +23,10 @@ def local_time(at: datetime, settings: Settings) -> str:
     return f"{local:%a} {local.day} {local:%b %H:%M}"
 
 
-def state_of(incident: Incident) -> tuple[str, str]:
+def state_of(incident: Incident, closing: Message | None = None) -> tuple[str, str]:
     """An icon and a few words."""
+    if incident.status == "resolved" and closing and closing.evidence and closing.evidence.ended_by:
+        return "⚪", f"ended, as {closing.evidence.ended_by}"
     if incident.status == "resolved" and incident.closing is None:
         return "⚪", "closed by you"
     if incident.between_runs:
@@ -43,14 +45,14 @@ def name_of(incident: Incident, *, with_source: bool = True) -> str:
     return f"{one_line(incident.source, 256)}: {name}" if with_source else name
 
 
-def incident_line(incident: Incident, *, with_source: bool = True) -> str:
-    icon, state = state_of(incident)
+def incident_line(incident: Incident, closing: Message | None = None, *, with_source: bool = True) -> str:
+    icon, state = state_of(incident, closing)
     return f"{icon} {name_of(incident, with_source=with_source)} — {state}"
 
 
 def heading(item: Item, settings: Settings) -> str:
     if item.incident:
-        return incident_line(item.incident)
+        return incident_line(item.incident, item.closing)
     title = f": {one_line(item.message.title, 1024)}" if item.message.title else ""
     return f"{_marks(item, settings)}{one_line(item.source, 256)}{title}{_count(item)}"
 
@@ -77,7 +79,9 @@ def entry(item: Item, settings: Settings, *, with_source: bool) -> str:
     """The item among others. The indent keeps its lines from passing for another entry."""
     message = item.message
     if item.incident:
-        text = f"{incident_line(item.incident, with_source=with_source)}\n{_words(item.closing or message)}"
+        text = (
+            f"{incident_line(item.incident, item.closing, with_source=with_source)}\n{_words(item.closing or message)}"
+        )
         text += f"\n{_FLAPPING}" * item.flapping
     else:
         labels = (item.source if with_source else None, message.title)

@@ -52,7 +52,7 @@ def _verbatim(item: Item, settings: Settings) -> Page:
     message = item.closing or item.message
     choices = f"Choices: {' / '.join(message.choices)}" if message.choices else None
     facts = wording.facts(message)
-    whose = wording.incident_line(item.incident) if item.incident else f"— {wording.heading(item, settings)}"
+    whose = ("" if item.incident else "— ") + wording.heading(item, settings)
     if item.incident and len(message.text) > _LONGEST_BEFORE_STATE:
         # The state must be in the first part, where a glance finds it.
         return Page(FALLBACK + whose, "\n".join(filter(None, (message.text, facts, message.url))))
@@ -213,7 +213,7 @@ def _counts_by_name(items: list[Item], with_source: bool, bullet: str = "•") -
     counts: Counter[str] = Counter()
     for item in items:
         name = one_line(f"{item.source}: " * with_source + (item.message.title or item.message.text), 100)
-        icon, state = wording.state_of(item.incident) if item.incident else (bullet, "")
+        icon, state = wording.state_of(item.incident, item.closing) if item.incident else (bullet, "")
         counts[f"{icon} {name}" + f" — {state}" * bool(state)] += item.times
     return [f"{line} ({count:,})" for line, count in counts.items()]
 

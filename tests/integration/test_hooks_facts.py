@@ -65,6 +65,7 @@ def test_an_alert_that_grafana_ends_without_a_recovery_is_not_good_news(reason, 
     said = {"summary": "The disk is 91% full", "grafana_state_reason": reason}
     hook(gateway, "/hooks/grafana", group(alert(status="resolved", annotations=said)))
     assert f"{words}, so this may not be over" in telegram.pings[1].text
+    assert not any("✅" in message.text or "resolved" in message.text for message in telegram.messages)
 
 
 def test_annotations_are_kept_and_those_in_the_text_are_not_stored_twice():
