@@ -16,7 +16,9 @@ from protocols.text import one_line, plural
 
 _MAX_READINGS = 8
 # One item of `valueString`: [ var='B' metric='load' labels={host=a} value=3.5 ]
-_READING = re.compile(r"\[ (?:var='([^']{0,99})' )?(?:metric='([^']{0,200})' )?[^\]]{0,2000}?value=([^\s\]]{1,40}) \]")
+_READING = re.compile(
+    r"\[ (?:var='([^']{0,99})' )?(?:metric='([^']{0,200})' )?[^\[\]]{0,2000}?value=([^\s\]]{1,40}) \]"
+)
 
 
 def translate(post: Post) -> list[Message]:

@@ -41,3 +41,9 @@ def test_a_token_for_shoutrrr_has_gotifys_form(hushgate):
     assert re.fullmatch(r"A[A-Za-z0-9]{14}", added["token"]) and added["token"] in added["snippet"]
     hushgate.ok("source", "add", "older")
     assert "--replace" in hushgate.ok("source", "add", "older", "--for", "gotify").err
+
+
+def test_a_replay_file_may_have_labels_and_be_in_utf_16(hushgate):
+    line = {"at": "2027-01-04T09:00:00Z", "source": "db", "text": "Full", "labels": {"severity": "P1"}}
+    (hushgate.folder / "day.jsonl").write_bytes(f"{json.dumps(line)}\r\n".encode("utf-16"))
+    assert "🔴" in hushgate.ok("replay", "--file", "day.jsonl").out

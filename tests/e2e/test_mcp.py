@@ -188,3 +188,14 @@ def test_a_notice_that_no_gateway_will_read_is_an_error_that_says_so(hushgate, m
         complaint = agent.complaint("notify", text="The import is done")
 
     assert "nothing will read the message" in complaint and "hushgate mcp --print" in complaint
+
+
+def test_each_tool_that_sends_takes_labels(agent, hushgate):
+    hushgate.start()
+    labels = {"host": "db1"}
+    flows = [
+        agent("notify", text="Done", labels=labels)["result"].split()[1],
+        agent("report_incident", condition="disk", text="Full", labels=labels)["result"].split()[1],
+        agent("ask", question="Ship it?", wait_seconds=0, labels=labels)["question_id"],
+    ]
+    assert all('"labels":{"host":"db1"}' in "".join(hushgate.ok("trace", each, "--json").out.split()) for each in flows)
