@@ -1,14 +1,13 @@
 """The one writer. Whatever has queued is committed as one transaction, so one flush serves many senders."""
 
 import time
-from contextlib import closing
 from typing import Any
 
 from actors.runtime.actor import log
 from actors.runtime.services import DISK, WRITES, Batch
 from actors.runtime.worker import Worker
 from protocols.reports import Problem
-from stream.store import DiskFull, Store, Unavailable
+from stream.store import Damaged, DiskFull, Store, Unavailable
 
 
 class Journal(Worker):
@@ -16,10 +15,10 @@ class Journal(Worker):
     topic = WRITES
     works_when_deposed = True
     _head = 0
-    _trouble: str | None = None
 
     def setup(self) -> None:
-        self._store = self.resources.enter_context(closing(Store(self.services.folder.store, self.services.term)))
+        self._store = self.services.journal.abandoned or Store(self.services.folder.store, self.services.term)
+        self.resources.callback(self._release_store)
         self._head, self.services.journal.backlog = self._store.head, self._store.backlog
         self.services.journal.served, self.services.journal.occupied_since = True, None
         # A predecessor may have died between a commit and its wake-ups.
@@ -31,6 +30,12 @@ class Journal(Worker):
         journal.served, journal.occupied_since = False, journal.occupied_since or time.monotonic()
         super().teardown()
 
+    def _release_store(self) -> None:
+        if self.services.journal.damage:
+            self.services.journal.abandoned = self._store
+        else:
+            self._store.close()
+
     def work(self) -> None:
         journal = self.services.journal
         journal.occupied_since = time.monotonic()
@@ -39,11 +44,12 @@ class Journal(Worker):
         failure: Exception = RuntimeError("the journal crashed during this write")
         try:
             self._write_making_room(batches)
-            failure, journal.occupied_since = Unavailable(self._trouble), None
+            failure, journal.occupied_since = Unavailable(self.services.journal.trouble), None
         finally:
             for batch in batches:
                 if not batch.done.done():
-                    batch.done.set_exception(failure)
+                    journal.fail(batch, failure)
+            batches.clear()
 
     def _write_making_room(self, batches: list[Batch]) -> None:
         if batches and isinstance(self._write(batches), DiskFull):
@@ -57,14 +63,19 @@ class Journal(Worker):
     def _write(self, batches: list[Batch]) -> Unavailable | None:
         commits = [commit for batch in batches for commit in batch.commits]
         try:
+            if damage := self.services.journal.damage:
+                raise Damaged(damage)
             appended = self._store.append(commits, self.clock.now())
         except Unavailable as error:
-            if self._trouble != str(error):
+            if isinstance(error, Damaged):
+                self.services.journal.damage = str(error)
+                error = Damaged(f"the store cannot be used: {error}")
+            if self.services.journal.trouble != str(error):
                 log.error("%s", error)
-            self._trouble = str(error)
+            self.services.journal.trouble = str(error)
             return error
         if self._store.head > self._head:
-            self._head, self._trouble = self._store.head, None
+            self._head, self.services.journal.trouble = self._store.head, None
         self.services.journal.backlog = self._store.backlog
         self.services.journal.notify(appended.topics)
         start = 0
@@ -77,4 +88,4 @@ class Journal(Worker):
         return {"head": self._head, "waitingCommits": len(self.services.journal.waiting)}
 
     def problems(self) -> list[Problem]:
-        return [Problem(self._trouble, serious=True)] if self._trouble else []
+        return [Problem(self.services.journal.trouble, serious=True)] if self.services.journal.trouble else []

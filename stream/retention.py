@@ -33,7 +33,8 @@ def view_tables(db: sqlite3.Connection) -> list[str]:
 
 
 def last_snapshot(views: Views) -> Event[Snapshot] | None:
-    return next(iter(views.select_events(f"SELECT body {_OF_KIND} ORDER BY sequence DESC", KINDS[Snapshot])), None)
+    sql = f"SELECT body {_OF_KIND} ORDER BY sequence DESC LIMIT 1"
+    return next(iter(views.select_events(sql, KINDS[Snapshot])), None)
 
 
 def believed_time(views: Views, now: datetime) -> datetime:
@@ -57,8 +58,8 @@ def count_kept(views: Views, after: int, through: int) -> int:
     return int(views.value(sql, after, through, FLOW))
 
 
-def steps(views: Views, before: datetime, cut: int) -> Generator[SnapshotPart | Snapshot | Pruned | None]:
-    """Each must be appended before the next is asked for. None: ask again in a moment."""
+def snapshot(views: Views, cut: int) -> Generator[SnapshotPart | Snapshot, None, int]:
+    """The events to append, after which those up to `cut` may go. Returns the last event that it covers."""
     with views.snapshot():
         as_of, previous = views.head(), last_snapshot(views)
         through = max(cut, previous.payload.pruned_through if previous else 0)
@@ -66,9 +67,14 @@ def steps(views: Views, before: datetime, cut: int) -> Generator[SnapshotPart | 
             rows = views.db.execute(f"SELECT * FROM {table}")
             while part := rows.fetchmany(_ROWS_IN_A_PART):
                 yield SnapshotPart(as_of, table, zlib.compress(msgspec.msgpack.encode(part)))
-        snapshot = Snapshot(as_of, through, count_kept(views, through, as_of), migrations.FORMAT_VERSION)
-    yield snapshot
+        whole = Snapshot(as_of, through, count_kept(views, through, as_of), migrations.FORMAT_VERSION)
+    yield whole
+    return as_of
 
+
+def steps(views: Views, before: datetime, cut: int) -> Generator[SnapshotPart | Snapshot | Pruned | None]:
+    """Each must be appended before the next is asked for. None: ask again in a moment."""
+    as_of = yield from snapshot(views, cut)
     limits = {"cut": cut, "as_of": as_of, "before": int(before.timestamp())}
     yield from _sweep(views.db, STATE, limits, before)
     # The latch may have read an incident just before it went. It will write it back, and need its events.

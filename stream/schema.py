@@ -113,8 +113,8 @@ class StoreError(Exception):
 
 
 def open_for_writing(path: Path | str) -> sqlite3.Connection:
-    """Creates the store, or upgrades it, if need be."""
-    db = sqlite3.connect(path, isolation_level=None, cached_statements=512)
+    """Creates the store, or upgrades it, if need be. A damaged one is handed to another thread, to be salvaged."""
+    db = sqlite3.connect(path, isolation_level=None, cached_statements=512, check_same_thread=False)
     try:
         version = _format(db, path)
         db.executescript("""

@@ -1,4 +1,8 @@
-"""The one writer: validates commits, appends them as one atomic batch, and folds them into the views."""
+"""The one writer of the store.
+
+It checks each commit against what is already there, numbers the events of those that pass, and writes them and the
+views that follow from them in one transaction. When `append` returns, they are in the files that a restart opens.
+"""
 
 import sqlite3
 from collections.abc import Sequence
@@ -12,7 +16,7 @@ import msgspec
 
 from protocols.events import KINDS, Decision, Draft, Event, Origin, repeat_id
 from protocols.upkeep import Pruned
-from stream import retention
+from stream import retention, soundness
 from stream.schema import open_for_writing
 from stream.sql import execute_rows
 from stream.views.fold import Fold
@@ -42,6 +46,10 @@ class Unavailable(Exception):
 
 class DiskFull(Unavailable):
     pass
+
+
+class Damaged(Unavailable):
+    """Its files are gone or corrupt. Only stream/salvage.py can help."""
 
 
 @dataclass
@@ -82,15 +90,17 @@ class SharedLog(Protocol):
 class Store:
     def __init__(self, path: Path | str, shared: SharedLog | None = None) -> None:
         self.db = open_for_writing(path)
-        self._shared = shared
+        self._path, self._shared = path, shared
         self.head: int = self.db.execute("SELECT coalesce(max(sequence), 0) FROM events").fetchone()[0]
         self._held_state_moved_at = self.head
         self.backlog: int = self.db.execute("SELECT count(*) FROM undecided").fetchone()[0]
+        self._stamp = soundness.stamp(path) if path else None
 
     def close(self) -> None:
         self.db.close()
 
     def append(self, commits: Sequence[Commit], now: datetime) -> Appended:
+        self._check_files(written=False)
         try:
             self.db.execute("BEGIN IMMEDIATE")
             try:
@@ -99,16 +109,33 @@ class Store:
                 # Only now, so that no batch that cannot be folded reaches the other hosts.
                 with self._shared.appending(events) if self._shared and events else nullcontext():
                     self.db.commit()
-            finally:
+            except BaseException:
                 self.db.rollback()
-        except sqlite3.OperationalError as error:
+                self._check_files(written=True)  # A write that fails may have changed them too.
+                raise
+        except sqlite3.DatabaseError as error:
+            if soundness.is_corruption(error):
+                raise Damaged("it is corrupt") from error
+            if not isinstance(error, sqlite3.OperationalError):
+                raise
             if error.sqlite_errorname in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
                 raise DiskFull("the disk is full") from error
             raise Unavailable(f"the store cannot write: {error}") from error
+        self._check_files(written=True)
         self.head += len(events)
         self._held_state_moved_at = moved_at
         self.backlog += fold.backlog_change
         return Appended(outcomes, fold.topics)
+
+    def _check_files(self, *, written: bool) -> None:
+        if (before := self._stamp) is None:
+            return
+        found = soundness.stamp(self._path)
+        if found.inodes != before.inodes:
+            raise Damaged("its files were deleted or replaced")
+        if not written and found != before and not soundness.looks_sound(self._path, self.head):
+            raise Damaged("its files were overwritten")
+        self._stamp = found
 
     def apply(self, events: Sequence[Event[Any]]) -> Fold:
         """Takes events that are already numbered, inside the caller's transaction."""

@@ -5,7 +5,8 @@ import shutil
 import signal
 import socket
 import sqlite3
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -28,13 +29,17 @@ from protocols.record import GATEWAY
 from protocols.reports import ActorReport, Judgment, Problem, Status
 from protocols.text import plural, span
 from protocols.upkeep import FormatRequired
+from stream import soundness
 from stream.migrations import FORMAT_VERSION
 from stream.reports import queries
+from stream.schema import StoreError
 from stream.store import Commit, Generation, Store, Unavailable
 from stream.views.reader import Views
 from supervisors import handover
+from supervisors.direct_line import DirectLine
 from supervisors.node import Node
 from supervisors.restarts import Branch, Leaf
+from supervisors.store_watch import StoreWatch
 from supervisors.supervisor import Environment, Restart, Suspend, start_node, stop_node
 from supervisors.tree import Listeners, tree
 
@@ -66,7 +71,9 @@ class Gateway:
         self._give_up, self._predecessor = give_up, predecessor
         self._secrets = settings.secrets()
         self._started_at = clock.now()
-        self._running = ExitStack()
+        self._running, self._lock = ExitStack(), ExitStack()
+        self._changing_tree = threading.Lock()
+        self._direct = DirectLine(self._settings, self._folder, clock, self.redact)
         self._host: Host | None = None
         self.refused_reload: str | None = None
         """Why the config file is not the one that runs."""
@@ -74,29 +81,52 @@ class Gateway:
 
     def __enter__(self) -> Self:
         with ExitStack() as resources:
-            self._claim(resources)
+            resources.push(self._lock)
+            damage = self._claim(resources)
+            resources.callback(self._direct.close)
+            watch = StoreWatch(self, self._folder, self._direct, self._give_up)
             resources.callback(self._running.close)
-            self._start()
+            self.stop_using_store(damage) if damage else self._start()
+            resources.enter_context(closing(watch)).start()
             self._resources = resources.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._resources.close()
 
-    def _claim(self, resources: ExitStack) -> None:
-        """Whatever a restart cannot cure is tried here first, so that it ends in one clear error."""
+    def _claim(self, resources: ExitStack) -> str | None:
+        """Tries what a restart cannot cure, so that it ends in one clear error. Returns what ails the store."""
         folder = self._folder
         try:
-            inherited = self._lock_folder(resources)
+            inherited = self._lock_folder(self._lock)
             if shutil.disk_usage(folder.path).free < _ROOM_TO_START:
                 folder.reserve.unlink(missing_ok=True)
             self._secrets.append(folder.ensure_token())
-            Store(folder.store).close()
+            damage = self._open_store()
             self._control = resources.enter_context(closing(_listen("127.0.0.1", 0)))
             self._listen_in_public(inherited)
             resources.callback(self._leave_public)
         except (OSError, sqlite3.Error) as error:
             raise CannotStart(f"cannot use the data folder {folder.path}: {error}") from None
+        return damage
+
+    def _open_store(self) -> str | None:
+        """Under a service manager an exit is a loop that nobody hears, so what the store watch can mend is no error."""
+        store, ran_before = self._folder.store, self._folder.launched.exists()
+        is_only_copy = self._settings.current.stream.backend == "sqlite"
+        if ran_before and is_only_copy and not (store.exists() and store.stat().st_size):
+            return "it was missing or empty at the start"
+        try:
+            Store(store).close()
+        except (StoreError, sqlite3.Error) as error:
+            if not soundness.is_sound(store):
+                return "it is corrupt"
+            if ran_before and shutil.disk_usage(self._folder.path).free < _ROOM_TO_START:
+                return "the disk is full"
+            if getattr(error, "sqlite_errorname", "") == "SQLITE_FULL":
+                return "the disk has no room for its upgrade"
+            raise
+        return None
 
     def _lock_folder(self, resources: ExitStack) -> socket.socket | None:
         """Returns the predecessor's listening socket, if it left one that fits."""
@@ -117,7 +147,11 @@ class Gateway:
         listen = self._settings.current.http.listen
         self._public = inherited or _listen(listen.host, listen.port)
         self.url, self.control_url = (local_url(*each.getsockname()[:2]) for each in (self._public, self._control))
-        self._folder.announce(Owner(os.getpid(), self.url, self.control_url))
+        self._announce()
+
+    def _announce(self) -> None:
+        with suppress(OSError):  # On a disk that full, the store watch has it done again.
+            self._folder.announce(Owner(os.getpid(), self.url, self.control_url))
 
     def _start(self) -> None:
         self._host = None
@@ -130,11 +164,13 @@ class Gateway:
 
         address, port = self._public.getsockname()[:2]
         url = f"http://{HOST}:{port}" if address in ("0.0.0.0", "::") else self.url
-        self._host = Host(self._settings, self._folder, url, self, self._give_up)
+        self._host = Host(self._settings, self._folder, url, self, self._direct, self._give_up)
         self._running.enter_context(self._host)
 
     def check_switch(self, settings: Settings) -> None:
         current = self._settings.current
+        if damage := self.services.journal.damage:
+            raise CannotStart(f"the store cannot be used: {damage}")
         if settings.data_dir != current.data_dir:
             raise CannotStart(f"its `data_dir` is {settings.data_dir}, not {self._folder.path}")
         check_address(settings.http.listen, self.url)
@@ -145,12 +181,42 @@ class Gateway:
         """Starts the tree afresh on another config. It keeps the data folder, and connections wait meanwhile."""
         old = self._settings.current
         self._secrets += settings.secrets()
-        self._running.close()
-        self._settings.replace(settings)
-        if settings.http.listen != old.http.listen:
-            self._public.close()
-            self._listen_in_public()
-        self._start()
+        with self._changing_tree:
+            self._running.close()
+            self._settings.replace(settings)
+            if settings.http.listen != old.http.listen:
+                self._public.close()
+                self._listen_in_public()
+            self._start()
+
+    # For the store watch
+
+    def errors(self) -> list[str]:
+        crashes = [node.last_error for node in self.root.walk() if node.last_error]
+        return [*crashes, *(problem.what for problem in (self._host.problems() if self._host else ()))]
+
+    def stop_using_store(self, damage: str) -> None:
+        with self._changing_tree:
+            self._running.close()
+            self._host, services = None, self._new_services(None)
+            services.journal.damage = damage
+            self._running.enter_context(self._refusing(services))
+
+    def use_store_again(self) -> None:
+        with self._changing_tree:
+            self._running.close()
+            self._announce()
+            self._start()
+
+    def lock_again(self) -> None:
+        self._lock.close()
+        self._lock.enter_context(self._folder.locked())
+        self._announce()
+
+    def _pass_on(self, commits: Sequence[Commit]) -> None:
+        # What a standby refuses, its sender takes to the owner.
+        if not (self._host and self.is_standby) or self._host.in_trouble:
+            self._direct.pass_on((draft.source, draft.payload) for commit in commits for draft in commit.drafts)
 
     # The host's roles. Each has a tree and services of its own, so nothing of one term is written in the next.
 
@@ -162,15 +228,17 @@ class Gateway:
             yield
 
     def standing_by(self) -> AbstractContextManager[None]:
+        return self._refusing(self._new_services(None))
+
+    def _refusing(self, services: Services) -> AbstractContextManager[None]:
         """It answers what can be read from its store, and refuses the rest."""
-        services = self._new_services(None)
         services.journal.refusal = self._why_not_owner
         doors = {"control": self._control, "ingress": self._public}
         leaves = [Leaf(name, Ingress, (services, self, listener, page.add_routes)) for name, listener in doors.items()]
         return self._tree(services, Branch("root", leaves))
 
     def _new_services(self, term: Term | None) -> Services:
-        journal, seconds = JournalQueue(), self._settings.current.heartbeat.ttl_ms / 1000
+        journal, seconds = JournalQueue(self._pass_on), self._settings.current.heartbeat.ttl_ms / 1000
         lease = Lease(self._clock, seconds, changed=lambda: journal.notify([HEARTBEAT]))
         return Services(self._settings, self._folder, self._clock, lease, journal, term=term)
 
@@ -193,6 +261,8 @@ class Gateway:
         return self.services.journal.disk_full
 
     def _why_not_owner(self) -> str:
+        if damage := self.services.journal.damage:
+            return f"the store cannot be used: {damage}"
         owner = self._host and self._host.following
         if owner:
             return f"this host is the standby; the owner is {owner.host}, at {owner.url}"
@@ -223,7 +293,7 @@ class Gateway:
 
         # It sets the digest, so it must not be lost to a store that cannot write just now.
         def retry(_: object) -> None:
-            if written.exception() and not services.deposed:
+            if written.exception() and not services.deposed and not services.journal.damage:
                 self._clock.alarm(1, lambda: self._announce_config(services, *first))
 
         written.add_done_callback(retry)

@@ -17,7 +17,7 @@ from config.state.folder import DataFolder
 from policy import admission
 from protocols.mail import ToAgent, ToDriver
 from stream.schema import open_for_reading
-from stream.store import Commit, Outcome, Unavailable
+from stream.store import Commit, Outcome, Store, Unavailable
 from stream.views.reader import Views
 
 if TYPE_CHECKING:
@@ -43,13 +43,22 @@ class Batch:
 class JournalQueue:
     """The way to the one writer. Commits wait here, so they survive its restart."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_refused: Callable[[Sequence[Commit]], None] = lambda _: None) -> None:
+        """`on_refused` is given whatever could not be written, from any thread."""
+        self._on_refused = on_refused
+        self._taken: list[Batch] = []
         self.waiting: deque[Batch] = deque()
         self.backlog = 0
         """Inputs with no receipt yet."""
         self.disk_full = False
         self.clock_steps = 0
         """How often the clock has been set back."""
+        self.trouble: str | None = None
+        """Why the last write failed."""
+        self.damage: str | None = None
+        """Why nothing may be written until the store has been salvaged."""
+        self.abandoned: Store | None = None
+        """The damaged store, left open: what was deleted can be read in no other way."""
         self.served = False
         """A journal is running."""
         self.occupied_since: float | None = time.monotonic()
@@ -67,7 +76,7 @@ class JournalQueue:
         # Once handed over it will be written, so it cannot be cancelled.
         batch.done.set_running_or_notify_cancel()
         if self.refusal:
-            batch.done.set_exception(Unavailable(self.refusal()))
+            self.fail(batch, Unavailable(self.refusal()))
         else:
             self.waiting.append(batch)
             self.notify([WRITES])
@@ -78,7 +87,12 @@ class JournalQueue:
         with suppress(IndexError):  # One was withdrawn meanwhile.
             for _ in range(len(self.waiting)):
                 batches.append(self.waiting.popleft())
+        self._taken = batches
         return batches
+
+    def fail(self, batch: Batch, error: Exception) -> None:
+        batch.done.set_exception(error)
+        self._on_refused(batch.commits)
 
     def give_up_if_stalled(self, done: Future[list[Outcome]]) -> None:
         """For a writer whose sender is waiting. Withdraws its batch and raises Unavailable, or returns to wait on."""
@@ -88,8 +102,10 @@ class JournalQueue:
         for batch in [batch for batch in self.waiting.copy() if batch.done is done]:
             with suppress(ValueError):  # The journal has just taken it.
                 self.waiting.remove(batch)
+                self._on_refused(batch.commits)
                 raise Unavailable(f"the journal is {'stuck' if self.served else 'down'}; nothing was stored")
         if seconds >= _OWN_WRITE_SECONDS:
+            self._on_refused([commit for batch in self._taken.copy() if batch.done is done for commit in batch.commits])
             raise Unavailable("the journal is stuck; this may yet be stored")
 
     def subscribe(self, topic: str, name: str, wake: Callable[[], None]) -> None:

@@ -8,15 +8,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal
 
-import msgspec
-from msgspec.structs import replace
-
 from config.state.folder import DataFolder, write_durably
 from protocols.events import KINDS, Event
 from protocols.messages import Message
 from protocols.upkeep import FormatRequired
 from stream import copies
 from stream.migrations import FORMAT_VERSION
+from stream.salvage import as_request
 from stream.schema import StoreError, open_for_reading, open_for_writing
 from stream.standby.redis_log import START, Holder, Position, RedisLog, State
 from stream.store import Store
@@ -97,7 +95,7 @@ class Replica:
             with closing(Views(open_for_reading(file, older_too=True))) as old:
                 unsent = _unsent(old, after=_last_in_common(old, self._views))
             for event in unsent:
-                self._folder.add_to_spool(_as_sent(event))
+                self._folder.add_to_spool(as_request(event))
             yield file.rename(file.with_suffix(".sqlite")), len(unsent)
 
     def _joined(self) -> str:
@@ -152,14 +150,3 @@ def _unsent(views: Views, after: int) -> list[Event[Message]]:
                  SELECT 1 FROM members CROSS JOIN deliveries USING (aggregate)
                  WHERE input = sequence AND status = 'sent')"""
     return views.select_events(sql, after, KINDS[Message])
-
-
-def _as_sent(event: Event[Message]) -> bytes:
-    message = replace(event.payload, id=event.payload.id or event.flow_id)
-    body = {"source": event.source, **msgspec.to_builtins(message)}
-    if evidence := message.evidence:
-        # With its time, an observation cannot undo a later one.
-        at, facts = evidence.observed_at or event.written_at, evidence.evidence
-        seen = {"anomalyId": evidence.anomaly_id, "state": evidence.state, "observedAt": at, "evidence": facts}
-        body["evidence"] = seen if evidence.anomaly_id else facts
-    return msgspec.json.encode(body)

@@ -32,6 +32,7 @@ from stream.standby.redis_log import Fenced, Holder, RedisLog, State
 from stream.standby.replica import ForeignStore, Replica, Standing, upload
 from stream.standby.term import Term
 from stream.store import Unavailable
+from supervisors.direct_line import DirectLine
 from supervisors.standby.outage import OutageNotice
 
 _FOLLOW_SECONDS = 0.2
@@ -82,12 +83,18 @@ class Host:
     """A context manager. On entry it has taken its first role."""
 
     def __init__(
-        self, settings: LiveSettings, folder: DataFolder, url: str, roles: Roles, give_up: Callable[[str], None]
+        self,
+        settings: LiveSettings,
+        folder: DataFolder,
+        url: str,
+        roles: Roles,
+        direct: DirectLine,
+        give_up: Callable[[str], None],
     ):
         self._config, self._folder, self._roles, self._give_up = settings.current.stream, folder, roles, give_up
         self._log = _open_log(settings.current)
         self._url, self._process = url, os.urandom(8).hex()
-        self._notice = OutageNotice(settings, folder, self._process)
+        self._notice = OutageNotice(settings, direct, self._process)
         self._thread = threading.Thread(target=self._run, name="host", daemon=True)
         self._stopping, self._settled, self._look_now = threading.Event(), threading.Event(), threading.Event()
         self._term: Term | None = None
@@ -117,6 +124,11 @@ class Host:
     def following(self) -> Holder | None:
         """The owner, while it is another host and this one is keeping up with it."""
         return self._owner if self._owned_elsewhere and not self._trouble else None
+
+    @property
+    def in_trouble(self) -> bool:
+        """It cannot tell whether any host is taking messages."""
+        return self._trouble is not None
 
     def problems(self) -> list[Problem]:
         return [Problem(what) for what in (self._trouble, self._weak_settings) if what]

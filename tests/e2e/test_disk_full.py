@@ -2,6 +2,9 @@
 
 import errno
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -43,7 +46,8 @@ def disk(hushgate, needs):
         if (said := holder.stdout.readline().decode().strip()) != "mounted":
             pytest.skip(f"this system allows no private mount: {said}")
         disk = Disk(Path(f"/proc/{holder.pid}/root{mount_point}"))
-        hushgate.configure(data_dir=str(mount_point / "data"))
+        disk.data_dir = str(mount_point / "data")
+        hushgate.configure(data_dir=disk.data_dir)
         hushgate.command = [*enter, holder.pid, *hushgate.command]
         hushgate.data = disk.path / "data"
         yield disk
@@ -119,6 +123,65 @@ def test_when_even_the_reserve_is_taken_the_gateway_stays_up_and_recovers(hushga
     gateway.wait_for_console("has room again")
     gateway.wait_for_receipt(gateway.post("back to normal"))
     assert hushgate.ok("audit", "--json").json["ok"]
+
+
+@contextmanager
+def kept_full(disk):
+    """Another program takes each byte as it comes free."""
+    done = threading.Event()
+
+    def keep_writing():
+        while not done.wait(0.002):
+            disk.fill()
+
+    with ThreadPoolExecutor() as pool:
+        writer = pool.submit(keep_writing)
+        try:
+            yield
+        finally:
+            done.set()
+        writer.result()
+
+
+def test_while_another_program_keeps_the_disk_full_criticals_and_the_news_still_arrive(hushgate, disk):
+    hushgate.configure(data_dir=disk.data_dir, checks={"backup": {"period_m": 60, "severity": "critical"}})
+    gateway = start_with_reserve(hushgate)
+
+    def critical(text):
+        return gateway.request("POST", "/v1/messages", {"source": "house", "text": text, "severity": "critical"}).status
+
+    with kept_full(disk):
+        post_until_refused(gateway)
+        filler = ({"source": "bulk", "text": "x" * size, "severity": "critical"} for size in (200_000, 20_000, 1))
+        for body in filler:
+            wait_until(lambda: gateway.request("POST", "/v1/messages", body).status == 503)  # noqa: B023
+        assert [critical("the house is on fire") for _ in range(20)] == [503] * 20
+        firing = [{"labels": {"alertname": "DatabaseDown", "severity": "critical"}}]
+        assert gateway.request("POST", "/api/v2/alerts", firing).status == 503
+        assert gateway.request("POST", "/ping/key/backup/fail").status == 503
+        for text in ("the house is on fire", "DatabaseDown", "backup failed", "hushgate cannot store messages\n"):
+            gateway.wait_for_console(text)
+    disk.clear()
+
+    gateway.wait_for_console("hushgate works again")
+    assert gateway.console.count("the house is on fire") == 1
+    gateway.wait_for_receipt(gateway.post("back to normal", severity="critical"))
+
+
+def test_a_start_with_no_room_to_open_the_store_passes_criticals_until_there_is(hushgate, disk):
+    start_with_reserve(hushgate).stop()
+    (hushgate.data / "reserve").unlink()
+    disk.fill()
+
+    gateway = hushgate.start()
+
+    assert (
+        gateway.request("POST", "/v1/messages", {"source": "a", "text": "fire", "severity": "critical"}).status == 503
+    )
+    gateway.wait_for_console("fire")
+    gateway.wait_for_console("the disk is full")
+    disk.clear()
+    wait_until(lambda: "Nothing that was stored is lost" in gateway.console)
 
 
 def test_a_gateway_starts_on_a_full_disk_and_says_so(hushgate, disk):

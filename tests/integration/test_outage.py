@@ -10,15 +10,10 @@ import pytest
 
 from actors.runtime.services import Services
 from config.loader import ConfigError
-from config.settings import LiveSettings
-from config.state.folder import DataFolder
-from platforms.base import REPEAT_MARK, PlatformError
-from platforms.console import Console
 from protocols.messages import Message
 from stream.standby.redis_log import RedisLog
 from supervisors.gateway import Gateway
 from supervisors.standby import hosts, outage
-from supervisors.standby.outage import OutageNotice
 from tests.integration.test_redis_log import remember
 from tests.support.harness import InProcess, eventually, load_settings, request
 from tests.support.shared_store import PREFIX, SharedStore
@@ -79,7 +74,7 @@ def test_an_hour_without_redis_leaks_nothing_logs_little_and_pings_once(gateway,
         )
     monkeypatch.setattr(RedisLog, "state", a_second_later)
     monkeypatch.setattr(hosts, "_RETRY_SECONDS", 0.0001)
-    eventually(lambda: skipped == 3600 and (gateway.gateway.services.folder.path / "outage").exists(), 60)
+    eventually(lambda: skipped == 3600 and (gateway.gateway.services.folder.path / "faults-told").exists(), 60)
     redis.start()
     eventually(lambda: offer(gateway, "after") == 202, 60)
     eventually(lambda: resources()[0] <= files + 10 and resources()[1] <= threads + 2)
@@ -111,32 +106,11 @@ def test_the_owner_trims_the_log_as_it_grows(gateway, redis, monkeypatch):
     eventually(grow_until_trimmed, 60)
 
 
-def test_a_redis_that_flaps_pings_three_times_a_day_across_restarts_and_the_last_word_is_true(tmp_path, monkeypatch):
-    said = []
-    monkeypatch.setattr(outage, "_LOOK_SECONDS", 0.001)
-    monkeypatch.setattr(OutageNotice, "_is_lasting", lambda *_: True)
-    monkeypatch.setattr(Console, "_print", lambda _, part, label: said.append(label + part.text.partition("\n")[0]))
-    for state in ["down", "down", "up"] * 4:
-        notice = OutageNotice(LiveSettings(load_settings(tmp_path)), DataFolder(tmp_path), "process")
-        notice.redis_fails(None) if state == "down" else notice.redis_works()
-        notice.start()
-        eventually(lambda: notice._told.down == (state == "down"))  # noqa: B023
-        notice.stop()
-    down, up = "hushgate cannot use Redis", "(edit) hushgate works again"
-    assert said == [down, up] * 3 + [f"(edit) {down}", up]
-
-
-def test_a_notice_that_may_have_arrived_counts_as_a_ping(tmp_path, monkeypatch):
-    marked = []
-
-    def never_answer(_, part, envelope):
-        marked.append(REPEAT_MARK in part.text)
-        raise PlatformError("unknown", "no answer")
-
-    monkeypatch.setattr(Console, "send", never_answer)
-    notice = OutageNotice(LiveSettings(load_settings(tmp_path)), DataFolder(tmp_path), "process")
-    assert [notice._tell("down\nnow") for _ in range(4)] == [False, False, False, True]
-    assert marked == [False, True, True]
+def test_a_critical_that_is_refused_for_want_of_redis_still_arrives(gateway, redis, capsys):
+    redis.kill()
+    body, said = {"source": "house", "text": "smoke in the hall", "severity": "critical"}, []
+    assert gateway.request("POST", "/v1/messages", body).status == 503
+    eventually(lambda: said.append(capsys.readouterr().out) or "smoke in the hall" in "".join(said))
 
 
 def test_a_host_that_may_have_lost_its_lease_makes_no_edit(tmp_path, clock, capsys, monkeypatch):
