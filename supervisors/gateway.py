@@ -29,17 +29,15 @@ from protocols.record import GATEWAY
 from protocols.reports import ActorReport, Judgment, Problem, Status
 from protocols.text import plural, span
 from protocols.upkeep import FormatRequired
-from stream import soundness
 from stream.migrations import FORMAT_VERSION
 from stream.reports import queries
-from stream.schema import StoreError
-from stream.store import Commit, Generation, Store, Unavailable
+from stream.store import Commit, Generation, Unavailable
 from stream.views.reader import Views
 from supervisors import handover
 from supervisors.direct_line import DirectLine
 from supervisors.node import Node
 from supervisors.restarts import Branch, Leaf
-from supervisors.store_watch import StoreWatch
+from supervisors.store_watch import ROOM_TO_START, StoreWatch, check_at_start
 from supervisors.supervisor import Environment, Restart, Suspend, start_node, stop_node
 from supervisors.tree import Listeners, tree
 
@@ -47,7 +45,6 @@ if TYPE_CHECKING:
     from stream.standby.term import Term
     from supervisors.standby.hosts import Host
 
-_ROOM_TO_START = 1024 * 1024
 _STOP_SECONDS = 180
 """Longer than a tree can take to stop."""
 
@@ -99,34 +96,16 @@ class Gateway:
         folder = self._folder
         try:
             inherited = self._lock_folder(self._lock)
-            if shutil.disk_usage(folder.path).free < _ROOM_TO_START:
+            if shutil.disk_usage(folder.path).free < ROOM_TO_START:
                 folder.reserve.unlink(missing_ok=True)
             self._secrets.append(folder.ensure_token())
-            damage = self._open_store()
+            damage = check_at_start(folder, is_copy=self._settings.current.stream.backend == "redis")
             self._control = resources.enter_context(closing(_listen("127.0.0.1", 0)))
             self._listen_in_public(inherited)
             resources.callback(self._leave_public)
         except (OSError, sqlite3.Error) as error:
             raise CannotStart(f"cannot use the data folder {folder.path}: {error}") from None
         return damage
-
-    def _open_store(self) -> str | None:
-        """Under a service manager an exit is a loop that nobody hears, so what the store watch can mend is no error."""
-        store, ran_before = self._folder.store, self._folder.launched.exists()
-        is_only_copy = self._settings.current.stream.backend == "sqlite"
-        if ran_before and is_only_copy and not (store.exists() and store.stat().st_size):
-            return "it was missing or empty at the start"
-        try:
-            Store(store).close()
-        except (StoreError, sqlite3.Error) as error:
-            if not soundness.is_sound(store):
-                return "it is corrupt"
-            if ran_before and shutil.disk_usage(self._folder.path).free < _ROOM_TO_START:
-                return "the disk is full"
-            if getattr(error, "sqlite_errorname", "") == "SQLITE_FULL":
-                return "the disk has no room for its upgrade"
-            raise
-        return None
 
     def _lock_folder(self, resources: ExitStack) -> socket.socket | None:
         """Returns the predecessor's listening socket, if it left one that fits."""

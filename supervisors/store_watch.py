@@ -6,6 +6,7 @@ tree, salvages what can be read, and has the tree started again. Senders get 503
 """
 
 import math
+import shutil
 import sqlite3
 import threading
 import time
@@ -26,6 +27,7 @@ from stream.schema import StoreError
 from stream.store import Store
 from supervisors.direct_line import DirectLine
 
+ROOM_TO_START = 1024 * 1024
 _LOOK_SECONDS = 0.5
 _RETRY_SECONDS = 5
 _FAILING_SECONDS = 3
@@ -39,6 +41,23 @@ _STUCK = f"""
             UNION SELECT * FROM (SELECT input FROM deliveries CROSS JOIN members USING (aggregate)
                                  WHERE status = 'queued' AND critical LIMIT 1000)))
     ORDER BY sequence DESC LIMIT 2000"""
+
+
+def check_at_start(folder: DataFolder, *, is_copy: bool) -> str | None:
+    """Opens the store, and returns what ails it. Under a service manager an exit would be a loop that nobody hears."""
+    store, ran_before = folder.store, folder.launched.exists()
+    if ran_before and not is_copy and not (store.exists() and store.stat().st_size):
+        return "it was missing or empty at the start"
+    try:
+        Store(store).close()
+    except (StoreError, sqlite3.Error) as error:
+        if not soundness.is_sound(store):
+            return "it is corrupt"
+        full = getattr(error, "sqlite_errorname", "") == "SQLITE_FULL"
+        if ran_before and (full or shutil.disk_usage(folder.path).free < ROOM_TO_START):
+            return "the disk is full"
+        raise
+    return None
 
 
 class Watched(Protocol):
@@ -158,11 +177,13 @@ class StoreWatch:
     def _until_it_works[T](self, why: str, step: Callable[[], T]) -> T | None:
         """None if the gateway is stopped first."""
         self._direct.fault("store", self._refusing(why), after=_FAILING_SECONDS)
+        logged = ""
         while True:
             try:
                 return step()
-            except (OSError, sqlite3.Error) as error:
-                log.error("cannot recover the store yet: %s", error)
+            except (OSError, sqlite3.Error, StoreError) as error:
+                if str(error) != logged:
+                    log.error("cannot recover the store yet: %s", logged := str(error))
             if self._stopping.wait(_RETRY_SECONDS):
                 return None
 
