@@ -15,7 +15,7 @@ from config.rules import MAX_RULES, InhibitRule, Rule, check_names, place_of
 from config.section import Section
 from config.time_intervals import TimeInterval
 from config.triage import Model, Nudge, Telemetry, Triage, check_models
-from config.values import Duration, Listen, QuietHours, Secret, SecretUrl, SeverityWord, TimeOfDay, Url, Zone
+from config.values import BaseUrl, Duration, Listen, QuietHours, Secret, SecretUrl, SeverityWord, TimeOfDay, Url, Zone
 from protocols.mail import Launch
 from protocols.messages import Severity
 
@@ -110,6 +110,8 @@ class Settings(Section, frozen=True, kw_only=True):
     data_dir: str
     timezone: Zone = field(default_factory=_machine_zone)
     http: Http = Http()
+    public_url: BaseUrl | None = None
+    """Where the owner's phone reaches the gateway. Links to the page start with it."""
     sources: dict[str, Source] = {}
     platforms: Platforms = Platforms()
     deliver_to: tuple[str, ...] = ()

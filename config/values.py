@@ -111,6 +111,15 @@ class Url(Value):
         super().__init__(text)
 
 
+class BaseUrl(Url):
+    """A URL to which paths are added. It is kept with no slash at its end."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text.rstrip("/"))
+        if "?" in text or "#" in text:
+            raise ValueError("write a URL with no ? or # in it, like https://hushgate.example.com")
+
+
 class SeverityWord(Value):
     """A sender's unknown word means normal; in the config it is a typo."""
 
