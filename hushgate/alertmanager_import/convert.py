@@ -13,6 +13,7 @@ from config.rules import InhibitRule
 from config.section import Section
 from config.settings import Settings
 from config.time_intervals import TimeInterval
+from config.values import Value
 from hushgate.alertmanager_import.routes import FlatRule, Flattener, Route, simplified
 from protocols.label_view import FORMAT, SENDERS_SOURCE
 from protocols.matchers import Matcher, Matchers, format_matchers, names_value
@@ -51,6 +52,7 @@ def convert(data: bytes) -> Imported:
     """Raises ValueError, which names the place of the mistake."""
     tree = _unwrapped(_merged(loader.parse(data), iter(range(_MAX_VALUES))))
     integrations = _integrations(tree.get("receivers"))
+    _keep_receivers(tree["route"])
     carried = loader.convert({key: tree[key] for key in _Carried.__struct_fields__ if key in tree}, _Carried)
     root = carried.route
     _check_routes(root, integrations, {each.name for each in carried.time_intervals + carried.mute_time_intervals})
@@ -93,6 +95,15 @@ def _unwrapped(tree: dict[str, Any]) -> dict[str, Any]:
         if isinstance(inner, dict):
             return _unwrapped(inner)
     raise ValueError("it has no `route`; is it Alertmanager's config?")
+
+
+def _keep_receivers(route: object) -> None:
+    """The loader would take the text `null` for no value, and it is the usual name of a receiver."""
+    if isinstance(route, dict):
+        if isinstance(name := route.get("receiver"), str):
+            route["receiver"] = Value(name)
+        for child in _listed(route.get("routes")):
+            _keep_receivers(child)
 
 
 def _listed(node: object) -> list[Any]:

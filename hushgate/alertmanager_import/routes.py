@@ -15,11 +15,12 @@ from msgspec import field
 
 from config.rules import MAX_RULES, EqualMap, Match, RegexMap, all_of
 from config.section import Section
+from config.values import Value
 from protocols.matchers import Matchers
 
 
 class Route(Section, frozen=True):
-    receiver: str | None = None
+    named_receiver: Value | None = field(default=None, name="receiver")
     matchers: Match | None = None
     match: EqualMap | None = None
     match_re: RegexMap | None = None
@@ -32,6 +33,11 @@ class Route(Section, frozen=True):
     group_interval: Any = None
     repeat_interval: Any = None
     labels: Any = None
+
+    @property
+    def receiver(self) -> str:
+        """Empty if it is inherited."""
+        return str(self.named_receiver or "")
 
     @property
     def own_matchers(self) -> Matchers:

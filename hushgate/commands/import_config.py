@@ -4,14 +4,18 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from config import loader
 from hushgate.client import Failure
 from hushgate.output import warn
 
 
-def import_alertmanager(file: Annotated[Path, Argument(help="Alertmanager's config.")]) -> None:
+def import_alertmanager(
+    file: Annotated[Path, Argument(metavar="FILE", help="Alertmanager's config.")],
+    # Not read. A shell alias may give it to every command.
+    _config: Annotated[Path | None, Option("--config", hidden=True)] = None,
+) -> None:
     """Print the rules that do what an alertmanager.yml does, and list what cannot be carried over."""
     from ruamel.yaml import YAML
 

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -13,6 +12,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from hushgate.setup.snippets import SNIPPETS, snippet
+from tests.support.alertmanager import running_alertmanager
 from tests.support.harness import request
 from tests.support.process import CHECKOUT, PATIENCE_SECONDS, wait_until
 
@@ -49,12 +49,6 @@ class Alertmanager:
         headers = {"Content-Type": "application/json"}
         assert request(self.url, "POST", "/api/v2/alerts", [alert], headers=headers).status == 200
 
-    def ready(self):
-        try:
-            return request(self.url, "GET", "/-/ready").status == 200
-        except ConnectionError:
-            return False
-
     def count(self, metric):
         lines = request(self.url, "GET", "/metrics").body.decode().splitlines()
         return sum(float(line.split()[-1]) for line in lines if line.startswith(f"alertmanager_{metric}{{"))
@@ -66,15 +60,8 @@ def start_alertmanager(needs, tmp_path):
 
         def start(config):
             config["route"] |= {"group_wait": "0s", "group_interval": "100ms", "repeat_interval": "100ms"}
-            YAML().dump(config, tmp_path / "alertmanager.yml")
-            with socket.create_server(("127.0.0.1", 0)) as probe:
-                address = f"127.0.0.1:{probe.getsockname()[1]}"
-            flags = ["--storage.path=state", f"--web.listen-address={address}", "--cluster.listen-address="]
-            command = [needs("prometheus-alertmanager"), "--config.file=alertmanager.yml", *flags]
-            running.callback(running.enter_context(subprocess.Popen(command, cwd=tmp_path)).kill)
-            alertmanager = Alertmanager(f"http://{address}")
-            wait_until(alertmanager.ready)
-            return alertmanager
+            program = needs("prometheus-alertmanager")
+            return Alertmanager(running.enter_context(running_alertmanager(program, tmp_path, config)))
 
         yield start
 
