@@ -83,8 +83,8 @@ class Builder:
         if inherited and delivery.id not in self._resumed:
             if delivery.resumptions >= _MAX_RESUMPTIONS:
                 raise self._set_aside(delivery, aggregate, "hushgate stopped each time that it tried to write it")
+            self._resumed.add(delivery.id)  # First, since a write that fails is offered again by itself.
             self._attempts.record(about(aggregate, DeliveryResumed(delivery.id)))
-            self._resumed.add(delivery.id)
         try:
             yield
         except sqlite3.OperationalError:  # The store's trouble, not this message's.

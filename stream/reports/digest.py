@@ -11,6 +11,7 @@ from protocols.events import Event
 from protocols.incidents import Incident, Key, Status, Unheard
 from protocols.messages import Message, Severity
 from stream.views.chatter import Chatter, chatter_of
+from stream.views.excerpts import Excerpts
 from stream.views.reader import Views
 
 MAX_LISTED = 2000
@@ -57,7 +58,7 @@ def digest_facts(views: Views, digest: Aggregate, now: datetime) -> DigestFacts:
     tallies = ((each.key, _unheard(each, digest.opened_at, written_at)) for each in (*still_open, *resolved, *stale))
     unheard = {key: tally for key, tally in tallies if tally}
     sql = "SELECT count(*) FROM incidents WHERE status = 'resolved' AND moved_at >= ?"
-    asks = views.open_asks(MAX_LISTED)
+    asks = views.open_asks(MAX_LISTED, Excerpts(views).events)
     pings = views.pings_by_source(written_at - timedelta(days=1), written_at)
     return DigestFacts(
         asks=[ask for ask in asks if ask.recorded_at <= written_at and not ask.payload.expired(now)],

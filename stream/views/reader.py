@@ -249,10 +249,10 @@ class Views:
         rows = {row[0]: row[1:] for row in self.states(tuple[int, int, str | None], sql, aggregate, newest)}
         return [Member(event, *rows[event.sequence]) for event in (read or self.events)(list(rows))]
 
-    def open_asks(self, limit: int) -> list[Event[Any]]:
-        """An ask's aggregate has the id of its one member."""
-        sql = "SELECT body FROM aggregates CROSS JOIN events ON sequence = id WHERE key = 'ask' AND open = 1 LIMIT ?"
-        return self.select_events(sql, limit)
+    def open_asks(self, limit: int, read: Callable[[list[int]], list[Event[Any]]] | None = None) -> list[Event[Any]]:
+        """An ask's aggregate has the id of its one member. `read` fetches their events, if not whole."""
+        sql = "SELECT id AS state FROM aggregates WHERE key = 'ask' AND open = 1 LIMIT ?"
+        return (read or self.events)(self.states(int, sql, limit))
 
     def aggregates_on_flow(self, flow_id: str) -> list[int]:
         sql = "SELECT members.aggregate FROM events CROSS JOIN members ON input = sequence WHERE flow = ?"
