@@ -1,11 +1,13 @@
-"""Decides inputs at a desk, one by one, so that an input on which the policy fails blocks no lane."""
+"""Decides a batch one input at a time, so that an exception on one does not block the rest."""
 
 from collections.abc import Callable
 from typing import Any
 
 from config.calendar import local_day
 from policy.bad_input import Drafts, Inputs, isolate_bad_input
-from policy.decisions import DecisionBuilder, Hold
+from policy.decisions import DecisionBuilder
+from policy.pipeline import Hold
+from policy.severity import settled
 from protocols.aggregates import AggregateDeadline
 from protocols.events import Event
 from protocols.incidents import Notice
@@ -15,10 +17,11 @@ from protocols.messages import Message, Severity
 def decide_each(
     builder: DecisionBuilder, inputs: Inputs, decide: Callable[[DecisionBuilder, Event[Any]], None]
 ) -> tuple[Drafts, Inputs]:
-    """Returns what to append, and the leading run of the inputs that it covers. `desk` itself is left clear."""
+    """Returns what to append, and the leading run of the inputs that it covers. `builder` itself is left clear."""
 
     def each(run: Inputs) -> Drafts:
         clear = builder.cleared()
+        clear.batch = run
         for event in run:
             decide(clear, event)
         return clear.receipts.drafts()
@@ -31,14 +34,15 @@ def decide_each(
 
 
 def _send_unjudged(builder: DecisionBuilder, event: Event[Any], reason: str) -> None:
-    """It passes neither quiet hours nor the burst gate, so only a critical makes a sound."""
+    """It has not passed the burst gate, so one that is not urgent makes no sound. Quiet hours apply at sending."""
     payload, platforms = event.payload, builder.settings.platforms_of(event.source)
     if isinstance(payload, Message | Notice):
-        critical = builder.settings.severity_of(event.source, payload.severity) is Severity.CRITICAL
-        builder.send(
-            event, Hold("direct", None, builder.now, platforms), reason, critical=critical, silent=not critical
-        )
+        severity = (
+            settled(builder.settings, event.source, payload) if isinstance(payload, Message) else payload
+        ).severity
+        how, minor = Hold("direct", None, builder.now, platforms), severity.rank < Severity.HIGH.rank
+        builder.send(event, how, reason, critical=severity is Severity.CRITICAL, silent=minor)
     elif (
         isinstance(payload, AggregateDeadline) and (held := builder.aggregate(payload.aggregate)) and not held.closed_at
     ):
-        builder.close_and_send(event, held, reason, silent=not held.critical)
+        builder.close_and_send(event, held, reason, silent=not (held.critical or held.high))

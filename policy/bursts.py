@@ -1,35 +1,108 @@
-"""The burst gate. It counts one source's pings and reads no text."""
+"""The arithmetic of the burst gate: how many pings go at once, and how long the rest gather.
 
+A *burst* is one sender pinging often. A sender is a source, or one ntfy topic of it, and has an allowance for each of
+critical, high and the rest. A *storm* is many senders pinging the same destinations at one severity within a few
+minutes. In both, each gathered message doubles the next hold. The stages that apply this are in pipeline.py.
+"""
+
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
+from msgspec.structs import replace
+
 from config.settings import Burst
+from policy.subjects import Subject
 from protocols.aggregates import Allowance
+from protocols.events import fingerprint
+from protocols.messages import Severity
 
 _HOUR = timedelta(hours=1)
 _LONGEST_HOLD_SECONDS = 1800
-_CRITICAL_HOLD_SECONDS = (30, 300)
+_HOLD_SECONDS = {Severity.CRITICAL: (30, 300), Severity.HIGH: (60, 300)}
+_UNLIKE_HOLD = timedelta(seconds=25)
+"""The promise is 30 seconds, which must cover the sending too."""
+_STORM_WINDOW = timedelta(minutes=5)
+_MAX_LIKENESSES = 32
 
 
-def hold_for(allowance: Allowance, burst: Burst, critical: bool, now: datetime) -> timedelta | None:
-    """How long the next ping should gather others. None: it goes at once."""
+def tier(severity: Severity) -> str:
+    return severity.value if severity in _HOLD_SECONDS else "ordinary"
+
+
+def allowance_name(subject: Subject) -> str:
+    # On an incident, `topic` is some other program's label, such as Kafka's.
+    topic = None if subject.incident else subject.labels.get("topic")
+    return f"{tier(subject.severity)}:{fingerprint(topic)}" if topic else tier(subject.severity)
+
+
+def catch_up_allowance(critical: bool) -> str:
+    return "critical" if critical else "ordinary"
+
+
+def storm_name(subject: Subject) -> str:
+    return f"{'ask-' * (subject.kind == 'ask')}{tier(subject.severity)}/{subject.route}"
+
+
+def hold_for(allowance: Allowance, burst: Burst, severity: Severity, now: datetime) -> timedelta | None:
+    """How long one sender's next ping should gather others. None: it goes at once."""
     allowance = _recent(allowance, now)
-    # In a storm even the free pings gather, or every lull would set off three more.
+    # In a burst even the free pings gather, or every lull would set off three more.
     if not allowance.gathered and len(allowance.pings) < burst.free:
         return None
-    first, longest = _CRITICAL_HOLD_SECONDS if critical else (burst.hold_s, _LONGEST_HOLD_SECONDS)
+    return _hold(allowance, burst, severity)
+
+
+def after_ping(
+    allowance: Allowance, burst: Burst, now: datetime, told: Sequence[Subject], *, gathered: bool
+) -> Allowance:
+    # The burst has not ended while a message was gathering, so the hour is counted to the start of the longest hold.
+    so_far = _recent(allowance, now, _HOUR + timedelta(seconds=_LONGEST_HOLD_SECONDS))
+    pings = (*_recent(allowance, now).pings, now)[-max(1, burst.free) :]
+    return Allowance(pings, so_far.gathered + 1 if gathered else 0, _likenesses(so_far, told))
+
+
+def storm_hold_for(allowance: Allowance, burst: Burst, severity: Severity, now: datetime) -> timedelta | None:
+    return _hold(allowance, burst, severity) if len(_senders(allowance, now)) >= storm_size(burst) else None
+
+
+def storm_size(burst: Burst) -> int:
+    """So many senders ping at once. The next makes it a storm."""
+    return max(5, burst.free + 2)
+
+
+def after_storm_ping(
+    allowance: Allowance, burst: Burst, now: datetime, told: Sequence[Subject], *, gathered: bool
+) -> Allowance:
+    """Senders count from when they sent, so a storm is over five minutes after they slow down."""
+    senders = _senders(allowance, now)
+    for subject in told:
+        senders[f"{subject.source}/{allowance_name(subject)}"] = subject.at
+    newest = dict(sorted(senders.items(), key=lambda sender: sender[1])[-storm_size(burst) :])
+    likenesses = _likenesses(allowance if gathered or _senders(allowance, now) else Allowance(), told)
+    return Allowance((), allowance.gathered + 1 if gathered else 0, likenesses, newest)
+
+
+def sooner_if_unlike(deadline: datetime, allowance: Allowance, subject: Subject) -> datetime:
+    """A critical of a sort that the owner has not been told of does not wait out a hold that others earned."""
+    unlike = subject.critical and subject.likeness not in allowance.likenesses
+    return min(deadline, subject.at + _UNLIKE_HOLD) if unlike else deadline
+
+
+def _hold(allowance: Allowance, burst: Burst, severity: Severity) -> timedelta:
+    first, longest = _HOLD_SECONDS.get(severity, (burst.hold_s, _LONGEST_HOLD_SECONDS))
     return timedelta(seconds=min(longest, min(first, burst.hold_s) * 2 ** min(allowance.gathered, 32)))
 
 
-def after_ping(allowance: Allowance, burst: Burst, now: datetime, *, gathered: bool) -> Allowance:
-    # The storm has not ended while a message was gathering, so the hour is counted to the start of the longest hold.
-    storm = _recent(allowance, now - timedelta(seconds=_LONGEST_HOLD_SECONDS))
-    pings = (*_recent(allowance, now).pings, now)[-max(1, burst.free) :]
-    return Allowance(pings, storm.gathered + 1 if gathered else 0)
+def _likenesses(allowance: Allowance, told: Iterable[Subject]) -> tuple[int, ...]:
+    new = dict.fromkeys(subject.likeness for subject in told if subject.critical)
+    return (*(old for old in allowance.likenesses if old not in new), *new)[-_MAX_LIKENESSES:]
 
 
-def _recent(allowance: Allowance, now: datetime) -> Allowance:
-    """An hour with no ping ends the storm."""
-    pings = allowance.pings
-    if pings and now - pings[0] >= _HOUR:
-        pings = tuple(at for at in pings if now - at < _HOUR)
-    return Allowance(pings, allowance.gathered if pings else 0)
+def _senders(allowance: Allowance, now: datetime) -> dict[str, datetime]:
+    return {name: at for name, at in allowance.senders.items() if now - _STORM_WINDOW < at <= now}
+
+
+def _recent(allowance: Allowance, now: datetime, within: timedelta = _HOUR) -> Allowance:
+    """An hour with no ping ends the burst. So does a clock that is set back."""
+    pings = tuple(at for at in allowance.pings if now - within < at <= now)
+    return replace(allowance, pings=pings) if pings else Allowance()

@@ -7,12 +7,14 @@ incident that has resolved or reopened with no ping left to say so. That gets a 
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from config.calendar import quiet_until
 from config.settings import Settings
+from policy import pipeline
+from policy.situation import Situation
+from policy.subjects import members_of
 from policy.wording.contents import Contents
 from protocols.deliveries import Delivery
 from protocols.events import fingerprint
-from protocols.inbound import Mutes
+from protocols.messages import Severity
 from stream.views.reader import Views
 
 NOTE = "(a correction; if it changes again today you may not be told here: see `hushgate incidents`)"
@@ -39,11 +41,16 @@ def owed(views: Views, settings: Settings, contents: Contents, delivery: Deliver
     says = fingerprint([(each.key, each.status) for each in changed]) if changed else ""
     if not spoken_of or says == delivery.correction or contents.digest is not None:
         return None
-    mutes = last.payload.until if (last := views.latest(Mutes)) else {}
+    # A correction makes a sound and is not urgent, so it waits as an ordinary notice would.
+    situation, keys = Situation(views, settings, now), {each.key for each in spoken_of}
+    holds = (
+        pipeline.hold_for(situation, member._replace(severity=Severity.NORMAL))
+        for member in members_of(views, delivery.aggregate, settings).values()
+        if member.incident and member.incident.key in keys
+    )
     waits = (
         min((each.closed_at or each.opened_at) for each in changed or spoken_of) + _STEADY,
         delivery.corrected_at and delivery.corrected_at + _APART,
-        quiet_until(settings, now),
-        *(mutes.get(source) for source in {"", *(each.source for each in spoken_of)}),
+        *(hold.deadline for hold in holds if hold),
     )
     return Correction(says, max(filter(None, waits)))

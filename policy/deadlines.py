@@ -1,12 +1,15 @@
 """What time alone settles. It needs no judgment, so no aggregate can stay open, whoever is deciding."""
 
-from datetime import timedelta
+from collections.abc import Container
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from msgspec.structs import asdict, replace
 
 from config.calendar import next_digest
-from policy.decisions import DIGEST, DecisionBuilder, Hold
+from policy import release
+from policy.decisions import DIGEST, DecisionBuilder
+from policy.pipeline import Hold
 from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline
 from protocols.events import Configured, Draft, Event
 from protocols.inbound import AskClosed, AskWithdrawal
@@ -41,7 +44,7 @@ def settled_by_time(builder: DecisionBuilder, event: Event[Any]) -> bool:
             _cancel(builder, event)
         case Configured():
             _arm_digest(builder, event)
-            _review_quiet_hours(builder)
+            review_holds(builder)
         case DrillFinished():
             _arm_drill(builder, event)
         case _:
@@ -67,16 +70,15 @@ def deadline_reached(builder: DecisionBuilder, event: Event[AggregateDeadline], 
         _close(builder, event, aggregate, "its time has come")
         for member, *_ in builder.views.members(aggregate.id):
             builder.receipts.derive(Draft(member.source, member.flow_id, _come_due(member)))
-    elif not aggregate.critical and (until := builder.hushed_until(aggregate.source)):
-        why = "quiet hours end" if until == builder.quiet_until else "the mute ends"
-        builder.record(event, "aggregate", f"held until {why}", "extend", aggregate=replace(aggregate, deadline=until))
+    elif aggregate.traits.speaks_for_members:
+        release.release(builder, event, aggregate)
+    elif hold := release.hold_on_whole(builder, aggregate):
+        release.extend(builder, event, aggregate, hold)
     elif aggregate.reason == "drill":
         _close(builder, event, aggregate, "the weekly drill is due")
         builder.receipts.derive(Draft(aggregate.source, aggregate.flow_id, DrillRequested(arm_weekly=True)))
-    elif aggregate.reason == "digest":
-        digest_due(builder, event, aggregate)
     else:
-        builder.release(event, aggregate)
+        digest_due(builder, event, aggregate)
 
 
 def _come_due(held: Event[Message]) -> DueMessage:
@@ -121,10 +123,14 @@ def _arm_digest(builder: DecisionBuilder, event: Event[Any]) -> None:
         builder.record(event, "observe", "the digest is already set")
 
 
-def _review_quiet_hours(builder: DecisionBuilder) -> None:
-    """What waits for quiet hours that the config no longer has is looked at again."""
+def review_holds(builder: DecisionBuilder, ended: Container[datetime] = ()) -> None:
+    """Asks the pipeline again about all that it holds, after a change that may end a hold early.
+
+    `ended` has the old end times, by which a message that was put off whole is recognised.
+    """
     for held in builder.views.open_aggregates():
-        if held.reason == "quiet-hours" and held.deadline > (builder.quiet_until or builder.now):
+        put_off = held.deadline in ended and held.traits.held
+        if put_off or held.traits.by_stage:
             builder.receipts.derive(Draft(held.source, held.flow_id, held.reached(brought_forward=True), held.id))
 
 
@@ -143,7 +149,7 @@ def digest_due(builder: DecisionBuilder, event: Event[Any], digest: Aggregate) -
     successor = None if newest and newest.id != digest.id else _new_digest(builder, event)
     facts = digest_facts(builder.views, digest, builder.now)
     if digest.size or digest.dropped or facts.news:
-        builder.release(event, digest, successor)
+        release.send(builder, event, digest, successor)
         if any(facts.chatter):
             builder.receipts.derive(Draft(digest.source, digest.flow_id, Reported(digest.id)))
         return True

@@ -1,17 +1,25 @@
-"""Where a decider's choices become receipts, aggregates and deliveries. It reads the views and writes nothing."""
+"""Turns a decider's choices into receipts, aggregates and delivery requests. It reads the views and writes nothing.
 
-from collections.abc import Hashable
+A decider makes one `DecisionBuilder` for a batch of inputs, and calls `ping`, `hold`, `send` or `record` once for each.
+The builder remembers what earlier inputs of the batch changed, and `receipts.drafts()` is what to append. Whether
+something may ping is not decided here, but in pipeline.py.
+"""
+
+from collections.abc import Hashable, Sequence
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from config.calendar import next_digest, quiet_until
+from config.calendar import next_digest
 from config.settings import Settings
-from policy import bursts
+from policy import bursts, pipeline
+from policy.pipeline import Hold
 from policy.receipts import Receipts
-from protocols.aggregates import GAP_SECONDS, Aggregate, Reason, SourceMemory
+from policy.situation import Situation
+from policy.subjects import Reports, Subject, reports_for, subject_of
+from protocols.aggregates import EVERY_SOURCE, Aggregate, Allowance, SourceMemory
 from protocols.deliveries import DeliveryRequested
 from protocols.events import Action, Decision, Draft, Event, Verb
 from protocols.inbound import Mutes, Reply
@@ -19,40 +27,24 @@ from protocols.incidents import Notice
 from protocols.judgment import Turn
 from protocols.messages import Message, Severity
 from protocols.record import GATEWAY
-from protocols.text import plural, span
 from protocols.triage import is_private
 from stream.views.reader import Views
 
 DIGEST = "digest"
-_ASK_LIFE = timedelta(days=7)
-NOTICE_HOLD = timedelta(minutes=30)
-_CATCH_UP_HOLD = timedelta(seconds=1)
 
 
-class Hold(NamedTuple):
-    reason: Reason
-    key: str | None
-    deadline: datetime
-    platforms: tuple[str, ...] = ()
-    shared: bool = False
-    """Other sources may join it."""
-    everywhere: bool = False
-
-
-class DecisionBuilder:
+class DecisionBuilder(Situation):
     def __init__(self, views: Views, settings: Settings, now: datetime, decided_by: str = "agent") -> None:
-        self.views, self.settings, self.now = views, settings, now
-        self.quiet_until = quiet_until(settings, now)
+        super().__init__(views, settings, now)
         self.receipts = Receipts()
         self.rationale: str | None = None
         """Stands before the reason in each receipt."""
         self.turn: Turn | None = None
         self.decided_by, self._raw = decided_by, decided_by == "fallback"
-        self._mutes: dict[str, datetime] | None = None
-        # The batch's own changes, which the views cannot show yet.
-        self._memories: dict[str, SourceMemory] = {}
-        self._aggregates: dict[int, Aggregate] = {}
-        self._open: dict[str, int | None] = {}
+        self.batch: Sequence[Event[Any]] = ()
+        """If set, the incidents of all its notices are read together."""
+        self._reports: Reports = {}
+        self._storms: SourceMemory | None = None
 
     def cleared(self) -> DecisionBuilder:
         builder = DecisionBuilder(self.views, self.settings, self.now, self.decided_by)
@@ -61,10 +53,10 @@ class DecisionBuilder:
 
     # What is known
 
-    def memory(self, source: str) -> SourceMemory:
-        if source not in self._memories:
-            self._memories[source] = self.views.memory(source)
-        return self._memories[source]
+    def subject(self, event: Event[Any]) -> Subject:
+        if type(event.payload) is Notice and (event.source, event.payload.anomaly_id) not in self._reports:
+            self._reports, self.batch = reports_for(self.views, [event, *self.batch]), ()
+        return subject_of(event, self._reports, self.settings)
 
     def remember(self, source: str, memory: SourceMemory) -> None:
         """The source's next receipt carries it."""
@@ -74,33 +66,17 @@ class DecisionBuilder:
         """The source has said something else, so its next message is news whatever it says."""
         self.remember(source, replace(self.memory(source), last=None))
 
-    def aggregate(self, id_: int) -> Aggregate | None:
-        return self._aggregates.get(id_) or self.views.aggregate(id_)
-
-    def open_aggregate(self, key: str) -> Aggregate | None:
-        if key not in self._open:
-            stored = self.views.open_aggregate(key)
-            self._open[key] = self._aggregates.setdefault(stored.id, stored).id if stored else None
-        id_ = self._open[key]
-        return self._aggregates[id_] if id_ and self._aggregates[id_].closed_at is None else None
-
-    @property
-    def mutes(self) -> dict[str, datetime]:
-        if self._mutes is None:
-            last = self.views.latest(Mutes)
-            self._mutes = {name: end for name, end in (last.payload.until if last else {}).items() if end > self.now}
-        return self._mutes
+    def first_in(self, period: timedelta, source: str, name: str, *, renew: bool = False) -> bool:
+        """True once in each period, of two hours at most. With `renew`, every call starts the period again."""
+        memory = self.memory(source)
+        first = not any(self.now - period < at <= self.now for at in memory.allowance(name).pings)
+        if first or renew:
+            self.remember(source, memory.with_allowance(name, Allowance((self.now,))))
+        return first
 
     def set_mutes(self, event: Event[Any], mutes: dict[str, datetime]) -> None:
-        self._mutes = mutes
+        self.mutes = mutes
         self.receipts.derive(Draft(GATEWAY, event.flow_id, Mutes(mutes)))
-
-    def hushed_until(self, source: str) -> datetime | None:
-        """Until when all but its criticals must wait."""
-        return max(filter(None, (self.quiet_until, self.mutes.get(""), self.mutes.get(source))), default=None)
-
-    def in_burst(self, source: str) -> bool:
-        return self._burst_hold(source, critical=False) is not None
 
     def open_on_flow(self, flow_id: str) -> list[Aggregate]:
         ids = {
@@ -138,54 +114,30 @@ class DecisionBuilder:
             f"{self.rationale} ({reason})" if self.rationale else reason,
             action,
             memory=self._memories.get(event.source),
+            storms=self._storms,
             turn=self.turn,
             **effects,
         )
-        for aggregate in filter(None, (decision.aggregate, decision.successor, decision.absorbed)):
+        self._storms = None
+        for aggregate in filter(None, (decision.absorbed, decision.aggregate, decision.successor)):
             self._aggregates[aggregate.id] = aggregate
             if aggregate.key and aggregate.closed_at is None:
                 self._open[aggregate.key] = aggregate.id
         # Each of the model's decisions has a reason and words of its own.
         self.receipts.record(event, decision, None if self.turn else alike)
 
-    def ping(
-        self,
-        event: Event[Any],
-        *,
-        critical: bool,
-        since: datetime,
-        silent: bool = False,
-        how: Hold | None = None,
-        words: str | None = None,
-    ) -> None:
-        """Sends it as soon as quiet hours and its source's allowance permit. `since` is when it began to wait."""
-        source, platforms = event.source, self.settings.platforms_of(event.source)
-        route = ",".join(platforms)
-        if not critical and (scope := next((name for name in (source, "") if name in self.mutes), None)) is not None:
-            hold = Hold("muted", f"muted/{route}/{scope}", self.mutes[scope], platforms, shared=not scope)
-            self.hold(event, hold, "held until the mute ends", words=words)
-        elif self.quiet_until and not critical:
-            hold = Hold("quiet-hours", f"quiet-hours/{route}", self.quiet_until, platforms, shared=True)
-            self.hold(event, hold, "held until quiet hours end", words=words)
-        elif (self.now - since).total_seconds() > GAP_SECONDS:
-            # Catch-ups have an allowance too, or a long backlog would make one after another.
-            deadline = self.now + (self._gate(GATEWAY, critical) or _CATCH_UP_HOLD)
-            hold = Hold("catch-up", f"catch-up/{critical}/{route}", deadline, platforms, shared=True)
-            self.hold(event, hold, "it waited through a gap, and joins the catch-up", critical, since)
-        elif burst := self._burst_hold(source, critical):
-            reason = f"its source is in a burst: gathered into one message, due in {span(burst.deadline - self.now)}"
-            self.hold(event, burst, reason, critical, words=words)
-        else:
-            self._count_ping(source, critical, gathered=False)
-            how = how or Hold("direct", None, self.now, platforms)
-            reason = "critical" if critical else "within its source's allowance"
-            self.send(event, how, reason, critical=critical, silent=silent, words=words)
-
-    def ask(self, event: Event[Any], *, critical: bool) -> None:
-        deadline = event.payload.expires_at or self.now + _ASK_LIFE
-        how = Hold("ask", "ask", deadline, self.settings.platforms_of(event.source))
-        silent = self.hushed_until(event.source) is not None and not critical
-        self.send(event, how, "a question never waits", critical=critical, silent=silent)
+    def ping(self, event: Event[Any], *, since: datetime, how: Hold | None = None, words: str | None = None) -> None:
+        """Sends it as soon as the pipeline permits. `since` is when it began to wait."""
+        subject = self.subject(event)._replace(due_since=since)
+        if hold := pipeline.hold_for(self, subject):
+            self.hold(event, hold, hold.why, subject.critical, since if hold.reason == "catch-up" else None, words)
+            return
+        self.count_ping(subject.source, bursts.allowance_name(subject), [subject], gathered=False)
+        self.count_in_storm([subject], gathered=False)
+        how = how or Hold("direct", None, self.now, subject.platforms)
+        reason = "critical" if subject.critical else "within its source's allowance"
+        # Sound is chosen at sending.
+        self.send(event, how, reason, critical=subject.critical, silent=False, words=words)
 
     def reply(self, event: Event[Any], platform: str, text: str, **options: Any) -> None:
         """Answers the owner. The router sends it, so that it needs nothing of the agent."""
@@ -214,8 +166,6 @@ class DecisionBuilder:
         aggregate, action = self._find_or_open(event, how)
         if since and since < aggregate.opened_at:
             aggregate = replace(aggregate, opened_at=since)
-        if how.reason == "burst" and isinstance(event.payload, Notice):
-            aggregate = replace(aggregate, deadline=min(aggregate.deadline, event.recorded_at + NOTICE_HOLD))
         if isinstance(event.payload, Notice):
             shown = self.views.size_of_words(event.source, event.payload.anomaly_id)
             aggregate = replace(aggregate, incident_characters=aggregate.incident_characters + shown)
@@ -241,17 +191,6 @@ class DecisionBuilder:
             everywhere=how.everywhere,
         )
 
-    def release(self, event: Event[Any], aggregate: Aggregate, successor: Aggregate | None = None) -> None:
-        """`event` is its deadline."""
-        if aggregate.reason == "group" and (hold := self._burst_hold(aggregate.source, critical=False)):
-            self._absorb(event, self._stamped(replace(aggregate, closed_at=self.now)), hold)
-            return
-        if aggregate.reason in ("burst", "group", "catch-up"):
-            gathered = aggregate.reason == "burst" or self._gate(aggregate.source, aggregate.critical) is not None
-            self._count_ping(aggregate.source, aggregate.critical, gathered=gathered)
-        reason = f"its deadline came: {plural(aggregate.size, 'input')} in one message"
-        self.close_and_send(event, aggregate, reason, successor=successor)
-
     def close_and_send(
         self,
         event: Event[Any],
@@ -266,46 +205,52 @@ class DecisionBuilder:
         due_at = min(self.now, closed.opened_at if closed.reason == "catch-up" else closed.deadline)
         self._request_delivery(closed, due_at, silent)
 
-    def _absorb(self, event: Event[Any], group: Aggregate, hold: Hold) -> None:
-        gathering, action = self._find_or_open(event, hold)
-        gathering = replace(
-            gathering,
-            size=gathering.size + group.size,
-            characters=gathering.characters + group.characters,
-            incident_characters=gathering.incident_characters + group.incident_characters,
-            high=gathering.high or group.high,
-            deadline=min(gathering.deadline, group.notices_due_by or gathering.deadline),
+    def move(self, event: Event[Any], origin: Aggregate, members: dict[int, Subject], how: Hold) -> None:
+        """Moves members of `origin`, whose deadline `event` is, to another hold. Any that stay are due at once."""
+        into, action = self._find_or_open(event, how)
+        if into.id == origin.id:
+            into, action = self.new_aggregate(event, how), "open"
+        moved, rest = origin.part(len(members)), origin.part(origin.size - len(members))
+        severities = {member.severity for member in members.values()}
+        into = replace(
+            into,
+            size=into.size + moved.size,
+            characters=into.characters + moved.characters,
+            incident_characters=into.incident_characters + moved.incident_characters,
+            critical=into.critical or Severity.CRITICAL in severities,
+            high=into.high or Severity.HIGH in severities,
+            private=into.private or origin.private,
         )
-        reason = "its source is in a burst, so its members are gathered with the rest"
-        self.record(event, "aggregate", reason, action, aggregate=self._stamped(gathering), absorbed=group)
+        if rest.size > 0:
+            # Only a deadline that has moved sets the timer again.
+            rest = replace(rest, deadline=min(self.now, origin.deadline) - timedelta.resolution)
+        else:
+            rest = self._stamped(replace(origin, closed_at=self.now))
+        some = () if rest.closed_at else tuple(members)
+        self.record(event, "aggregate", how.why, action, aggregate=self._stamped(into), absorbed=rest, moved=some)
+
+    def count_ping(self, source: str, name: str, told: Sequence[Subject], *, gathered: bool) -> None:
+        memory = self.memory(source)
+        allowance = bursts.after_ping(memory.allowance(name), self.settings.burst, self.now, told, gathered=gathered)
+        self.remember(source, memory.with_allowance(name, allowance))
+
+    def count_in_storm(self, told: Sequence[Subject], *, gathered: bool, name: str = "") -> None:
+        """The next receipt carries it."""
+        memory, name = self.memory(EVERY_SOURCE), name or bursts.storm_name(told[0])
+        storm = bursts.after_storm_ping(memory.allowance(name), self.settings.burst, self.now, told, gathered=gathered)
+        self._storms = self._memories[EVERY_SOURCE] = memory.with_allowance(name, storm)
 
     def _find_or_open(self, event: Event[Any], how: Hold) -> tuple[Aggregate, Action]:
         aggregate = self.open_aggregate(how.key) if how.key else None
-        return (aggregate, "join") if aggregate and not aggregate.full else (self.new_aggregate(event, how), "open")
+        if aggregate is None or aggregate.full:
+            return self.new_aggregate(event, how), "open"
+        # A member that may not wait so long takes the others with it.
+        return (replace(aggregate, deadline=how.deadline) if how.deadline < aggregate.deadline else aggregate), "join"
 
     def _stamped(self, aggregate: Aggregate) -> Aggregate:
-        # These outlast the trouble, and one member must not turn them into a warning on another platform.
-        lasting = aggregate.reason in ("not-before", "progress", "digest") and not aggregate.closed_at
-        raw = self._raw and not lasting
+        # One member must not turn a lasting message into a warning on another platform.
+        raw = self._raw and not (aggregate.traits.lasting and not aggregate.closed_at)
         return replace(aggregate, raw=True, platforms=self.route(aggregate.platforms)) if raw else aggregate
-
-    def _burst_hold(self, source: str, critical: bool) -> Hold | None:
-        key = f"burst/{'critical' if critical else 'ordinary'}/{source}"
-        if gathering := self.open_aggregate(key):
-            return Hold("burst", key, gathering.deadline, gathering.platforms)
-        wait = self._gate(source, critical)
-        return Hold("burst", key, self.now + wait, self.settings.platforms_of(source)) if wait else None
-
-    def _gate(self, source: str, critical: bool) -> timedelta | None:
-        memory = self.memory(source)
-        return bursts.hold_for(
-            memory.critical if critical else memory.ordinary, self.settings.burst, critical, self.now
-        )
-
-    def _count_ping(self, source: str, critical: bool, *, gathered: bool) -> None:
-        memory, name = self.memory(source), "critical" if critical else "ordinary"
-        allowance = bursts.after_ping(getattr(memory, name), self.settings.burst, self.now, gathered=gathered)
-        self.remember(source, replace(memory, **{name: allowance}))
 
     def _request_delivery(self, aggregate: Aggregate, due_at: datetime, silent: bool) -> None:
         route = aggregate.platforms or self.settings.deliver_to

@@ -4,6 +4,9 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from policy.decisions import DecisionBuilder
+from policy.questions import announces_unsent
+from policy.release import hold_on_whole
+from policy.severity import settled
 from protocols.aggregates import GAP_SECONDS, AggregateDeadline
 from protocols.events import Event
 from protocols.inbound import OwnerMessage
@@ -32,8 +35,10 @@ def judge_for(
 def _open_to_judgment(builder: DecisionBuilder, event: Event[Any]) -> bool:
     """What a model never sees, it cannot hide or delay."""
     match event.payload:
-        case Message() as message if not is_private(message):
-            critical = builder.settings.severity_of(event.source, message.severity) is Severity.CRITICAL
+        case Message() as message if not is_private(message) and not announces_unsent(message):
+            if settled(builder.settings, event.source, message) is not message:
+                return False  # Stored with no override applied, so only the rules would see its severity.
+            critical = message.severity is Severity.CRITICAL
             timed = message.early(event.recorded_at) or message.expired(builder.now)
             timed |= _after_a_gap(event, event.due_at)
             return not (critical or timed or message.kind in ("ask", "progress") or event.source == GATEWAY)
@@ -44,7 +49,7 @@ def _open_to_judgment(builder: DecisionBuilder, event: Event[Any]) -> bool:
             return ordinary and event.source != GATEWAY and not _after_a_gap(event, since)
         case AggregateDeadline(id_):
             held = builder.aggregate(id_)
-            if held is None or held.closed_at or builder.hushed_until(held.source) or held.deadline > event.recorded_at:
+            if held is None or held.closed_at or hold_on_whole(builder, held) or held.deadline > event.recorded_at:
                 return False
             if held.notices_due_by and event.recorded_at + FALLBACK_AFTER > held.notices_due_by:
                 return False  # Its notices cannot afford another wait for the model.

@@ -5,8 +5,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from policy import questions
 from policy.deadlines import settled_by_time
-from policy.decisions import DecisionBuilder, Hold
+from policy.decisions import DecisionBuilder
+from policy.pipeline import Hold
+from policy.severity import settled
 from protocols.aggregates import LastMessage
 from protocols.events import Event, fingerprint
 from protocols.incidents import Notice
@@ -15,6 +18,8 @@ from protocols.messages import Message, Severity
 _REPEAT_WINDOW = timedelta(hours=1)
 # Past this a repeat or a progress update starts a new message, so that it does not run on unseen for ever.
 _LONGEST_LIFE = timedelta(days=1)
+# A critical that keeps coming is an outage that lasts, so it pings again sooner: three times a day at most.
+_CRITICAL_LIVES = (timedelta(hours=1), timedelta(hours=7), timedelta(hours=16))
 
 
 def apply_rules(builder: DecisionBuilder, event: Event[Any]) -> None:
@@ -23,16 +28,15 @@ def apply_rules(builder: DecisionBuilder, event: Event[Any]) -> None:
 
 
 def _message(builder: DecisionBuilder, event: Event[Message]) -> None:
-    message = event.payload
-    severity = builder.settings.severity_of(event.source, message.severity)
+    message = settled(builder.settings, event.source, event.payload)
+    event, severity = (event if message is event.payload else replace(event, payload=message)), message.severity
     critical = severity is Severity.CRITICAL
-    platforms = builder.settings.platforms_of(event.source)
-    if message.kind == "ask" or (message.kind == "progress" and not critical):
-        builder.end_repeats(event.source)
     if message.kind == "ask":
-        builder.ask(event, critical=critical)
+        builder.end_repeats(event.source)
+        questions.ask(builder, event)
     elif message.kind == "progress" and not critical:
-        _progress(builder, event, platforms)
+        builder.end_repeats(event.source)
+        _progress(builder, event)
     elif original := _repeated(builder, event):
         reason = "identical to its source's previous message, so it is a count on that one"
         builder.record(event, "aggregate", reason, "join", alike=original, repeat_of=original)
@@ -40,7 +44,7 @@ def _message(builder: DecisionBuilder, event: Event[Message]) -> None:
         why = "low severity" if message.kind == "alert" else f"kind {message.kind}"
         builder.hold(event, builder.digest_hold(), f"{why}: it waits for the digest")
     else:
-        builder.ping(event, critical=critical, since=event.due_at)
+        builder.ping(event, since=event.due_at)
 
 
 def _notice(builder: DecisionBuilder, event: Event[Notice]) -> None:
@@ -48,18 +52,19 @@ def _notice(builder: DecisionBuilder, event: Event[Notice]) -> None:
     if notice.severity is Severity.LOW:
         builder.hold(event, builder.digest_hold(), "low severity: it waits for the digest")
     else:
-        # Whoever was paged wants to know that it is over, but not to be woken again for it.
-        silent = builder.quiet_until is not None and notice.status != "open"
-        builder.ping(event, critical=notice.severity is Severity.CRITICAL, since=notice.since, silent=silent)
+        builder.ping(event, since=notice.since)
 
 
-def _progress(builder: DecisionBuilder, event: Event[Message], platforms: tuple[str, ...]) -> None:
+def _progress(builder: DecisionBuilder, event: Event[Message]) -> None:
     key = f"progress/{fingerprint((event.source, event.payload.topic))}"
-    if shown := builder.open_aggregate(key):
+    # A job that goes wrong must not do so in a silent edit.
+    if event.payload.severity is Severity.HIGH and builder.first_in(_REPEAT_WINDOW, event.source, key, renew=True):
+        builder.ping(event, since=event.due_at)
+    elif shown := builder.open_aggregate(key):
         reason = "progress edits its topic's message"
         builder.record(event, "aggregate", reason, "join", alike=key, aggregate=shown, joined=True, edits=(shown.id,))
     else:
-        how = Hold("progress", key, builder.now + _LONGEST_LIFE, platforms)
+        how = Hold("progress", key, builder.now + _LONGEST_LIFE, builder.settings.platforms_of(event.source))
         builder.send(event, how, "progress starts one silent message for its topic", critical=False, silent=True)
 
 
@@ -67,14 +72,13 @@ def _repeated(builder: DecisionBuilder, event: Event[Message]) -> int | None:
     """The sequence of the message that this one repeats. Either way it becomes its source's previous one."""
     # An id names one sending, not what is said.
     mark, memory, now = fingerprint(replace(event.payload, id=None)), builder.memory(event.source), builder.now
-    last = memory.last
-    if (
-        last
-        and last.fingerprint == mark
-        and now - last.last_at <= _REPEAT_WINDOW
-        and now - last.first_at < _LONGEST_LIFE
-    ):
-        builder.remember(event.source, replace(memory, last=replace(last, last_at=now)))
-        return last.sequence
-    builder.remember(event.source, replace(memory, last=LastMessage(mark, event.sequence, now, now)))
+    last, renewals = memory.last, 0
+    if last and last.fingerprint == mark and now - _REPEAT_WINDOW <= last.last_at <= now:
+        critical = event.payload.severity is Severity.CRITICAL
+        life = _CRITICAL_LIVES[min(last.renewals, len(_CRITICAL_LIVES) - 1)] if critical else _LONGEST_LIFE
+        if now - last.first_at < life:
+            builder.remember(event.source, replace(memory, last=replace(last, last_at=now)))
+            return last.sequence
+        renewals = last.renewals + 1
+    builder.remember(event.source, replace(memory, last=LastMessage(mark, event.sequence, now, now, renewals)))
     return None

@@ -1,21 +1,80 @@
-"""An aggregate is one outgoing message: the inputs in it, and when it goes."""
+"""An aggregate is a deadline with inputs attached, and its `reason` says what it is for.
 
-from datetime import datetime
-from typing import Literal
+Most are one outgoing message: the inputs in it, and when it goes. A few are only timers, and are never sent. The two
+tables below say how each reason behaves, so that other code asks for a trait and compares no names.
+"""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from msgspec import field
+from msgspec.structs import replace
 
 from protocols.record import Lane, Record
 
-Reason = Literal[
-    "direct", "ask", "reply", "progress",
-    "burst", "quiet-hours", "muted", "not-before", "digest", "catch-up", "group", "drill",
-    "batch", "nudge",
-]  # fmt: skip
-"""A group is what the model holds together. A drill has no members: it only keeps the time of the next.
 
-A batch and a nudge are triage's, and are never sent themselves: what they come to is handed to the agent.
-"""
+class Traits(NamedTuple):
+    timer: bool = False
+    lane: Lane = "agent"
+    """Who decides its deadline."""
+    cancellable: bool = False
+    """What else is held was accepted as due now, and must arrive."""
+    waiting: bool = True
+    """While it is open, its members count as held for later."""
+    sent_while_open: bool = False
+    """Its deadline ends its life, and sends nothing."""
+    lasting: bool = False
+    """It outlasts a failure of the agent, so fallback does not mark it as raw."""
+    regroups: bool = True
+    """Its members may be moved into another message: a catch-up, or a hold."""
+    speaks_for_members: bool = True
+    """The pipeline is asked about each member, and not about the message."""
+    hushed: bool = True
+    """The pipeline may hold it or take its sound."""
+    by_stage: bool = False
+    """A stage holds it for a cause that may end early."""
+    gathers: bool = False
+    """The burst gate holds it."""
+    single: bool = False
+    """It shows one input."""
+    takes_replies: bool = True
+    """A reply to it goes to its senders."""
+    heading: str = "{source}"
+
+    @property
+    def held(self) -> bool:
+        """It is a message that goes out at its deadline."""
+        return not self.timer and not self.sent_while_open
+
+
+_TIMER = Traits(timer=True, regroups=False, speaks_for_members=False)
+TIMERS = {
+    "not-before": _TIMER._replace(cancellable=True, lasting=True),  # Hands its message on when its time comes.
+    "drill": _TIMER._replace(cancellable=True),  # Keeps the time of the next drill.
+    "batch": _TIMER._replace(lane="triage", waiting=False),  # Channel messages that triage will sort together.
+    "nudge": _TIMER._replace(lane="triage", waiting=False),  # Mentions that may go unanswered.
+}
+_OPEN_MESSAGE = Traits(waiting=False, sent_while_open=True, regroups=False, single=True)
+MESSAGES = {
+    "direct": Traits(single=True),
+    "ask": _OPEN_MESSAGE,
+    "progress": _OPEN_MESSAGE._replace(lasting=True, hushed=False),
+    "reply": Traits(regroups=False, hushed=False, takes_replies=False),
+    "digest": Traits(lasting=True, regroups=False, speaks_for_members=False, takes_replies=False),
+    "group": Traits(),  # What the model holds together.
+    "burst": Traits(gathers=True),
+    "storm": Traits(gathers=True, heading="Several sources at once"),
+    "catch-up": Traits(),
+    "quiet-hours": Traits(by_stage=True, heading="During quiet hours"),
+    "muted": Traits(by_stage=True, heading="{source}, while muted"),
+}
+TRAITS = TIMERS | MESSAGES
+_HOLD = Traits(by_stage=True, heading="Held until now")
+"""Any other reason is a stage of policy/pipeline.py, so a new stage needs no row."""
+
+EVERY_SOURCE = ""
+"""The name under which a mute, or the memory of storms, covers all sources."""
+ANSWERED = "✅ Answered"
 
 # An aggregate is rendered in memory and attached as one file, so past these a successor takes over.
 MAX_MEMBERS = 50_000
@@ -31,7 +90,7 @@ LATEST_DIGEST = 0
 class Aggregate(Record, frozen=True, kw_only=True):
     id: int
     """The sequence of the event that opened it."""
-    reason: Reason
+    reason: str
     source: str
     flow_id: str
     opened_at: datetime
@@ -66,9 +125,18 @@ class Aggregate(Record, frozen=True, kw_only=True):
     """For a digest: what the model dropped, by source."""
 
     @property
+    def traits(self) -> Traits:
+        return TRAITS.get(self.reason, _HOLD)
+
+    def part(self, size: int) -> Aggregate:
+        """With only so many of its members, and their share of its characters."""
+        whole = max(self.size, size, 1)
+        characters, shown = self.characters * size // whole, self.incident_characters * size // whole
+        return replace(self, size=size, characters=characters, incident_characters=shown, words=None)
+
+    @property
     def cancellable(self) -> bool:
-        """What else is held was accepted as due now, and must arrive."""
-        return self.reason in ("not-before", "drill")
+        return self.traits.cancellable
 
     @property
     def full(self) -> bool:
@@ -76,13 +144,22 @@ class Aggregate(Record, frozen=True, kw_only=True):
 
     def reached(self, *, brought_forward: bool = False) -> AggregateDeadline:
         """Its deadline, as an input for the decider that holds it."""
-        return AggregateDeadline(self.id, brought_forward, "triage" if self.reason in ("batch", "nudge") else "agent")
+        return AggregateDeadline(self.id, brought_forward, self.traits.lane)
 
 
 class AggregateDeadline(Record, frozen=True):
     aggregate: int
     brought_forward: bool = False
     lane: Lane = "agent"
+
+
+class HeldBack(Record, frozen=True):
+    """These members may not ping by the time their message is sent. Its sequence is the id of their new aggregate."""
+
+    delivery: int
+    members: tuple[int, ...]
+    aggregate: Aggregate
+    why: str
 
 
 class AggregateCancel(Record, frozen=True):
@@ -93,7 +170,15 @@ class Allowance(Record, frozen=True):
     pings: tuple[datetime, ...] = ()
     """The newest few, oldest first."""
     gathered: int = 0
-    """Gathered messages so far in this storm."""
+    """Gathered messages so far in this burst or storm."""
+    likenesses: tuple[int, ...] = ()
+    """The sorts of critical that its pings have told of."""
+    senders: dict[str, datetime] = {}
+    """For a storm: the newest few, and when each sent."""
+
+    @property
+    def last_at(self) -> datetime:
+        return max((*self.pings, *self.senders.values()))
 
 
 class LastMessage(Record, frozen=True):
@@ -101,6 +186,11 @@ class LastMessage(Record, frozen=True):
     sequence: int
     first_at: datetime
     last_at: datetime
+    renewals: int = 0
+    """How often this run of repeats has pinged again."""
+
+
+_MAX_ALLOWANCES = 32
 
 
 class SourceMemory(Record, frozen=True):
@@ -109,3 +199,18 @@ class SourceMemory(Record, frozen=True):
     ordinary: Allowance = Allowance()
     critical: Allowance = Allowance()
     last: LastMessage | None = None
+    others: dict[str, Allowance] = {}
+    """Further allowances by name, such as one for each topic. The most recently used comes last."""
+    questions: tuple[int, ...] = ()
+    """Those sent in the past hour or so."""
+
+    def allowance(self, name: str) -> Allowance:
+        return getattr(self, name) if name in ("ordinary", "critical") else self.others.get(name, Allowance())
+
+    def with_allowance(self, name: str, allowance: Allowance) -> SourceMemory:
+        if name in ("ordinary", "critical"):
+            return replace(self, **{name: allowance})
+        # Senders choose their topics, and every receipt carries this memory, so it is kept small.
+        since = allowance.last_at - timedelta(hours=2)
+        kept = [(other, each) for other, each in self.others.items() if other != name and each.last_at > since]
+        return replace(self, others=dict([*kept, (name, allowance)][-_MAX_ALLOWANCES:]))

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import msgspec
 
 from protocols import bridge, checks, deliveries, inbound, prometheus, triage, upkeep
-from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline, SourceMemory
+from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline, HeldBack, SourceMemory
 from protocols.clock import ClockSetBack
 from protocols.incidents import Incident, IncidentAction, IncidentDeadline, Notice, Pinged
 from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpent, Turn
@@ -82,7 +82,8 @@ class Decision(Record, frozen=True):
     successor: Aggregate | None = None
     """Opened as `aggregate` closes."""
     absorbed: Aggregate | None = None
-    """Closed, and its members moved to `aggregate`."""
+    """Its members moved to `aggregate`. It is closed, unless `moved` names only some."""
+    moved: tuple[int, ...] = ()
     words: str | None = None
     """The model's wording of the inputs."""
     repeat_of: int | None = None
@@ -94,6 +95,8 @@ class Decision(Record, frozen=True):
     """In place of `incident`, for an input that concerns many."""
     counted: prometheus.Counted | None = None
     memory: SourceMemory | None = None
+    storms: SourceMemory | None = None
+    """The same for all sources together."""
     told: str | None = None
     """What whoever tapped is told."""
     turn: Turn | None = None
@@ -118,6 +121,7 @@ KINDS: dict[type, str] = {
     IncidentDeadline: "incident.deadline.reached",
     AggregateDeadline: "aggregate.deadline.reached",
     AggregateCancel: "aggregate.cancel.requested",
+    HeldBack: "delivery.held",
     deliveries.DeliveryRequested: "delivery.requested",
     deliveries.CatchUp: "delivery.merged",
     deliveries.DeliveryAttempted: "delivery.attempted",

@@ -56,6 +56,8 @@ class AskReoffer(Record, frozen=True):
     aggregate: int
     platform: str
     gap_seconds: float
+    requested: bool = False
+    """It was never sent, and the owner has asked to see it."""
 
 
 class OwnerMessage(Record, frozen=True):
@@ -106,6 +108,7 @@ _HELP = """\
 To answer a message, reply to it. You can also write:
 /status  how things stand
 /open  open questions and incidents
+/questions  the next questions that were too many to send
 /digest  the digest, now
 /mute [source] [2h]  hold all but criticals, for an hour unless you say
 /unmute [source]

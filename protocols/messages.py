@@ -125,6 +125,9 @@ class Message(Record, frozen=True):
             for name, value in self.stored_annotations.items()
         }
 
+    stated_severity: Severity | None = None
+    """What its sender said, if the config overrode it: see policy/severity.py."""
+
     @property
     def anomaly_id(self) -> str | None:
         return self.evidence.anomaly_id if self.evidence else None

@@ -7,16 +7,16 @@ from msgspec.structs import replace
 
 from config.calendar import local_day
 from config.settings import Settings
+from policy.subjects import likeness
 from protocols.aggregates import GAP_SECONDS
 from protocols.checks import CheckPinged
 from protocols.events import Draft
-from protocols.messages import Message
+from protocols.messages import Message, Severity
 from protocols.prometheus import Resent
 from protocols.record import moment
 from protocols.triage import ChannelMessage
 from stream.views.reader import Views
 
-_HOLDS = ("burst", "quiet-hours", "muted", "digest")
 _EDITS_IN_A_SLOT = 10
 
 
@@ -65,7 +65,7 @@ class Batching:
         """Where one message is held, the next of its source and sort is held too."""
         if self._by_rules and type(decided.draft.payload) is Message and not decided.draft.payload.anomaly_id:
             for held in map(views.aggregate, views.aggregates_on_flow(decided.draft.flow_id)):
-                if held and held.reason in _HOLDS and not held.closed_at:
+                if held and held.traits.held and held.reason != "catch-up" and not held.closed_at:
                     self._held_until[_sort(decided)] = held.deadline
 
     def _drones_on(self, arrival: Arrival, message: Message) -> bool:
@@ -78,7 +78,10 @@ class Batching:
 
 
 def _sort(arrival: Arrival) -> object:
-    return arrival.draft.source, arrival.draft.payload.severity, arrival.draft.payload.kind
+    message = arrival.draft.payload
+    # A critical that is unlike the others cuts their hold short.
+    like = likeness(message.labels, message.title, message.text) if message.severity is Severity.CRITICAL else None
+    return arrival.draft.source, message.severity, message.kind, message.labels.get("topic"), like
 
 
 def _next_multiple(at: datetime, seconds: int) -> datetime:

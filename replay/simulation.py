@@ -15,6 +15,8 @@ from actors.runtime.clock import SimulatedClock
 from config.settings import LiveSettings, Settings
 from platforms.base import Envelope, Platform
 from policy.incidents.pings import is_waiting
+from policy.pipeline import STAGES
+from policy.severity import overridden, with_overrides
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Part
 from protocols.events import HOST, KINDS, Configured, Draft, Event, Origin, lane_of, new_flow_id
@@ -111,7 +113,7 @@ class Simulation:
         self._store.close()
 
     def append(self, drafts: Sequence[Draft[Any]]) -> None:
-        self._commit([Commit(drafts, _ORIGIN, self._generation)])
+        self._commit([Commit(with_overrides(self._settings, drafts), _ORIGIN, self._generation)])
         self._lookahead.overtaken_by(drafts)
         for draft in drafts:
             if type(draft.payload) is Pinged and self.recorder.messages:
@@ -132,7 +134,9 @@ class Simulation:
         ids: set[tuple[str, str | None]] = set()
         until = _NEVER
         for arrival in arrivals:
-            at, draft, queued_at = arrival
+            if (draft := overridden(self._settings, arrival.draft)) is not arrival.draft:
+                arrival = arrival._replace(draft=draft)
+            at, queued_at = arrival.at, arrival.queued_at
             if waiting and _ends_batch(arrival, waiting, until):
                 self._take(waiting)
                 waiting, ids = [], set()
@@ -202,8 +206,8 @@ class Simulation:
             self.run_until(max(each.check_at for each in waiting if each.check_at))
         if (digest := self.views.open_aggregate("digest")) and self._has_news(digest):
             self._release([digest])
-        lasting = ("progress", "not-before", "ask")
-        self._release(a for a in self.views.open_aggregates() if a.size and a.reason not in lasting)
+        for _ in STAGES:  # Members may move from one hold to the next.
+            self._release(a for a in self.views.open_aggregates() if a.size and a.traits.held)
 
     def _has_news(self, digest: Aggregate) -> bool:
         facts = digest_facts(self.views, digest, self.clock.now())

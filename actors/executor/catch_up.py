@@ -11,8 +11,6 @@ from protocols.record import GATEWAY
 from stream.views.reader import Views
 
 _MAX_MERGED = 10_000
-# An ask needs its own message to be answered, and the others have shapes of their own.
-_KEPT_APART = ("ask", "reply", "progress", "digest")
 
 
 def is_late(delivery: Delivery, now: datetime) -> bool:
@@ -63,4 +61,4 @@ def _mergeable(views: Views, delivery: Delivery) -> Aggregate | None:
         return None
     aggregate = views.aggregate(delivery.aggregate)
     # An escalated one has copies elsewhere that need its members.
-    return aggregate if aggregate and aggregate.reason not in _KEPT_APART and not aggregate.everywhere else None
+    return aggregate if aggregate and aggregate.traits.regroups and not aggregate.everywhere else None

@@ -14,6 +14,7 @@ from actors.runtime.actor import log
 from actors.runtime.backoff import backoff
 from config.platforms import CONSOLE
 from platforms.base import Doubt, Envelope, PlatformError, marked_as_repeat
+from policy import sending
 from policy.wording import parts
 from policy.wording.contents import Contents
 from policy.wording.short_form import short_page
@@ -68,11 +69,15 @@ class Sending:
         as_of, contents, laid_out = channel.builder.build(delivery, aggregate, now, lay_out)
         set_aside = refusal if shortened else None
         if not laid_out:
-            self._skip(delivery, aggregate, "it expired, or is no longer news")
+            self._skip(delivery, aggregate, "it expired, is no longer news, or is held again")
         elif delivery.posted:
             self._send(delivery, aggregate, laid_out, set_aside=set_aside)
+        elif (clearance := sending.clear(channel.views, channel.settings.current, contents, delivery, now)).held_back:
+            # What is left of the message, if anything, goes at the next step.
+            if not channel.attempts.close_attempt():
+                channel.attempts.record(clearance.held_back)
         else:
-            silent = _is_silent(delivery, contents)
+            silent = clearance.silent or _is_silent(delivery, contents)
             rendering = Rendering(as_of, footer, contents.omitted, tuple(laid_out[1:]), silent, channel.chat)
             self._send(delivery, aggregate, laid_out, rendering, contents, set_aside)
 

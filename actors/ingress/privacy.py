@@ -17,5 +17,5 @@ def as_seen_by(source: str, event: Event[Any]) -> Event[Any]:
         payload = replace(payload, text="", rendering=None)
     elif isinstance(payload, Decision):
         reason = "the model's decision" if payload.turn else payload.reason
-        payload = replace(payload, reason=reason, words=None, aggregate=None, absorbed=None)
+        payload = replace(payload, reason=reason, words=None, aggregate=None, absorbed=None, moved=(), storms=None)
     return replace(event, payload=payload)

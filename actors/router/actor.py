@@ -9,7 +9,8 @@ from actors.runtime.actor import StartContext
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
 from policy.batch import decide_each
-from policy.decisions import DecisionBuilder, Hold
+from policy.decisions import DecisionBuilder
+from policy.pipeline import Hold
 from protocols.deliveries import DeliveryRequested
 from protocols.events import Draft, Event
 from protocols.inbound import AskReoffer, Reply
@@ -53,6 +54,11 @@ def _reoffer(builder: DecisionBuilder, event: Event[AskReoffer]) -> None:
     if ask is None or ask.closed_at:
         builder.record(event, "observe", "the question is no longer open")
         return
+    if event.payload.requested:
+        builder.record(event, "deliver", "the owner asked to see it", aggregate=ask)
+        request = DeliveryRequested(ask.id, (event.payload.platform,), builder.now, ask.critical, True, high=True)
+        builder.receipts.derive(Draft(ask.source, ask.flow_id, request, ask.id))
+        return
     gap = timedelta(seconds=event.payload.gap_seconds)
     why = f"a tap in the past {span(gap)} may have been lost" if gap else "it went where it cannot be answered"
     builder.record(event, "deliver", f"offered again: {why}", aggregate=ask)
@@ -60,6 +66,5 @@ def _reoffer(builder: DecisionBuilder, event: Event[AskReoffer]) -> None:
     # A laptop that sleeps often has many gaps a day.
     earlier = (e for e in trace(builder.views, ask.flow_id) if e.kind == event.kind and e.sequence < event.sequence)
     lately = any(builder.now - offer.recorded_at < timedelta(days=1) for offer in earlier)
-    silent = lately or (builder.hushed_until(ask.source) is not None and not ask.critical)
-    request = DeliveryRequested(ask.id, (event.payload.platform,), builder.now, ask.critical, silent, note, ask.high)
+    request = DeliveryRequested(ask.id, (event.payload.platform,), builder.now, ask.critical, lately, note, ask.high)
     builder.receipts.derive(Draft(ask.source, ask.flow_id, request, ask.id))

@@ -8,11 +8,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from config.values import Duration
-from policy.deadlines import digest_due
+from policy.deadlines import digest_due, review_holds
 from policy.decisions import DIGEST, DecisionBuilder
+from policy.questions import MAX_UNANSWERED
 from protocols.aggregates import Aggregate
 from protocols.events import Decision, Draft, Event
-from protocols.inbound import Inbound, command_mark, help_for
+from protocols.inbound import AskReoffer, Inbound, command_mark, help_for
 from protocols.reports import Problem
 from protocols.text import clip, one_line, plural, span
 from stream.reports import queries
@@ -20,7 +21,6 @@ from stream.reports import queries
 _MAX_LINES = 30
 _LONGEST_MUTE = timedelta(days=30)
 _LONGEST_ARGUMENT = 300
-_HELD_BY_MUTES = ("muted", "burst", "quiet-hours", "digest", "catch-up", "group")
 
 
 class Command(NamedTuple):
@@ -30,7 +30,9 @@ class Command(NamedTuple):
 
 def parse(text: str) -> Command | None:
     """Either mark works anywhere. Other words, such as a path, are just text."""
-    match = re.fullmatch(r"[/!](status|open|digest|mute|unmute|why|help|start)(?:\s+(.*))?", text.strip(), re.I | re.S)
+    match = re.fullmatch(
+        r"[/!](status|open|questions|digest|mute|unmute|why|help|start)(?:\s+(.*))?", text.strip(), re.I | re.S
+    )
     return Command(match[1].lower(), match[2] or "") if match else None
 
 
@@ -52,6 +54,8 @@ def obey(
             text = _status(builder, problems())
         case "open":
             text = _open(builder)
+        case "questions":
+            text = _questions(builder, event, one_line(command.argument, _LONGEST_ARGUMENT))
         case "mute":
             text = _mute(builder, event, command.argument)
         case "unmute":
@@ -88,6 +92,25 @@ def _open(builder: DecisionBuilder) -> str:
     if more := builder.views.count_open_incidents() - len(incidents):
         lines.append(f"… and {more:,} more")
     return "\n".join(lines) or "Nothing is open."
+
+
+def _questions(builder: DecisionBuilder, event: Event[Inbound], words: str) -> str:
+    """Sends the next few open questions that were never sent, of one source or with these words if any are given."""
+    sql = """SELECT state FROM aggregates CROSS JOIN events ON sequence = id WHERE key = 'ask' AND open = 1
+             AND NOT EXISTS (SELECT 1 FROM deliveries WHERE deliveries.aggregate = aggregates.id)
+             AND (lower(json_extract(state, '$.source')) = lower(?1)
+                  OR instr(lower(json_extract(body, '$.payload.text')), lower(?1)))
+             ORDER BY json_extract(state, '$.critical') DESC,
+                 row_number() OVER (PARTITION BY json_extract(state, '$.source') ORDER BY id), id LIMIT ?2"""
+    unsent, platform = builder.views.states(Aggregate, sql, words, MAX_UNANSWERED + 1), event.payload.platform
+    for ask in unsent[:MAX_UNANSWERED]:
+        builder.receipts.derive(Draft(ask.source, ask.flow_id, AskReoffer(ask.id, platform, 0, requested=True)))
+    mark = command_mark(platform)
+    if len(unsent) > MAX_UNANSWERED:
+        return f"Sending five. More are waiting: send {mark}questions again, or add a source or some words to choose."
+    if unsent:
+        return f"Sending {plural(len(unsent), 'question')}."
+    return f"No {'such ' * bool(words)}question waits to be sent. {mark}open lists those that are open."
 
 
 def _mute(builder: DecisionBuilder, event: Event[Inbound], argument: str) -> str:
@@ -136,10 +159,7 @@ def _unmute(builder: DecisionBuilder, event: Event[Inbound], name: str) -> str:
 def _change_mutes(builder: DecisionBuilder, event: Event[Inbound], mutes: dict[str, datetime]) -> None:
     ended = {end for source, end in builder.mutes.items() if mutes.get(source) != end}
     builder.set_mutes(event, mutes)
-    # What waited for an old end is looked at again, and goes unless another mute holds it.
-    for held in builder.views.open_aggregates():
-        if held.deadline in ended and held.reason in _HELD_BY_MUTES:
-            builder.receipts.derive(Draft(held.source, held.flow_id, held.reached(brought_forward=True), held.id))
+    review_holds(builder, ended)
 
 
 def _why(builder: DecisionBuilder, message: Aggregate) -> str:

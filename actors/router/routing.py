@@ -2,7 +2,8 @@
 
 - Only the owner is obeyed, and only when they address the gateway.
 - An ask takes its first answer. One with choices takes only a choice, tapped or typed whole: never a reaction.
-- A reply to a sender's message is that sender's. It is never a task for the model.
+- A reply to a sender's message is that sender's. It is never a task for the model. With several senders, the owner
+  is asked which is meant.
 """
 
 from collections.abc import Callable
@@ -13,8 +14,9 @@ from msgspec.structs import replace
 from actors.router import commands, feedback
 from policy.answers import send_home, send_to_flows
 from policy.decisions import DecisionBuilder
-from protocols.aggregates import Aggregate
-from protocols.events import Draft, Event, Verb
+from policy.questions import announces_unsent
+from protocols.aggregates import ANSWERED, Aggregate
+from protocols.events import Decision, Draft, Event, Verb
 from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data, command_mark
 from protocols.incidents import IncidentAction, Notice
 from protocols.page import PAGE, subject_of
@@ -22,7 +24,10 @@ from protocols.record import GATEWAY
 from protocols.reports import Problem
 from protocols.text import one_line, plural
 from protocols.triage import Relayed
+from stream.reports.queries import trace
 
+_WHICH = "Not passed on yet. Which sender is it for:"
+_MAX_TRIES = 10
 _DONE = {"ack": "Acknowledged", "snooze": "Snoozed for an hour", "close": "Closed"}
 
 
@@ -40,9 +45,7 @@ def route(
     if inbound.kind == "tap":
         (_tap_on_page if inbound.platform == PAGE else _tap)(builder, event)
         return
-    chat = builder.settings.platforms.chat_of(inbound.platform)
-    posted = builder.views.aggregate_posted_as(inbound.platform, inbound.target, chat) if inbound.target else None
-    target, said = builder.aggregate(posted) if posted else None, inbound.text.strip()
+    target, said = _target_of(builder, inbound), inbound.text.strip()
     if inbound.kind == "message" and (command := commands.parse(inbound.text)):
         commands.obey(builder, event, command, target, problems)
     elif not said:
@@ -53,10 +56,10 @@ def route(
         _act_on_incidents(builder, event, notices, word)
     elif target and (told := _why_it_has_no_home(builder, target, inbound.platform)):
         _settle(builder, event, "observe", told, aloud=inbound.kind == "message")
-    elif target and target.reason not in ("reply", "digest"):
-        via: Via = "reply" if inbound.kind == "message" else "reaction"
-        sources = send_home(builder, target, Answer(said, via, inbound.platform))
-        _settle(builder, event, "route", f"Passed on to {one_line(', '.join(sources), 200)}.", aloud=via == "reply")
+    elif target and target.traits.takes_replies:
+        _pass_on(builder, event, target, said)
+    elif target and inbound.kind == "message" and (earlier := _awaiting_a_name(builder, target)):
+        _pass_on(builder, event, earlier[0], earlier[1], name=said)
     elif inbound.kind == "reaction":
         builder.record(event, "observe", "a reaction that no sender waits for")
     elif (not target or target.reason == "reply") and (ask := _ask_offering(builder, said)):
@@ -68,6 +71,58 @@ def route(
         if model:
             builder.reply(event, inbound.platform, "Got it, one moment.", silent=True)
         builder.receipts.derive(Draft(GATEWAY, event.flow_id, OwnerMessage(inbound.text, inbound.platform)))
+
+
+def _target_of(builder: DecisionBuilder, inbound: Inbound) -> Aggregate | None:
+    chat = builder.settings.platforms.chat_of(inbound.platform)
+    posted = builder.views.aggregate_posted_as(inbound.platform, inbound.target, chat) if inbound.target else None
+    return builder.aggregate(posted) if posted else None
+
+
+def _pass_on(builder: DecisionBuilder, event: Event[Inbound], message: Aggregate, said: str, name: str = "") -> None:
+    """A sender may act on a reply, so one that could be for any of several goes to none until the owner says which."""
+    inbound = event.payload
+    inputs = [member.event for member in builder.views.members(message.id)]
+    if inputs and not (inputs := [each for each in inputs if not announces_unsent(each.payload)]):
+        told = f"That answered nothing. {command_mark(inbound.platform)}questions shows them, each to be answered."
+        _settle(builder, event, "observe", told, aloud=inbound.kind == "message")
+        return
+    sources = list(dict.fromkeys(each.source for each in inputs))
+    if len(sources) > 1 and inbound.kind == "message":
+        if not name:
+            name, said = _addressed(said, sources)
+        meant = [source for source in sources if source.casefold() == name.casefold()]
+        if not (meant := meant or sources * (name.casefold() == "all")):
+            listed = one_line(", ".join(sources), 300)
+            _settle(builder, event, "observe", f"{_WHICH} {listed}? Reply to this with one name, or with “all”.")
+            return
+        inputs = [each for each in inputs if len(meant) == len(sources) or each.source in meant]
+    via: Via = "reply" if inbound.kind == "message" else "reaction"
+    sources = send_to_flows(builder, inputs, Answer(said, via, inbound.platform))
+    _settle(builder, event, "route", f"Passed on to {one_line(', '.join(sources), 200)}.", aloud=via == "reply")
+
+
+def _addressed(said: str, sources: list[str]) -> tuple[str, str]:
+    """The name and the rest of `name: words`. With no such name, nothing and all of it."""
+    for name in sorted((*sources, "all"), key=len, reverse=True):
+        if said[: len(name) + 1].casefold() == f"{name}:".casefold() and (rest := said[len(name) + 1 :].strip()):
+            return name, rest
+    return "", said
+
+
+def _awaiting_a_name(builder: DecisionBuilder, reply: Aggregate) -> tuple[Aggregate, str] | None:
+    """If this message of ours asked which sender was meant: the message that the owner replied to, and their words."""
+    for _ in range(_MAX_TRIES):
+        events = trace(builder.views, reply.flow_id)
+        if not any(type(e.payload) is Decision and (e.payload.told or "").startswith(_WHICH) for e in events):
+            return None
+        inbound = next(e.payload for e in events if type(e.payload) is Inbound)
+        if (target := _target_of(builder, inbound)) is None:
+            return None
+        if target.traits.takes_replies:
+            return target, inbound.text.strip()
+        reply = target  # The owner mistyped the name, and was asked again.
+    return None
 
 
 def _tap(builder: DecisionBuilder, event: Event[Inbound]) -> None:
@@ -102,7 +157,7 @@ def _tap_on_page(builder: DecisionBuilder, event: Event[Inbound]) -> None:
 
 def _why_it_has_no_home(builder: DecisionBuilder, message: Aggregate, platform: str) -> str | None:
     """To say that a reply was passed on, where nobody receives it, would leave someone waiting."""
-    members = [] if message.reason in ("reply", "digest") else builder.views.members(message.id)
+    members = builder.views.members(message.id) if message.traits.takes_replies else []
     inputs = [member.event for member in members]
     if not inputs or any(each.source != GATEWAY and not isinstance(each.payload, Relayed) for each in inputs):
         return None
@@ -141,7 +196,7 @@ def _answer_ask(builder: DecisionBuilder, event: Event[Inbound], ask: Aggregate,
         _settle(builder, event, "drop", f"That is not an answer to it. Choose one of: {' / '.join(choices)}")
     else:
         send_home(builder, ask, Answer(answer, via, event.payload.platform))
-        outcome = f"✅ Answered: {one_line(answer, 70)}"
+        outcome = f"{ANSWERED}: {one_line(answer, 70)}"
         closed = replace(ask, closed_at=builder.now, outcome=outcome)
         # The edit of the question says so, and a further message would be noise.
         builder.record(event, "route", "it answers a question", aggregate=closed, edits=(ask.id,), told=outcome)

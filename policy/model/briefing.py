@@ -136,8 +136,7 @@ def _input(builder: DecisionBuilder, event: Event[Any]) -> dict[str, Any]:
     if isinstance(payload, Notice):
         ours = {"type": "incident", "state": payload.status, "severity": payload.severity}
     else:
-        severity = builder.settings.severity_of(event.source, message.severity)
-        ours = {"type": "message", "kind": message.kind, "severity": severity}
+        ours = {"type": "message", "kind": message.kind, "severity": message.severity}
     return {**ours, "untrusted": {key: value for key, value in theirs.items() if value}}
 
 

@@ -7,7 +7,7 @@ Whatever the model says:
 - A group ends. Closed is final, and a straggler opens a successor.
 - What it drops is counted in the digest, and a `high` message is listed there whole.
 
-What never reaches the model is settled in `holding.choice`, and a faulty answer in `answer`.
+What never reaches the model is settled in policy/judges.py, and a faulty answer in answer.py.
 """
 
 from collections.abc import Iterator
@@ -17,12 +17,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from policy import deadlines
-from policy.decisions import NOTICE_HOLD, DecisionBuilder, Hold, joined
+from policy import deadlines, pipeline
+from policy.decisions import DecisionBuilder, joined
 from policy.model.answer import ModelAnswer, Verdict
 from policy.model.briefing import MAX_GROUPS, message_of
 from policy.model.conversation import answer_owner
 from policy.model.links import adds_a_link
+from policy.pipeline import NOTICE_HOLD, Hold
 from protocols.aggregates import Aggregate, AggregateDeadline
 from protocols.events import Action, Event
 from protocols.inbound import OwnerMessage
@@ -69,7 +70,7 @@ def _arrivals(builder: DecisionBuilder, verdict: Verdict, events: list[Event[Any
         _each_alone(builder, events, f"{verdict.verb} follows only from the owner's own message")
     elif len(routes) > 1:
         _each_alone(builder, events, "their sources go to different platforms")
-    elif verdict.verb == "aggregate" and any(type(e.payload) is Notice and builder.in_burst(e.source) for e in events):
+    elif verdict.verb == "aggregate" and any(type(e.payload) is Notice and _at_the_gate(builder, e) for e in events):
         # Held here first, each would reach the gate with its thirty minutes nearly gone, and cut the gate's hold short.
         _each_alone(builder, events, "the burst gate is already gathering these")
     elif verdict.verb == "aggregate":
@@ -78,13 +79,18 @@ def _arrivals(builder: DecisionBuilder, verdict: Verdict, events: list[Event[Any
         _join(builder, _new_group(builder, verdict, events[0]), "open", events, words, builder.now, final=True)
     else:
         how = _hold(builder, verdict, events[0], builder.now)
-        builder.ping(events[0], critical=False, since=builder.now, how=how, words=words)
+        builder.ping(events[0], since=builder.now, how=how, words=words)
+
+
+def _at_the_gate(builder: DecisionBuilder, event: Event[Any]) -> bool:
+    subject = builder.subject(event)._replace(due_since=builder.now)
+    return bool(pipeline.storm(builder, subject) or pipeline.burst(builder, subject))
 
 
 def _quietly(builder: DecisionBuilder, verdict: Verdict, event: Event[Any], words: str | None) -> None:
     if isinstance(event.payload, Notice):
         _each_alone(builder, [event], "an incident notice must be delivered")
-    elif builder.settings.severity_of(event.source, event.payload.severity) is Severity.HIGH:
+    elif event.payload.severity is Severity.HIGH:
         builder.hold(event, builder.digest_hold(), "high severity: it waits for the digest, in its sender's words")
     elif verdict.verb == "digest":
         builder.hold(event, builder.digest_hold(), "it waits for the digest", words=words)
@@ -99,7 +105,7 @@ def _quietly(builder: DecisionBuilder, verdict: Verdict, event: Event[Any], word
 def _each_alone(builder: DecisionBuilder, events: list[Event[Any]], why: str) -> None:
     rationale, builder.rationale = builder.rationale, f"overruled, since {why}"
     for event in events:
-        builder.ping(event, critical=False, since=builder.now)
+        builder.ping(event, since=builder.now)
     builder.rationale = rationale
 
 

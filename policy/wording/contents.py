@@ -1,10 +1,12 @@
 """Reads what a message should say, from the state of things at the moment of sending."""
 
+from collections import Counter
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from policy.subjects import likeness
 from policy.wording.feedback_buttons import Offer, offers_for
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery
@@ -70,8 +72,8 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
     # An edit shows the members that the message was sent with.
     left_out = set(delivery.rendering.omitted) if delivery.rendering else None
 
-    # The gate's own hold must not swallow a critical, so that time does not count towards its expiry.
-    gated = aggregate.reason == "burst" and aggregate.critical
+    # The gate's own hold must not swallow what is urgent, so that time does not count towards its expiry.
+    gated = aggregate.traits.gathers and (aggregate.critical or aggregate.high)
     aged = now - ((aggregate.closed_at or now) - aggregate.opened_at) if gated else now
 
     items: dict[object, Item] = {}
@@ -105,7 +107,15 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
             pings.append(_pinged(event, incident, aggregate, flapping=flapping))
     digest = digest_facts(views, aggregate, now) if aggregate.reason == "digest" else None
     offers = offers_for(views, [item.message for item in items.values()], digest and digest.chatter)
-    return Contents(aggregate, list(items.values()), digest, tuple(omitted), pings, offers)
+    shown_items = _odd_ones_first(list(items.values())) if aggregate.critical else list(items.values())
+    return Contents(aggregate, shown_items, digest, tuple(omitted), pings, offers)
+
+
+def _odd_ones_first(items: list[Item]) -> list[Item]:
+    """In a storm of criticals, the one that is unlike the rest leads. Wording then sorts by severity, stably."""
+    marks = [likeness(item.message.labels, item.message.title, item.message.text) for item in items]
+    counts = Counter(marks)
+    return [item for _, item in sorted(zip(marks, items, strict=True), key=lambda pair: counts[pair[0]])]
 
 
 def read_outline(views: Views, aggregate: Aggregate, delivery: Delivery) -> Contents:

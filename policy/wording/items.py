@@ -5,6 +5,7 @@ from datetime import datetime
 import msgspec
 
 from config.settings import Settings
+from policy.severity import settled
 from policy.wording.contents import Item
 from protocols.incidents import Incident
 from protocols.messages import Message, Severity
@@ -91,7 +92,7 @@ def entry(item: Item, settings: Settings, *, with_source: bool) -> str:
 
 
 def severity_of(item: Item, settings: Settings) -> Severity:
-    return item.severity if item.incident else settings.severity_of(item.source, item.severity)
+    return item.severity if item.incident else settled(settings, item.source, item.message).severity
 
 
 def _marks(item: Item, settings: Settings) -> str:

@@ -78,12 +78,8 @@ def _page(contents: Contents, settings: Settings, room: int, now: datetime) -> P
     if aggregate.reason == "catch-up":
         start, end = aggregate.opened_at, aggregate.closed_at or now
         heading = f"Catch-up after a gap of {span(end - start)} from {wording.local_time(start, settings)}: {what}"
-    elif aggregate.reason == "muted":
-        heading = f"{one_line(aggregate.source, 256)}, while muted: {what}"
-    elif aggregate.reason == "quiet-hours":
-        heading = f"During quiet hours: {what}"
     else:
-        heading = f"{one_line(aggregate.source, 256)}: {what}"
+        heading = f"{aggregate.traits.heading.format(source=one_line(aggregate.source, 256))}: {what}"
     with_source = any(item.source != aggregate.source for item in items)
     if aggregate.words:
         sources = one_line(", ".join(dict.fromkeys(item.source for item in items)), 200)

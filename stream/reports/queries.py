@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from typing import Any
 
-from protocols.aggregates import Aggregate
+from protocols.aggregates import TRAITS, Aggregate
 from protocols.deliveries import Delivery
 from protocols.events import Decision, Event
 from protocols.inbound import Answer, AskClosed
@@ -53,9 +53,11 @@ def counts(views: Views, now: datetime) -> Counts:
         oldest_undecided_at=views.events([first_undecided])[0].recorded_at if first_undecided else None,
         open_incidents=views.count_open_incidents(),
         held=int(
-            views.value("""SELECT total(json_extract(state, '$.size')) FROM aggregates
-                                WHERE open AND json_extract(state, '$.reason')
-                                    NOT IN ('progress', 'ask', 'batch', 'nudge')""")
+            views.value(
+                """SELECT total(json_extract(state, '$.size')) FROM aggregates
+                   WHERE open AND json_extract(state, '$.reason') NOT IN (SELECT value FROM json_each(?))""",
+                as_list(reason for reason, traits in TRAITS.items() if not traits.waiting),
+            )
         ),
         queued=dict(views.db.execute(f"SELECT platform, count(*) {queued} GROUP BY platform")),
         refused=views.value(f"SELECT count(*) {queued} AND json_extract(state, '$.rejections')"),
@@ -108,7 +110,7 @@ def schedule(views: Views) -> list[Scheduled]:
     return [
         Scheduled(held.id, held.deadline, held.reason, held.source, held.size, held.flow_id)
         for held in views.open_aggregates()
-        if held.reason not in ("progress", "ask")
+        if not held.traits.sent_while_open
     ]
 
 

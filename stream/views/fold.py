@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from protocols import deliveries as sent
 from protocols import inbound
-from protocols.aggregates import LATEST_DIGEST, Aggregate, AggregateDeadline, SourceMemory
+from protocols.aggregates import EVERY_SOURCE, LATEST_DIGEST, Aggregate, AggregateDeadline, HeldBack, SourceMemory
 from protocols.bridge import Observed
 from protocols.deliveries import Delivery
 from protocols.events import Configured, Decision, Event, lane_of, repeat_id
@@ -81,6 +81,8 @@ class Fold:
             self.topics.update(alerts.count(self._db, event.source, decision.counted))
         if decision.memory is not None:
             self._memories[event.source] = decision.memory
+        if decision.storms is not None:
+            self._memories[EVERY_SOURCE] = decision.storms
         if aggregate := decision.aggregate:
             self._aggregates[aggregate.id] = aggregate
             if decision.joined:
@@ -95,7 +97,7 @@ class Fold:
         if decision.absorbed and decision.aggregate:
             self._aggregates[decision.absorbed.id] = decision.absorbed
             self.flush()
-            self._move_members(decision.absorbed.id, decision.aggregate.id)
+            self._move_members(decision.absorbed.id, decision.aggregate.id, decision.moved)
 
     def flush(self) -> None:
         db = self._db
@@ -172,6 +174,9 @@ class Fold:
             case sent.DeliveryRequested(aggregate, platforms, due_at, critical, silent, note, high):
                 delivery = Delivery(event.sequence, aggregate, platforms, due_at, critical, silent, note)
                 self._queue(_placed(delivery, event.source, high))
+            case HeldBack(_, members, aggregate) if event.aggregate:
+                self._write_aggregates([replace(aggregate, id=event.sequence)])
+                self._move_members(event.aggregate, event.sequence, members)
             case sent.CatchUp() as catch_up:
                 self._merge(event.sequence, catch_up)
             case Configured() | Handoff() | TokensSpent() | DrillRequested() | DrillFinished() | inbound.Mutes():
@@ -223,8 +228,12 @@ class Fold:
         delivery = replace(delivery, maybe_elsewhere=catch_up.in_doubt, note=catch_up.note)
         self._queue(_placed(delivery, aggregate.source, catch_up.high))
 
-    def _move_members(self, old: int, new: int) -> None:
-        self._db.execute("UPDATE members SET aggregate = ? WHERE aggregate = ?", (new, old))
+    def _move_members(self, old: int, new: int, only: tuple[int, ...] = ()) -> None:
+        sql = "UPDATE members SET aggregate = ? WHERE aggregate = ?"
+        if only:
+            self._db.execute(f"{sql} AND input IN (SELECT value FROM json_each(?))", (new, old, _json(only)))
+        else:
+            self._db.execute(sql, (new, old))
 
     def _queue(self, delivery: Delivery) -> None:
         self._save(queue.with_turn(self._db, delivery))

@@ -3,6 +3,7 @@
 import pytest
 
 from actors.router import commands
+from policy import release
 from policy.decisions import DecisionBuilder
 from tests.support.harness import observation
 from tests.support.judging import everything_sent, message
@@ -40,7 +41,7 @@ def test_it_holds_up_no_other_and_still_arrives_with_sound_if_critical(deciding,
 
 def test_what_was_gathered_arrives_though_its_deadline_fails(start_gateway, telegram, monkeypatch):
     gateway = start_gateway(burst={"free": 0, "hold_s": 10})
-    monkeypatch.setattr(DecisionBuilder, "release", fail)
+    monkeypatch.setattr(release, "release", fail)
     gateway.send(message("gathered"))
     gateway.advance(30)
     assert "gathered" in everything_sent(telegram) and gateway.audit().problems == []

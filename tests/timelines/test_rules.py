@@ -110,9 +110,9 @@ def test_progress_starts_a_new_message_after_a_day(day):
 
 
 def test_an_ask_is_never_a_repeat_never_gathers_and_never_waits_for_the_digest(day):
-    for _ in range(6):
+    for _ in range(5):
         day.say("deploy?", kind="ask", choices=["yes", "no"], severity="low")
-    day.expect(*["deploy?\nChoices: yes / no"] * 6)
+    day.expect(*["deploy?\nChoices: yes / no"] * 5)
 
 
 # Times that the sender sets

@@ -1,0 +1,143 @@
+"""May this ping now? `STAGES` is the only place that says.
+
+A stage looks at one subject and returns a `Hold`, which names the reason and says until when, or None. The list is
+asked when an input is decided, again for each member when a hold ends, and a last time as the message is sent
+(policy/sending.py), since quiet hours or a mute may have begun meanwhile. Questions and corrections ask it too.
+
+To add a reason to hold, write a stage and put it in the list. Subjects that it holds under one key become one message.
+If its holds can end early, call `deadlines.review_holds` when they do.
+"""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from policy import bursts
+from policy.situation import Situation
+from policy.subjects import Subject
+from protocols.aggregates import EVERY_SOURCE, GAP_SECONDS, Allowance
+from protocols.record import GATEWAY
+from protocols.text import span
+
+NOTICE_HOLD = timedelta(minutes=30)
+"""No gathering keeps an incident's notice for longer."""
+_CATCH_UP_HOLD = timedelta(seconds=1)
+
+
+class Hold(NamedTuple):
+    """Which message an input goes into, and when that is due."""
+
+    reason: str
+    key: str | None
+    deadline: datetime
+    platforms: tuple[str, ...] = ()
+    shared: bool = False
+    """Other sources may join it."""
+    everywhere: bool = False
+    why: str = ""
+    """For the receipt."""
+    only_sound: bool = False
+    """The subject goes now, without sound."""
+
+
+def held(subject: Subject, reason: str, until: datetime, why: str, source: str = EVERY_SOURCE) -> Hold:
+    """One message for all with this reason and these destinations, or for those of one source."""
+    key = f"{reason}/{subject.route}" + f"/{source}" * bool(source)
+    return Hold(reason, key, until, subject.platforms, shared=not source, why=why)
+
+
+def snoozed(now: Situation, subject: Subject) -> Hold | None:
+    # The latch owes a ping during a snooze only when the incident has grown worse.
+    incident = subject.incident
+    if incident and incident.status == "open" and not incident.notice and (incident.snoozed_until or now.now) > now.now:
+        return held(subject, "snoozed", incident.snoozed_until or now.now, "held until the snooze ends", subject.source)
+    return None
+
+
+def muted(now: Situation, subject: Subject) -> Hold | None:
+    scope = next((name for name in (subject.source, EVERY_SOURCE) if name in now.mutes), None)
+    if scope is None or subject.critical:
+        return None
+    return held(subject, "muted", now.mutes[scope], "held until the mute ends", scope)
+
+
+def quiet_hours(now: Situation, subject: Subject) -> Hold | None:
+    recovered = subject.incident is not None and subject.incident.status != "open"
+    if now.quiet_until is None or (subject.critical and not recovered):
+        return None
+    # Whoever was paged wants to know that it is over, but not to be woken again for it.
+    hold = held(subject, "quiet-hours", now.quiet_until, "held until quiet hours end")
+    return hold._replace(only_sound=subject.critical)
+
+
+def after_a_gap(now: Situation, subject: Subject) -> Hold | None:
+    if subject.due_since is None or (now.now - subject.due_since).total_seconds() <= GAP_SECONDS:
+        return None
+    # Catch-ups have an allowance too, or a long backlog would make one after another.
+    allowance = now.memory(GATEWAY).allowance(bursts.catch_up_allowance(subject.critical))
+    wait = bursts.hold_for(allowance, now.settings.burst, subject.severity, now.now) or _CATCH_UP_HOLD
+    key, why = f"catch-up/{subject.critical}/{subject.route}", "it waited through a gap, and joins the catch-up"
+    deadline = bursts.sooner_if_unlike(now.now + wait, allowance, subject)
+    return Hold("catch-up", key, deadline, subject.platforms, shared=True, why=why)
+
+
+def storm(now: Situation, subject: Subject) -> Hold | None:
+    if subject.due_since is None:
+        return None
+    name = bursts.storm_name(subject)
+    allowance = now.memory(EVERY_SOURCE).allowance(name)
+    wait = bursts.storm_hold_for(allowance, now.settings.burst, subject.severity, now.now)
+    hold = _gathered(now, subject, "storm", f"storm/{name}", wait, allowance, "many sources are sending at once")
+    return hold and hold._replace(shared=True)
+
+
+def burst(now: Situation, subject: Subject) -> Hold | None:
+    if subject.due_since is None:
+        return None
+    name = bursts.allowance_name(subject)
+    allowance = now.memory(subject.source).allowance(name)
+    wait = bursts.hold_for(allowance, now.settings.burst, subject.severity, now.now)
+    return _gathered(
+        now, subject, "burst", f"burst/{name}/{subject.source}", wait, allowance, "its source is in a burst"
+    )
+
+
+STAGES: tuple[Callable[[Situation, Subject], Hold | None], ...] = (
+    snoozed,
+    muted,
+    quiet_hours,
+    after_a_gap,
+    storm,
+    burst,
+)
+"""The first that holds a subject decides. What the owner asked for comes before what only gathers."""
+
+
+def hold_for(now: Situation, subject: Subject) -> Hold | None:
+    """Why it may not go yet."""
+    for stage in STAGES:
+        if (hold := stage(now, subject)) and not hold.only_sound:
+            return hold
+    return None
+
+
+def may_sound(now: Situation, subject: Subject) -> bool:
+    """For what goes now whatever the stages say, such as a question."""
+    settled = subject._replace(due_since=None)
+    return not subject.silent and not any(stage(now, settled) for stage in STAGES)
+
+
+def _gathered(
+    now: Situation, subject: Subject, reason: str, key: str, wait: timedelta | None, allowance: Allowance, why: str
+) -> Hold | None:
+    if gathering := now.open_aggregate(key):
+        deadline = gathering.deadline
+    elif wait:
+        deadline = now.now + wait
+    else:
+        return None
+    deadline = bursts.sooner_if_unlike(deadline, allowance, subject)
+    if subject.incident:
+        deadline = min(deadline, subject.at + NOTICE_HOLD)
+    why = f"{why}: gathered into one message, due in {span(max(deadline - now.now, timedelta()))}"
+    return Hold(reason, key, deadline, subject.platforms, why=why)

@@ -1,0 +1,62 @@
+"""A question is sent at once and by itself, so that it can be answered. A flood of them is one message.
+
+Past five unanswered ones in an hour, a source's questions are *unsent*: they are open, listed and answerable as any
+other, and one message says that they are there. In chat, /questions sends the next few.
+"""
+
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from policy import pipeline
+from policy.decisions import DecisionBuilder, joined
+from policy.pipeline import Hold
+from protocols.aggregates import ANSWERED
+from protocols.events import Draft, Event, new_flow_id
+from protocols.inbound import command_mark
+from protocols.messages import DueMessage, Message, Severity
+from protocols.text import one_line
+
+MAX_UNANSWERED = 5
+_HOUR = timedelta(hours=1)
+_LIFE = timedelta(days=7)
+_TOPIC = "unsent questions"
+
+
+def ask(builder: DecisionBuilder, event: Event[Message]) -> None:
+    subject, now = builder.subject(event), builder.now
+    how = Hold("ask", "ask", event.payload.expires_at or now + _LIFE, subject.platforms)
+    memory = builder.memory(event.source)
+    recent = [
+        earlier
+        for earlier in map(builder.aggregate, memory.questions)
+        if earlier and now - _HOUR < earlier.opened_at <= now and not (earlier.outcome or "").startswith(ANSWERED)
+    ]
+    # A flood of ordinary questions does not use up the criticals' five.
+    flood = sum(earlier.critical == subject.critical for earlier in recent) >= MAX_UNANSWERED
+    if flood or pipeline.storm(builder, subject._replace(due_since=now)):
+        _leave_unsent(builder, event, how, subject.severity)
+        return
+    builder.remember(event.source, replace(memory, questions=(*(earlier.id for earlier in recent), event.sequence)))
+    builder.count_in_storm([subject], gathered=False)
+    silent = not pipeline.may_sound(builder, subject)
+    builder.send(event, how, "a question never waits", critical=subject.critical, silent=silent)
+
+
+def announces_unsent(payload: object) -> bool:
+    return type(payload) is DueMessage and payload.topic == _TOPIC
+
+
+def _leave_unsent(builder: DecisionBuilder, event: Event[Message], how: Hold, severity: Severity) -> None:
+    severity = Severity.NORMAL if severity is Severity.LOW else severity
+    announce = builder.first_in(_HOUR, event.source, f"questions-{severity}")
+    question = joined(builder.new_aggregate(event, how), event, severity is Severity.CRITICAL)
+    reason = "too many questions are unanswered, so it waits in the list"
+    builder.record(event, "aggregate", reason, "open", aggregate=question, joined=True)
+    if announce:
+        mark = command_mark((how.platforms or builder.settings.deliver_to)[0])
+        text = (
+            f"It has asked more questions, starting with “{one_line(event.payload.text, 120)}”\n"
+            f"They are not sent one by one. {mark}questions shows the next few, and so does the page (hushgate open)."
+        )
+        builder.receipts.derive(Draft(event.source, new_flow_id(), DueMessage(text, severity=severity, topic=_TOPIC)))

@@ -1,0 +1,102 @@
+"""What happens when a held message's deadline comes: the pipeline is asked again about each of its members.
+
+Those that must still wait move to the hold that now applies, one hold for each firing of the deadline. The rest go out.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+from msgspec.structs import replace
+
+from policy import bursts, pipeline
+from policy.decisions import DecisionBuilder
+from policy.pipeline import Hold
+from policy.situation import Situation
+from policy.subjects import Subject, members_of
+from protocols.aggregates import Aggregate
+from protocols.events import Event
+from protocols.messages import Severity
+from protocols.text import plural
+
+
+def hold_on_whole(now: Situation, aggregate: Aggregate) -> Hold | None:
+    """For a message that stays in one piece, such as the digest."""
+    return pipeline.hold_for(now, Subject(aggregate.source, Severity.NORMAL, now.now))
+
+
+def extend(builder: DecisionBuilder, event: Event[Any], aggregate: Aggregate, hold: Hold) -> None:
+    # Only a deadline that has moved sets the timer again.
+    deadline = hold.deadline - hold.deadline.resolution * (hold.deadline == aggregate.deadline)
+    builder.record(event, "aggregate", hold.why, "extend", aggregate=replace(aggregate, deadline=deadline))
+
+
+def release(builder: DecisionBuilder, event: Event[Any], aggregate: Aggregate) -> None:
+    members = members_of(builder.views, aggregate.id, builder.settings)
+    stored = builder.views.aggregate(aggregate.id)
+    if stored is None or stored.size != aggregate.size:
+        # Its members changed in this very batch, which the views do not show yet, so its timer fires once more.
+        again = replace(aggregate, deadline=min(builder.now, aggregate.deadline) - builder.now.resolution)
+        again = replace(again, life_ends_at=again.life_ends_at and again.deadline)
+        builder.record(event, "aggregate", "members have just joined it", "extend", aggregate=again)
+        return
+    aggregate = replace(aggregate, size=len(members))
+    waiting: defaultdict[str | None, dict[int, Subject]] = defaultdict(dict)
+    holds: dict[str | None, Hold] = {}
+    for sequence, member in members.items():
+        if hold := pipeline.hold_for(builder, member):
+            waiting[hold.key][sequence] = member
+            holds[hold.key] = min(hold, holds.get(hold.key, hold), key=lambda each: each.deadline)
+    all_wait = bool(holds) and sum(map(len, waiting.values())) == len(members)
+    # The model's words cover a whole group, so it waits in one piece if it can.
+    if all_wait and (aggregate.reason == "group" or list(holds) == [aggregate.key]):
+        extend(builder, event, aggregate, min(holds.values(), key=lambda hold: hold.deadline))
+    elif holds:
+        key = min(holds, key=lambda key: key == aggregate.key)
+        builder.move(event, aggregate, waiting[key], holds[key])
+    elif members and aggregate.reason == "group" and (hold := _gate(builder, aggregate, list(members.values()))):
+        builder.move(event, aggregate, members, hold)
+    else:
+        _count(builder, aggregate, list(members.values()))
+        send(builder, event, aggregate)
+
+
+def send(builder: DecisionBuilder, event: Event[Any], aggregate: Aggregate, successor: Aggregate | None = None) -> None:
+    reason = f"its deadline came: {plural(aggregate.size, 'input')} in one message"
+    builder.close_and_send(event, aggregate, reason, successor=successor)
+
+
+def _lead(aggregate: Aggregate, members: list[Subject]) -> Subject:
+    """Stands for the whole message at the burst gate."""
+    worst = max(members, key=lambda member: member.severity.rank)
+    # An incident that has since turned critical has a notice of its own.
+    severity = Severity.HIGH if worst.critical and not aggregate.critical else worst.severity
+    return worst._replace(source=aggregate.source, severity=severity)
+
+
+def _gate(builder: DecisionBuilder, group: Aggregate, members: list[Subject]) -> Hold | None:
+    """A model's group has not passed the burst gate yet."""
+    hold = pipeline.hold_for(builder, _lead(group, members)._replace(due_since=builder.now, at=builder.now))
+    return hold and hold._replace(deadline=min(hold.deadline, group.notices_due_by or hold.deadline))
+
+
+def _count(builder: DecisionBuilder, aggregate: Aggregate, members: list[Subject]) -> None:
+    """Charges the message to the allowance that it was gathered under."""
+    if not members:
+        return
+    source, lead = aggregate.source, _lead(aggregate, members)
+    # The key names the allowance, whatever has become of the members' severity since.
+    name = (aggregate.key or "").partition("/")[2]
+    match aggregate.reason:
+        case "storm":
+            builder.count_in_storm(members, gathered=True, name=name)
+        case "burst" | "group":
+            gathered = aggregate.reason == "burst"
+            name = name.partition("/")[0] if gathered else bursts.allowance_name(lead)
+            builder.count_ping(source, name, members, gathered=gathered)
+            builder.count_in_storm([lead._replace(at=builder.now)], gathered=False)
+        case "catch-up":
+            name = bursts.catch_up_allowance(aggregate.critical)
+            wait = bursts.hold_for(
+                builder.memory(source).allowance(name), builder.settings.burst, lead.severity, builder.now
+            )
+            builder.count_ping(source, name, members, gathered=wait is not None)

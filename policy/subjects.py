@@ -1,0 +1,97 @@
+"""What the pipeline judges: one shape for a plain message and for an incident's notice.
+
+A notice holds no words or labels, so they are read from its incident's newest firing report. Evidence is left in the
+store and text is clipped, so that judging a storm of large reports takes little memory.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from config.settings import Settings
+from policy.severity import settled
+from protocols.events import Event
+from protocols.incidents import Incident, Key, Notice
+from protocols.messages import Kind, Message, Severity
+from stream.views.reader import Views, as_list
+
+_MAX_TEXT = 2048
+_SLIM = f"""CASE WHEN length(body) < {_MAX_TEXT} THEN body ELSE json_replace(json_remove(body, '$.payload.evidence'),
+            '$.payload.text', substr(json_extract(body, '$.payload.text'), 1, {_MAX_TEXT})) END AS body"""
+_NUMBERS = re.compile(r"[0-9a-f]{8,}|\d+")
+
+Reports = Mapping[Key, tuple[Incident, Message]]
+"""Incidents, each with its newest firing report."""
+
+
+class Subject(NamedTuple):
+    source: str
+    severity: Severity
+    at: datetime
+    """When the gateway recorded it."""
+    kind: Kind = "alert"
+    title: str = ""
+    text: str = ""
+    labels: Mapping[str, str] = {}
+    incident: Incident | None = None
+    platforms: tuple[str, ...] = ()
+    """Empty means `deliver_to`."""
+    silent: bool = False
+    """It asks to be told without sound."""
+    due_since: datetime | None = None
+    """Set only while it has yet to pass the burst gate, which it does once."""
+
+    @property
+    def critical(self) -> bool:
+        return self.severity is Severity.CRITICAL
+
+    @property
+    def route(self) -> str:
+        return ",".join(self.platforms)
+
+    @property
+    def likeness(self) -> int:
+        return likeness(self.labels, self.title, self.text)
+
+
+def likeness(labels: Mapping[str, str], title: str | None, text: str) -> int:
+    """Equal for messages with one alert name or, with none, the same words once numbers are masked."""
+    name = labels.get("alertname") or _NUMBERS.sub("#", f"{title or ''}\n{text[:_MAX_TEXT]}")
+    return crc32(name.encode(errors="replace"))
+
+
+def subject_of(event: Event[Any], reports: Reports, settings: Settings) -> Subject:
+    payload, platforms = event.payload, settings.platforms_of(event.source)
+    if not isinstance(payload, Notice):
+        said, incident, severity, silent = payload, None, settled(settings, event.source, payload).severity, False
+    else:
+        incident, said = reports.get((event.source, payload.anomaly_id), (None, Message(payload.anomaly_id)))
+        # The message will show the incident as it is by then, which may be worse than when the notice was written.
+        still_open = incident is not None and incident.status == "open"
+        severity, silent = payload.severity, payload.silent and not still_open
+        if incident and still_open and incident.severity.rank > severity.rank:
+            severity = incident.severity
+    kind: Kind = "alert" if incident else said.kind
+    words = said.title or "", said.text[:_MAX_TEXT]
+    return Subject(event.source, severity, event.recorded_at, kind, *words, said.labels, incident, platforms, silent)
+
+
+def reports_for(views: Views, events: Iterable[Event[Any]]) -> Reports:
+    """Two queries, however many of the events are notices."""
+    keys = {(event.source, event.payload.anomaly_id) for event in events if type(event.payload) is Notice}
+    if not keys:
+        return {}
+    incidents = [row.incident for row in views.incidents(keys).values()]
+    sql = f"SELECT {_SLIM} FROM events WHERE sequence IN (SELECT value FROM json_each(?))"
+    firing = {event.sequence: event.payload for event in views.select_events(sql, as_list(i.firing for i in incidents))}
+    return {incident.key: (incident, incident.worded(firing[incident.firing])) for incident in incidents}
+
+
+def members_of(views: Views, aggregate: int, settings: Settings) -> dict[int, Subject]:
+    """By sequence, oldest first."""
+    sql = f"SELECT {_SLIM} FROM members CROSS JOIN events ON sequence = input WHERE members.aggregate = ?"
+    events = views.select_events(sql, aggregate)
+    reports = reports_for(views, events)
+    return {event.sequence: subject_of(event, reports, settings) for event in events}
