@@ -15,11 +15,11 @@ from config.settings import Settings
 from config.time_intervals import TimeInterval
 from config.values import Value
 from hushgate.alertmanager_import.routes import FlatRule, Flattener, Route, simplified
+from policy.incidents.expected import WATCHDOGS
 from protocols.label_view import FORMAT, SENDERS_SOURCE
 from protocols.matchers import Matcher, Matchers, format_matchers, names_value
 
 _ONLY_PROMETHEUS = Matcher(FORMAT, "=", "prometheus")
-_WATCHDOGS = ("Watchdog", "DeadMansSwitch")
 _MAX_VALUES = 200_000
 # In a Kubernetes Secret or ConfigMap, and in Helm's values.
 _WRAPPERS = ("stringData", "data", "alertmanager", "config", "alertmanager.yaml", "alertmanager.yml")
@@ -137,7 +137,7 @@ def _check_routes(root: Route, receivers: dict[str, list[str]], intervals: set[s
 
 
 def _watchdogs(root: Route) -> Iterator[FlatRule]:
-    for name in _WATCHDOGS:
+    for name in WATCHDOGS:
         if any(names_value(route.own_matchers, "alertname", name) for route in root.walk()):
             yield FlatRule((Matcher("alertname", "=", name),), name, "expect")
 

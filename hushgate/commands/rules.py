@@ -78,12 +78,16 @@ def _moment(written: str | None, settings: Settings) -> datetime:
 
 
 def _explained(settings: Settings, source: str, message: Message, now: datetime) -> Iterator[str]:
+    from policy.incidents.expected import is_expected
     from policy.rules import Rules, reworded
 
     outcome = Rules(settings).outcome(source, message, now)
     severity = outcome.severity or message.severity
+    expected = is_expected(message.anomaly_id or "", severity, message.labels)
     if outcome.action:
         yield f"{_ACTIONS[outcome.action]}, by the rule {outcome.action_by}"
+    elif expected:
+        yield f"{_ACTIONS['expect']}."
     elif severity is Severity.LOW:
         yield "It goes to the digest, since its severity is low."
     elif severity is not Severity.CRITICAL and (quiet := quiet_until(settings, now)):
@@ -93,7 +97,7 @@ def _explained(settings: Settings, source: str, message: Message, now: datetime)
     yield f"Source: {source}"
     yield from [f"Matched: {name}" for name in outcome.matched] or ["Matched: no rule"]
     yield from (f"Passed over: {name}, since {why}" for name, why in outcome.passed_over)
-    if outcome.action in ("drop", "expect"):
+    if outcome.action in ("drop", "expect") or (expected and not outcome.action):
         return
     yield f"Severity: {severity}"
     yield f"Platforms: {', '.join(outcome.platforms or settings.platforms_of(source) or settings.deliver_to)}"

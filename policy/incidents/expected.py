@@ -15,8 +15,8 @@ from protocols.incidents import Incident, Pulse
 from protocols.messages import Evidence, Message, Severity
 from protocols.text import one_line, span
 
-_NAMES = ("Watchdog", "DeadMansSwitch")
-_PROMETHEUS_ALERT = re.compile(rf"({'|'.join(_NAMES)})(/.*)?~[0-9a-f]{{10}}")
+WATCHDOGS = ("Watchdog", "DeadMansSwitch")
+_PROMETHEUS_ALERT = re.compile(rf"({'|'.join(WATCHDOGS)})(/.*)?~[0-9a-f]{{10}}")
 # Three repeats, and a little for the third to arrive.
 _MISSED = 3.1
 _GAPS_KEPT = 8
@@ -29,9 +29,9 @@ _REMEMBERED = timedelta(days=365)
 
 def is_expected(anomaly_id: str, severity: Severity, labels: Mapping[str, str]) -> bool:
     """Outside Prometheus's format it must be low too: a script's "Watchdog" may report a real fault."""
-    if anomaly_id.startswith(_NAMES) and _PROMETHEUS_ALERT.fullmatch(anomaly_id):
+    if anomaly_id.startswith(WATCHDOGS) and _PROMETHEUS_ALERT.fullmatch(anomaly_id):
         return True
-    return severity is Severity.LOW and labels.get("alertname", anomaly_id) in _NAMES
+    return severity is Severity.LOW and labels.get("alertname", anomaly_id) in WATCHDOGS
 
 
 def adopt(incident: Incident) -> Incident:

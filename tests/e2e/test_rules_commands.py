@@ -48,6 +48,7 @@ def test_an_imported_config_loads_and_explains_itself(hushgate):
     assert all(f"Not carried over: {what}" in imported.err for what in ("`global`", "`repeat_interval`", "receiver"))
     assert tried("alertname=Noise").startswith("It is dropped, by the rule route")
     assert tried("alertname=Noise", "source=kuma").startswith("It pings")
+    assert tried("alertname=DeadMansSwitch").startswith("It is expected")
     friday = tried("team=café", "--at", "2027-01-08 23:59")
     assert friday.startswith("It pings") and "only during weekend" in friday and "with the same instance" in friday
     assert "write one like instance=db1" in hushgate("rules", "test", "job=~db").complaint
