@@ -4,10 +4,12 @@ import time
 from typing import Any
 
 from actors.runtime.actor import log
+from actors.runtime.clock_watch import LOOK_SECONDS, ClockWatch
 from actors.runtime.services import DISK, WRITES, Batch
 from actors.runtime.worker import Worker
 from protocols.reports import Problem
 from stream.store import Damaged, DiskFull, Store, Unavailable
+from stream.views.reader import Views
 
 
 class Journal(Worker):
@@ -20,6 +22,7 @@ class Journal(Worker):
         self._store = self.services.journal.abandoned or Store(self.services.folder.store, self.services.term)
         self.resources.callback(self._release_store)
         self._head, self.services.journal.backlog = self._store.head, self._store.backlog
+        self._clock_watch = ClockWatch(self, Views(self._store.db))
         self.services.journal.served, self.services.journal.occupied_since = True, None
         # A predecessor may have died between a commit and its wake-ups.
         self.services.journal.notify_all()
@@ -36,20 +39,22 @@ class Journal(Worker):
         else:
             self._store.close()
 
-    def work(self) -> None:
+    def work(self) -> float:
         journal = self.services.journal
         journal.occupied_since = time.monotonic()
         batches = journal.take()
         # Not Unavailable, which invites a second try: a writer must start afresh and look.
         failure: Exception = RuntimeError("the journal crashed during this write")
         try:
-            self._write_making_room(batches)
+            self._clock_watch.record_step(self._write_making_room)
+            self._write_making_room(self._clock_watch.without_outdated(batches))
             failure, journal.occupied_since = Unavailable(self.services.journal.trouble), None
         finally:
             for batch in batches:
                 if not batch.done.done():
                     journal.fail(batch, failure)
             batches.clear()
+        return LOOK_SECONDS
 
     def _write_making_room(self, batches: list[Batch]) -> None:
         if batches and isinstance(self._write(batches), DiskFull):
