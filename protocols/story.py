@@ -38,6 +38,7 @@ TITLES = {
     "aggregate.cancel.requested": "You cancelled it",
     "delivery.requested": "Queued",
     "delivery.merged": "Merged into a catch-up",
+    "delivery.held": "Held again, as it was about to be sent",
     "delivery.attempted": "Sending",
     "delivery.resumed": "Taken up after a restart",
     "delivery.set.aside": "Cut to a short form",

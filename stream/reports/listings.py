@@ -123,7 +123,7 @@ def last_sent(views: Views, limit: int) -> list[Sent]:
 
 
 def _contents(views: Views, aggregate: Aggregate, delivery: Delivery) -> tuple[Message, Incident | None]:
-    if aggregate.reason in ("direct", "ask", "progress") and (members := views.members(aggregate.id, newest=1)):
+    if aggregate.traits.single and (members := views.members(aggregate.id, newest=1)):
         event: Event[Any] = members[0].event
         if isinstance(event.payload, Message):
             return event.payload, None
