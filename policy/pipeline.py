@@ -62,7 +62,7 @@ def muted(now: Situation, subject: Subject) -> Hold | None:
 
 
 def quiet_hours(now: Situation, subject: Subject) -> Hold | None:
-    recovered = subject.incident is not None and subject.incident.status != "open"
+    recovered = subject.incident is not None and subject.incident.displayed.status != "open"
     if now.quiet_until is None or (subject.critical and not recovered):
         return None
     # Whoever was paged wants to know that it is over, but not to be woken again for it.

@@ -69,7 +69,7 @@ def subject_of(event: Event[Any], reports: Reports, settings: Settings) -> Subje
     else:
         incident, said = reports.get((event.source, payload.anomaly_id), (None, Message(payload.anomaly_id)))
         # The message will show the incident as it is by then, which may be worse than when the notice was written.
-        still_open = incident is not None and incident.status == "open"
+        still_open = incident is not None and incident.displayed.status == "open"
         severity, silent = payload.severity, payload.silent and not still_open
         if incident and still_open and incident.severity.rank > severity.rank:
             severity = incident.severity

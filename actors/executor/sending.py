@@ -183,7 +183,7 @@ def _is_silent(delivery: Delivery, contents: Contents) -> bool:
     """An incident may have moved on since the sound was chosen."""
     incidents = [item.incident for item in contents.items if item.incident]
     owed = [incident for incident in incidents if incident.notice]
-    if any(incident.status == "open" and incident.severity is Severity.CRITICAL for incident in owed):
+    if any(each.displayed.status == "open" and each.severity is Severity.CRITICAL for each in owed):
         return False
     # An attempt that may have arrived is put right with no sound, if no ping is owed any more.
     only_corrects = 0 < len(incidents) == len(contents.items) and not owed and contents.digest is None

@@ -173,7 +173,7 @@ def _notices(builder: DecisionBuilder, message: Aggregate) -> list[Event[Any]]:
 def _act_on_incidents(builder: DecisionBuilder, event: Event[Inbound], notices: list[Event[Any]], button: str) -> None:
     action = cast(Literal["ack", "snooze", "close"], button)
     found = builder.views.incidents({(notice.source, notice.payload.anomaly_id) for notice in notices})
-    still_open = [each.incident for each in found.values() if each.incident.status == "open"]
+    still_open = [each.incident for each in found.values() if each.incident.ongoing]
     affected = [incident for incident in still_open if not (action == "ack" and incident.acknowledged)]
     if not affected:
         _settle(builder, event, "observe", "Already acknowledged." if still_open else "Already closed.")

@@ -83,6 +83,15 @@ def test_a_ping_that_is_held_until_a_gap_in_a_crash_loop_does_not_call_it_resolv
     assert "— resolved" in ping.text and capped.messages[-1].silent
 
 
+def test_a_critical_crash_loop_rings_in_quiet_hours_though_it_is_up_when_the_ping_goes(begin):
+    night = begin("2027-01-04 00:00", quiet_hours="00:35-07:00", burst={"free": 1000})
+    flap(night, "normal", 11 * MINUTE, 9 * MINUTE, 2)
+    night.expect("open", "resolved", "open again")
+    night.go_down(9 * MINUTE)
+    flap(night, "critical", 5, 235, 5)
+    night.expect("keeps failing, critical")
+
+
 @pytest.mark.parametrize("while_up", [False, True])
 def test_an_ack_outlives_a_flicker_but_not_a_recovery(capped, while_up):
     capped.observe("db", severity="critical")
