@@ -1,7 +1,7 @@
 """What deciders, senders and the scheduler read. No query here scans history."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
 from functools import cache
@@ -12,12 +12,14 @@ import msgspec
 from protocols.aggregates import Aggregate, SourceMemory
 from protocols.checks import CheckState
 from protocols.clock import ClockSetBack
+from protocols.deliveries import Delivery
 from protocols.events import KINDS, Event, decode_events
 from protocols.incidents import Incident, Key, Status
 from protocols.judgment import DrillFinished, DrillRequested, TokensSpent
 from protocols.messages import Message
 from protocols.record import Lane, moment
 from stream.sql import execute_rows
+from stream.views import queue
 from stream.views.tallies import EVER
 
 BATCH = 1024
@@ -248,12 +250,87 @@ class Views:
         return [Member(event, *rows[event.sequence]) for event in (read or self.events)(list(rows))]
 
     def open_asks(self, limit: int, read: Callable[[list[int]], list[Event[Any]]] | None = None) -> list[Event[Any]]:
-        """Criticals, then each source in turn, so that a flood hides no other. An ask's aggregate has its id."""
-        sql = """SELECT body FROM (
-                     SELECT id FROM aggregates WHERE key = 'ask' AND open = 1
-                     ORDER BY json_extract(state, '$.critical') DESC,
-                         row_number() OVER (PARTITION BY json_extract(state, '$.source') ORDER BY id), id LIMIT ?
-                 ) CROSS JOIN events ON sequence = id"""
+        """Criticals, then each source in turn, so that a flood hides no other. `read` fetches them, if not whole."""
+        # An ask's aggregate has the id of its one member.
+        sql = """SELECT id AS state FROM aggregates WHERE key = 'ask' AND open = 1
+                 ORDER BY json_extract(state, '$.critical') DESC,
+                     row_number() OVER (PARTITION BY json_extract(state, '$.source') ORDER BY id), id LIMIT ?"""
+        return (read or self.events)(self.states(int, sql, limit))
+
+    def aggregates_on_flow(self, flow_id: str) -> list[int]:
+        sql = "SELECT members.aggregate FROM events CROSS JOIN members ON input = sequence WHERE flow = ?"
+        return [id_ for (id_,) in self.db.execute(sql, [flow_id])]
+
+    # Timers
+
+    def next_timer(self) -> datetime | None:
+        due = self.value("""SELECT min(due) FROM (
+            SELECT min(due_at) AS due FROM aggregates WHERE open
+            UNION ALL SELECT min(check_at) FROM incidents WHERE check_at IS NOT NULL
+            UNION ALL SELECT min(check_at) FROM reporters
+            UNION ALL SELECT min(late_at) FROM checks WHERE late_at IS NOT NULL)""")
+        return None if due is None else moment(due)
+
+    def due_aggregates(self, now: datetime, limit: int) -> list[Aggregate]:
+        sql = "SELECT state FROM aggregates WHERE open AND due_at <= ? ORDER BY due_at LIMIT ?"
+        return self.states(Aggregate, sql, now.timestamp(), limit)
+
+    def due_incidents(self, now: datetime, limit: int) -> list[Incident]:
+        sql = "SELECT state FROM live_incidents WHERE check_at <= ? ORDER BY check_at LIMIT ?"
+        return self.states(Incident, sql, now.timestamp(), limit)
+
+    def due_reporters(self, now: datetime) -> list[str]:
+        sql = "SELECT source FROM reporters WHERE check_at <= ?"
+        return [source for (source,) in self.db.execute(sql, [now.timestamp()])]
+
+    def due_checks(self, now: datetime) -> list[CheckState]:
+        return self.states(CheckState, "SELECT state FROM checks WHERE late_at <= ?", now.timestamp())
+
+    # Deliveries
+
+    def queued(self, platform: str, now: datetime, limit: int) -> list[Delivery]:
+        sql = f"""SELECT state FROM deliveries WHERE status = 'queued' AND platform = ? AND not_before <= ?
+                  ORDER BY {queue.ORDER} LIMIT ?"""
+        return self.states(Delivery, sql, platform, now.timestamp(), limit)
+
+    def more_queued_than(self, count: int, platform: str) -> bool:
+        sql = "SELECT 1 FROM deliveries WHERE status = 'queued' AND platform = ? LIMIT 1 OFFSET ?"
+        return bool(self.value(sql, platform, count))
+
+    def next_retry(self, platform: str) -> datetime | None:
+        due = self.value("SELECT min(not_before) FROM deliveries WHERE status = 'queued' AND platform = ?", platform)
+        return None if due is None else moment(due)
+
+    def next_outdated(self, platform: str) -> Delivery | None:
+        sql = """SELECT state FROM deliveries WHERE status = 'sent' AND changed > as_of AND platform = ?
+                 ORDER BY not_before"""
+        return self._state(Delivery, sql, platform)
+
+    def sent(self, aggregate: int, platform: str) -> Delivery | None:
+        sql = "SELECT state FROM deliveries WHERE aggregate = ? AND +platform = ? AND +status = 'sent'"
+        return self._state(Delivery, sql, aggregate, platform)
+
+    def last_pings(self, limit: int) -> list[Delivery]:
+        sql = "SELECT state FROM deliveries WHERE pinged_at IS NOT NULL ORDER BY pinged_at DESC LIMIT ?"
+        return self.states(Delivery, sql, limit)
+
+    def aggregate_posted_as(self, platform: str, message_id: str, chat: str | None = None) -> int | None:
+        sql = """SELECT aggregate FROM posted WHERE platform = ?1 AND message_id = ?2 AND (?3 IS NULL OR EXISTS (
+                     SELECT 1 FROM deliveries WHERE aggregate = posted.aggregate
+                     AND json_extract(state, '$.rendering.chat') = ?3))"""
+        found: int | None = self.value(sql, platform, message_id, chat)
+        return found
+
+    def pings_by_source(self, start: datetime, end: datetime) -> Sequence[tuple[str, int]]:
+        sql = """SELECT json_extract(aggregates.state, '$.source'), count(DISTINCT aggregate)
+                 FROM deliveries CROSS JOIN aggregates ON aggregates.id = aggregate
+                 WHERE pinged_at > ? AND pinged_at <= ? GROUP BY 1 ORDER BY 2 DESC, 1"""
+        return self.db.execute(sql, (start.timestamp(), end.timestamp())).fetchall()
+
+    # The owner's side
+
+    def exchanges(self, limit: int) -> list[Event[Any]]:
+        sql = "SELECT body FROM exchanges CROSS JOIN events USING (sequence) ORDER BY sequence DESC LIMIT ?"
         return self.select_events(sql, limit)
 
     def jobs(self, kind: type, limit: int) -> list[Job]:
