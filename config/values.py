@@ -79,8 +79,6 @@ class QuietHours(Value):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.hours = Hours(text) if re.match(r"\d+:|$", text) else None
-        # An interval may start at any minute, so for it this is one that no coarser step of time falls on.
-        self.start = self.hours.start if self.hours else time(0, 1)
 
 
 class Duration(Value):

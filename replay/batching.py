@@ -30,7 +30,8 @@ class Batching:
     def __init__(self, settings: Settings, *, by_rules: bool) -> None:
         """Only the rules treat alike all that is of one source and sort."""
         self._settings, self._by_rules = settings, by_rules
-        odd_hours = settings.quiet_hours and settings.quiet_hours.start.minute * 60 % GAP_SECONDS
+        quiet = settings.quiet_hours  # A time interval may start at any minute.
+        odd_hours = quiet and (quiet.hours is None or quiet.hours.start.minute * 60 % GAP_SECONDS)
         self._slot = 60 if odd_hours else GAP_SECONDS
         self._slot_ends_at = moment(0)
         self.droning = False
