@@ -8,8 +8,9 @@ from policy.batch import decide_each
 from policy.decisions import DecisionBuilder
 from policy.judges import FALLBACK_AFTER, judge_for
 from policy.rules_judge import apply_rules
+from policy.wording.commands import command_mark
 from protocols.events import Event
-from protocols.inbound import OwnerMessage, command_mark
+from protocols.inbound import OwnerMessage
 from stream.views.reader import BATCH
 
 _GRACE_SECONDS = 60

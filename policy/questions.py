@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from policy import pipeline
 from policy.decisions import DecisionBuilder, joined
 from policy.pipeline import Hold
+from policy.wording.commands import command_mark
 from protocols.aggregates import ANSWERED
 from protocols.events import Draft, Event, new_flow_id
-from protocols.inbound import command_mark
 from protocols.messages import DueMessage, Message, Severity
 from protocols.text import one_line
 

@@ -104,26 +104,7 @@ class Reply(Message, frozen=True, kw_only=True):
     """The model may see it again. What commands show may hold what it must never see."""
 
 
-_HELP = """\
-To answer a message, reply to it. You can also write:
-/status  how things stand
-/open  open questions and incidents
-/questions  the next questions that were too many to send
-/digest  the digest, now
-/mute [source] [2h]  hold all but criticals, for an hour unless you say
-/unmute [source]
-/why  as a reply: why you were sent that"""
-
 INCIDENT_BUTTONS = {"ack": "Ack", "snooze": "Snooze 1 h", "close": "Close"}
-
-
-def command_mark(platform: str) -> str:
-    """Slack keeps a leading slash for itself."""
-    return "!" if platform == "slack" else "/"
-
-
-def help_for(platform: str) -> str:
-    return _HELP.replace("/", command_mark(platform))
 
 
 def button_data(aggregate: Aggregate, action: str) -> str:

@@ -4,8 +4,9 @@ from typing import Any
 
 from policy.decisions import DecisionBuilder
 from policy.rules_judge import apply_rules
+from policy.wording.commands import help_for
 from protocols.events import Event
-from protocols.inbound import OwnerMessage, help_for
+from protocols.inbound import OwnerMessage
 
 
 def judge(builder: DecisionBuilder, event: Event[Any]) -> None:

@@ -11,9 +11,10 @@ from config.values import Duration
 from policy.deadlines import digest_due, review_holds
 from policy.decisions import DIGEST, DecisionBuilder
 from policy.questions import MAX_UNANSWERED
+from policy.wording.commands import command_mark, help_for
 from protocols.aggregates import Aggregate
 from protocols.events import Decision, Draft, Event
-from protocols.inbound import AskReoffer, Inbound, command_mark, help_for
+from protocols.inbound import AskReoffer, Inbound
 from protocols.reports import Problem
 from protocols.text import clip, one_line, plural, span
 from stream.reports import queries

@@ -15,9 +15,10 @@ from actors.router import commands, feedback
 from policy.answers import send_home, send_to_flows
 from policy.decisions import DecisionBuilder
 from policy.questions import announces_unsent
+from policy.wording.commands import command_mark
 from protocols.aggregates import ANSWERED, Aggregate
 from protocols.events import Decision, Draft, Event, Verb
-from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data, command_mark
+from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data
 from protocols.incidents import IncidentAction, Notice
 from protocols.page import PAGE, subject_of
 from protocols.record import GATEWAY

@@ -7,10 +7,11 @@ import msgspec
 
 from policy.decisions import DecisionBuilder
 from policy.model.answer import CONTRACT, Scope
+from policy.wording.commands import command_mark
 from protocols.aggregates import Aggregate, AggregateDeadline
 from protocols.deliveries import Delivery
 from protocols.events import Event
-from protocols.inbound import OwnerMessage, command_mark
+from protocols.inbound import OwnerMessage
 from protocols.incidents import Notice
 from protocols.judgment import Handoff
 from protocols.messages import Message, Severity

@@ -11,8 +11,9 @@ from policy.decisions import DecisionBuilder
 from policy.model.answer import Verdict
 from policy.model.briefing import shown_sent
 from policy.model.links import adds_a_link
+from policy.wording.commands import help_for
 from protocols.events import Draft, Event
-from protocols.inbound import Answer, OwnerMessage, WorkRequested, help_for
+from protocols.inbound import Answer, OwnerMessage, WorkRequested
 from protocols.text import one_line
 
 _EXCHANGES = 8

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from protocols.inbound import help_for
+from policy.wording.commands import help_for
 from tests.support.harness import observation
 
 

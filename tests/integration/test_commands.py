@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from protocols.inbound import help_for
+from policy.wording.commands import help_for
 from tests.support.harness import observation
 
 

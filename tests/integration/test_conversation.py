@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from protocols.inbound import help_for
+from policy.wording.commands import help_for
 from tests.support.standins.model import decide_each
 
 ECHO = {"coder": {"command": [sys.executable, "-c", "print(input())"]}}
