@@ -126,30 +126,28 @@ def flap_until_the_pings_are_spent(gateway):
         gateway.stride(seconds)
 
 
-def test_a_last_word_that_has_turned_false_is_corrected_once_a_day_at_most(sms, gateway, start_listening, clock):
+def test_a_false_last_word_is_corrected_once_a_day_and_an_outage_that_lasts_still_pings(sms, gateway):
     flap_until_the_pings_are_spent(gateway)
-    assert states(sms) == [(False, False), (True, False), (False, False)]
     gateway.stride(900)
-    assert states(sms)[3:] == [(True, True)]
-    gateway.send(observation("disk"))
-    gateway.stop()
-    clock.advance(3600)
-    gateway = start_listening(sms)
-    gateway.advance(10)
-    assert len(sms.messages) == 4 and gateway.audit().problems == []
-    gateway.stop()
-    clock.advance(86400)
-    start_listening(sms).advance(10)
-    assert [state for state in states(sms) if state[1]] == [(True, True), (False, True)]
+    assert states(sms) == [(False, False), (True, False), (False, False), (True, False)]
+    for state in ("open", "resolved", "open"):
+        gateway.send(observation("disk", state))
+        gateway.stride(1000)
+    assert states(sms)[4:] == [(False, True)]
+    gateway.send(observation("disk", severity="critical"))
+    gateway.stride(400)
+    assert states(sms)[5:] == [(False, False)] and gateway.audit().problems == []
 
 
 def test_a_correction_waits_for_the_end_of_quiet_hours(sms, start_listening):
-    gateway = start_listening(sms, quiet_hours="09:15-09:40")
+    gateway = start_listening(sms, quiet_hours="09:30-09:50")
     flap_until_the_pings_are_spent(gateway)
-    gateway.stride(1700)
-    assert len(sms.messages) == 3
+    gateway.stride(900)
+    gateway.send(observation("disk"))
+    gateway.stride(1400)
+    assert len(sms.messages) == 4
     gateway.stride(120)
-    assert states(sms)[3:] == [(True, True)]
+    assert states(sms)[4:] == [(False, True)]
 
 
 def test_a_question_that_came_by_sms_is_put_in_the_chat_when_that_works_again(sms, open_chat, start_listening):
