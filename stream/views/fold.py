@@ -84,6 +84,9 @@ class Fold:
         if decision.storms is not None:
             self._memories[EVERY_SOURCE] = decision.storms
         if aggregate := decision.aggregate:
+            # A deadline that moves and moves back within one batch must still set its timer again.
+            if (earlier := self._aggregates.get(aggregate.id)) and earlier.deadline != aggregate.deadline:
+                self._write_aggregates([earlier])
             self._aggregates[aggregate.id] = aggregate
             if decision.joined:
                 self._members += [(input_, aggregate.id, decision.words) for input_ in decision.inputs]
