@@ -7,6 +7,7 @@ from actors.runtime.actor import log
 from actors.runtime.clock_watch import LOOK_SECONDS, ClockWatch
 from actors.runtime.services import DISK, WRITES, Batch
 from actors.runtime.worker import Worker
+from policy.severity import with_overrides
 from protocols.reports import Problem
 from stream.store import Damaged, DiskFull, Store, Unavailable
 from stream.views.reader import Views
@@ -66,7 +67,8 @@ class Journal(Worker):
                 self._write([batch])
 
     def _write(self, batches: list[Batch]) -> Unavailable | None:
-        commits = [commit for batch in batches for commit in batch.commits]
+        settings = self.settings
+        commits = [c._replace(drafts=with_overrides(settings, c.drafts)) for batch in batches for c in batch.commits]
         try:
             if damage := self.services.journal.damage:
                 raise Damaged(damage)

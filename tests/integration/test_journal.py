@@ -50,3 +50,10 @@ def test_posts_are_refused_while_the_journal_is_wedged_and_each_is_told_where_it
         (503, {"error": "the journal is stuck; nothing was stored"}),
     ]
     assert (stored(gateway, "in the write"), stored(gateway, "behind it")) == (1, 0)
+
+
+def test_a_sources_override_is_stored_with_its_message(start_gateway):
+    gateway = start_gateway(sources={"smoke": {"severity": "critical"}})
+    gateway.send({"source": "smoke", "text": "alarm", "severity": "low"})
+    (stored,) = gateway.views.select_events("SELECT body FROM events WHERE body LIKE '%message.requested%'")
+    assert (stored.payload.severity, stored.payload.stated_severity) == ("critical", "low")
