@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from protocols.messages import Message
-from protocols.record import Lane, Record, Repeatable
+from protocols.record import Record, Repeatable
 
 ROUTE = "redis"
 """In the origin of all that came over the bridge."""
@@ -33,7 +33,3 @@ class Exported(Record, frozen=True):
 
     outlet: str
     through: int
-
-
-KINDS: dict[type, str] = {Observed: "bridge.observed", WouldSend: "bridge.would.send", Exported: "bridge.exported"}
-LANES: dict[type, Lane] = {Observed: "bridge"}

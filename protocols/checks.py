@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from protocols.record import Lane, Record
+from protocols.record import Record
 
 CHECKS = "checks"
 """The source of every check's incident."""
@@ -50,13 +50,3 @@ class UnknownCheck(Record, frozen=True):
     """Someone with a token pinged a slug that is not declared."""
 
     slug: str
-
-
-KINDS: dict[type, str] = {
-    CheckPinged: "check.pinged",
-    CheckDeadline: "check.deadline.reached",
-    CheckState: "check.armed",
-    CheckRemoved: "check.removed",
-    UnknownCheck: "check.unknown",
-}
-LANES: dict[type, Lane] = {CheckPinged: "checks", CheckDeadline: "checks"}

@@ -1,4 +1,9 @@
-"""The envelope of everything in the stream, the receipt, and the table of kinds."""
+"""What the stream holds: events, each an envelope around one payload.
+
+Some payloads are inputs. An input waits in a lane until that lane's decider appends a `Decision`, its receipt. To add
+a payload, name it in `Payload` and, if it is an input, in its lane's union: mypy then fails until the decider handles
+it. A bare `Event` or `Draft` may carry any `Payload`.
+"""
 
 import hashlib
 import itertools
@@ -7,7 +12,8 @@ import socket
 import time
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal
+from types import UnionType
+from typing import Annotated, Any, Literal, TypeAliasType, cast, get_args
 
 import msgspec
 
@@ -34,7 +40,7 @@ class Origin(Record, frozen=True):
     """When the sender wrote it, if it then waited in the spool."""
 
 
-class Draft[P](Record, frozen=True):
+class Draft[P = Payload](Record, frozen=True):
     """An event that the stream has yet to number."""
 
     source: str
@@ -44,7 +50,7 @@ class Draft[P](Record, frozen=True):
     """Set on events that concern every member of an aggregate, so that each one's trace shows them."""
 
 
-class Event[P](Record, frozen=True):
+class Event[P = Payload](Record, frozen=True):
     sequence: int
     kind: str
     source: str
@@ -53,6 +59,11 @@ class Event[P](Record, frozen=True):
     origin: Origin
     payload: P
     aggregate: int | None = None
+
+    def carrying[Q](self, payload: Q) -> Event[Q]:
+        """A copy with another payload. Given its own, as a `match` has narrowed it, the same event with that type."""
+        same = payload is cast(object, self.payload)
+        return cast("Event[Q]", self if same else msgspec.structs.replace(self, payload=payload))
 
     @property
     def written_at(self) -> datetime:
@@ -109,77 +120,104 @@ class Configured(Record, frozen=True):
     timezone: str
 
 
-KINDS: dict[type, str] = {
-    Configured: "gateway.configured",
-    ClockSetBack: "gateway.clock.set_back",
-    Message: "message.requested",
-    DueMessage: "message.due",
-    Decision: "gateway.decision.recorded",
-    Notice: "incident.notice",
-    Pinged: "incident.pinged",
-    IncidentAction: "incident.action.requested",
-    IncidentDeadline: "incident.deadline.reached",
-    AggregateDeadline: "aggregate.deadline.reached",
-    AggregateCancel: "aggregate.cancel.requested",
-    HeldBack: "delivery.held",
-    deliveries.DeliveryRequested: "delivery.requested",
-    deliveries.CatchUp: "delivery.merged",
-    deliveries.DeliveryAttempted: "delivery.attempted",
-    deliveries.DeliveryResumed: "delivery.resumed",
-    deliveries.DeliverySetAside: "delivery.set.aside",
-    deliveries.DeliveryFailed: "delivery.failed",
-    deliveries.PartConfirmed: "delivery.part.confirmed",
-    deliveries.DeliveryConfirmed: "delivery.confirmed",
-    deliveries.DeliverySkipped: "delivery.skipped",
-    deliveries.DeliveryEdited: "delivery.edited",
-    deliveries.FallbackDelivered: "fallback.delivered",
-    deliveries.DeliveryMoved: "delivery.moved",
-    inbound.Inbound: "inbound.received",
-    inbound.Cursor: "inbound.cursor.moved",
-    inbound.Answer: "answer.recorded",
-    inbound.AskClosed: "ask.closed",
-    inbound.AskWithdrawal: "ask.withdrawal.requested",
-    inbound.AskReoffer: "ask.reoffer.requested",
-    inbound.OwnerMessage: "owner.message",
-    inbound.Reply: "reply.requested",
-    inbound.Mutes: "mutes.changed",
-    inbound.CallbackRequested: "callback.requested",
-    inbound.WorkRequested: "work.requested",
-    inbound.JobTried: "job.tried",
-    inbound.JobFinished: "job.finished",
-    Handoff: "gateway.handoff",
-    TokensSpent: "model.tokens.spent",
-    DrillRequested: "drill.requested",
-    DrillFinished: "drill.finished",
-    **triage.KINDS,
-    **prometheus.KINDS,
-    **checks.KINDS,
-    **bridge.KINDS,
-    **upkeep.KINDS,
+type Payload = (
+    Annotated[Configured, "gateway.configured"]
+    | Annotated[ClockSetBack, "gateway.clock.set_back"]
+    | Annotated[Message, "message.requested"]
+    | Annotated[DueMessage, "message.due"]
+    | Annotated[Decision, "gateway.decision.recorded"]
+    | Annotated[Notice, "incident.notice"]
+    | Annotated[Pinged, "incident.pinged"]
+    | Annotated[IncidentAction, "incident.action.requested"]
+    | Annotated[IncidentDeadline, "incident.deadline.reached"]
+    | Annotated[AggregateDeadline, "aggregate.deadline.reached"]
+    | Annotated[AggregateCancel, "aggregate.cancel.requested"]
+    | Annotated[HeldBack, "delivery.held"]
+    | Annotated[deliveries.DeliveryRequested, "delivery.requested"]
+    | Annotated[deliveries.CatchUp, "delivery.merged"]
+    | Annotated[deliveries.DeliveryAttempted, "delivery.attempted"]
+    | Annotated[deliveries.DeliveryResumed, "delivery.resumed"]
+    | Annotated[deliveries.DeliverySetAside, "delivery.set.aside"]
+    | Annotated[deliveries.DeliveryFailed, "delivery.failed"]
+    | Annotated[deliveries.PartConfirmed, "delivery.part.confirmed"]
+    | Annotated[deliveries.DeliveryConfirmed, "delivery.confirmed"]
+    | Annotated[deliveries.DeliverySkipped, "delivery.skipped"]
+    | Annotated[deliveries.DeliveryEdited, "delivery.edited"]
+    | Annotated[deliveries.FallbackDelivered, "fallback.delivered"]
+    | Annotated[deliveries.DeliveryMoved, "delivery.moved"]
+    | Annotated[inbound.Inbound, "inbound.received"]
+    | Annotated[inbound.Cursor, "inbound.cursor.moved"]
+    | Annotated[inbound.Answer, "answer.recorded"]
+    | Annotated[inbound.AskClosed, "ask.closed"]
+    | Annotated[inbound.AskWithdrawal, "ask.withdrawal.requested"]
+    | Annotated[inbound.AskReoffer, "ask.reoffer.requested"]
+    | Annotated[inbound.OwnerMessage, "owner.message"]
+    | Annotated[inbound.Reply, "reply.requested"]
+    | Annotated[inbound.Mutes, "mutes.changed"]
+    | Annotated[inbound.CallbackRequested, "callback.requested"]
+    | Annotated[inbound.WorkRequested, "work.requested"]
+    | Annotated[inbound.JobTried, "job.tried"]
+    | Annotated[inbound.JobFinished, "job.finished"]
+    | Annotated[Handoff, "gateway.handoff"]
+    | Annotated[TokensSpent, "model.tokens.spent"]
+    | Annotated[DrillRequested, "drill.requested"]
+    | Annotated[DrillFinished, "drill.finished"]
+    | Annotated[triage.ChannelMessage, "channel.message.received"]
+    | Annotated[triage.Triaged, "channel.message.triaged"]
+    | Annotated[triage.Relayed, "channel.message.relayed"]
+    | Annotated[triage.Noted, "triage.noted"]
+    | Annotated[triage.Reported, "triage.reported"]
+    | Annotated[triage.Preference, "triage.preference.changed"]
+    | Annotated[triage.Correction, "triage.correction.filed"]
+    | Annotated[prometheus.Resent, "alerts.resent"]
+    | Annotated[prometheus.AlertsDeadline, "alerts.deadline.reached"]
+    | Annotated[prometheus.Reporter, "alerts.reviewed"]
+    | Annotated[checks.CheckPinged, "check.pinged"]
+    | Annotated[checks.CheckDeadline, "check.deadline.reached"]
+    | Annotated[checks.CheckState, "check.armed"]
+    | Annotated[checks.CheckRemoved, "check.removed"]
+    | Annotated[checks.UnknownCheck, "check.unknown"]
+    | Annotated[bridge.Observed, "bridge.observed"]
+    | Annotated[bridge.WouldSend, "bridge.would.send"]
+    | Annotated[bridge.Exported, "bridge.exported"]
+    # Version 0.1.0 stops at any kind that it does not know, and shows this name as its reason.
+    | Annotated[upkeep.FormatRequired, "hushgate.upgrade.required"]
+    | Annotated[upkeep.SnapshotPart, "stream.snapshot.part"]
+    | Annotated[upkeep.Snapshot, "stream.snapshot"]
+    | Annotated[upkeep.Pruned, "stream.pruned"]
+)
+"""All that the stream can hold, each with the kind that it is stored under."""
+
+type LatchInput = Message | Pinged | IncidentAction | IncidentDeadline | prometheus.Resent | prometheus.AlertsDeadline
+type Sendable = Message | triage.Relayed | Notice
+type Housekeeping = AggregateDeadline | AggregateCancel | inbound.AskWithdrawal | Configured | DrillFinished
+type AgentInput = Sendable | Housekeeping | inbound.OwnerMessage
+type RouterInput = inbound.Inbound | inbound.Reply | inbound.AskReoffer
+type TriageInput = triage.ChannelMessage | AggregateDeadline
+type ChecksInput = checks.CheckPinged | checks.CheckDeadline
+type BridgeInput = bridge.Observed
+
+
+def _members(union: object) -> list[Any]:
+    if isinstance(union, TypeAliasType):
+        return _members(union.__value__)
+    return [each for part in get_args(union) for each in _members(part)] if isinstance(union, UnionType) else [union]
+
+
+KINDS: dict[type, str] = dict(map(get_args, _members(Payload)))
+_INPUTS: dict[Lane, object] = {
+    "latch": LatchInput,
+    "agent": AgentInput,
+    "router": RouterInput,
+    "triage": TriageInput,
+    "checks": ChecksInput,
+    "bridge": BridgeInput,
 }
-
-_LANES: dict[type, Lane] = {
-    Configured: "agent",
-    Notice: "agent",
-    AggregateCancel: "agent",
-    DrillFinished: "agent",
-    inbound.OwnerMessage: "agent",
-    inbound.AskWithdrawal: "agent",
-    inbound.Inbound: "router",
-    inbound.Reply: "router",
-    inbound.AskReoffer: "router",
-    Pinged: "latch",
-    IncidentAction: "latch",
-    IncidentDeadline: "latch",
-    **triage.LANES,
-    **prometheus.LANES,
-    **checks.LANES,
-    **bridge.LANES,
-}
+_LANES = {payload: lane for lane, inputs in _INPUTS.items() for payload in _members(inputs)}
 
 
-def lane_of(event: Event[Any]) -> Lane | None:
-    """Who must decide this event. None: it is not an input."""
+def lane_of(event: Event) -> Lane | None:
+    """Who must decide this event. None: it is not an input. Messages and deadlines belong to two lanes."""
     payload = event.payload
     if type(payload) is Message or type(payload) is DueMessage:
         return "latch" if payload.anomaly_id and not payload.early(event.recorded_at) else "agent"

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from protocols.messages import Message
-from protocols.record import Lane, Record, moment
+from protocols.record import Record, moment
 
 NEVER = datetime(3000, 1, 1, tzinfo=UTC)
 """The end of an alert whose sender named none."""
@@ -59,11 +59,3 @@ def expand(resent: Resent, originals: Mapping[str, Message]) -> Iterator[tuple[s
             if unchanged := times - len(readings):
                 yield flow, again, unchanged
             yield from ((flow, replace(again, text=text), 1) for text in readings)
-
-
-KINDS: dict[type, str] = {
-    Resent: "alerts.resent",
-    AlertsDeadline: "alerts.deadline.reached",
-    Reporter: "alerts.reviewed",
-}
-LANES: dict[type, Lane] = {Resent: "latch", AlertsDeadline: "latch"}

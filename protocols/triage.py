@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from protocols.messages import Message
-from protocols.record import Lane, Record, Repeatable
+from protocols.record import Record, Repeatable
 from protocols.text import one_line
 
 Category = Literal["noise", "fyi", "actionable", "mention"]
@@ -161,15 +161,3 @@ class Preference(Record, frozen=True):
 class Correction(Record, frozen=True):
     message: int
     category: Category
-
-
-KINDS: dict[type, str] = {
-    ChannelMessage: "channel.message.received",
-    Triaged: "channel.message.triaged",
-    Relayed: "channel.message.relayed",
-    Noted: "triage.noted",
-    Reported: "triage.reported",
-    Preference: "triage.preference.changed",
-    Correction: "triage.correction.filed",
-}
-LANES: dict[type, Lane] = {ChannelMessage: "triage", Relayed: "agent"}

@@ -40,12 +40,3 @@ class FormatRequired(Record, frozen=True):
     """Opens each term of a shared log. A host that reads only earlier formats stops here, and so never takes over."""
 
     format: int
-
-
-KINDS: dict[type, str] = {
-    # Version 0.1.0 stops at any kind that it does not know, and shows this name as its reason.
-    FormatRequired: "hushgate.upgrade.required",
-    SnapshotPart: "stream.snapshot.part",
-    Snapshot: "stream.snapshot",
-    Pruned: "stream.pruned",
-}
