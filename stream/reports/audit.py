@@ -14,12 +14,13 @@ import msgspec
 
 from protocols import deliveries as sent
 from protocols.events import Configured, Decision, Event, decode_events, lane_of
-from protocols.incidents import Key, Pinged
+from protocols.incidents import Key, Notice, Pinged
 from protocols.messages import Severity
 from protocols.reports import Audit
 from protocols.text import span
 from protocols.upkeep import Snapshot
 from stream import retention
+from stream.reports.unheard_outages import UnheardOutages
 from stream.store import Store
 from stream.views.reader import Views
 
@@ -37,7 +38,7 @@ def audit(views: Views, now: datetime) -> Audit:
                 ledger.read(event)
             if not ledger.unfoldable:
                 _replay([event for event in events if event.sequence > ledger.base.as_of], rebuilt, ledger)
-        problems = ledger.close(now)
+        problems = [*ledger.close(now), *ledger.outages.problems(views, now, PATIENCE)]
         # Half a replay would differ from every view, and bury the cause.
         if not ledger.unfoldable:
             problems += _differences(views, Views(rebuilt.db))
@@ -97,7 +98,8 @@ def _replay(events: list[Event[Any]], rebuilt: Store, ledger: _Ledger) -> None:
 
 def _differences(live: Views, rebuilt: Views) -> Iterator[str]:
     for table in retention.view_tables(rebuilt.db):
-        rows = f"SELECT * FROM {table} ORDER BY 1, 2"
+        # An input's size is that of its JSON, which need not come out the same when it is written again.
+        rows = f"SELECT {'input, lane' if table == 'undecided' else '*'} FROM {table} ORDER BY 1, 2"
         for ours, theirs in zip_longest(live.db.execute(rows), rebuilt.db.execute(rows)):
             if ours != theirs:
                 yield f"the `{table}` view differs from a replay of the log, first at {(ours or theirs)[0]}"
@@ -112,6 +114,7 @@ class _Ledger:
         self.unfoldable = False
         self.base = Snapshot(0, 0, 0)
         self.waiting_at_base: set[int] = set()
+        self.outages = UnheardOutages()
         self._unrequested: Counter[int] = Counter()
         self._pings: defaultdict[tuple[Key, date], dict[int, Pinged]] = defaultdict(dict)
         self._zone: tzinfo = UTC
@@ -130,6 +133,8 @@ class _Ledger:
             case Configured() as configured:
                 self._zone = ZoneInfo(configured.timezone)
             case Decision() as decision:
+                for incident in filter(None, (decision.incident, *decision.incidents)):
+                    self.outages.moved(incident, event.recorded_at)
                 for input_ in decision.inputs:
                     self._settle(self.undecided, input_, f"input {input_} has a receipt too many")
                 if decision.aggregate and (
@@ -147,9 +152,13 @@ class _Ledger:
                 self.undelivered[event.sequence] = catch_up.aggregate.deadline
             case sent.DeliveryConfirmed(delivery) | sent.DeliverySkipped(delivery):
                 self._settle(self.undelivered, delivery, f"delivery {delivery} ended twice")
-            case Pinged() as ping if ping.slot in ("open", "change", "resolution", "reserve"):
-                day = event.recorded_at.astimezone(self._zone).date()
-                self._pings[(event.source, ping.anomaly_id), day][ping.aggregate] = ping
+            case Notice() as notice:
+                self.outages.noticed((event.source, notice.anomaly_id), event.sequence)
+            case Pinged() as ping:
+                key, day = (event.source, ping.anomaly_id), event.recorded_at.astimezone(self._zone).date()
+                self.outages.pinged(key, ping, event.recorded_at)
+                if ping.slot in ("open", "change", "resolution", "reserve"):
+                    self._pings[key, day][ping.aggregate] = ping
 
     def _settle(self, waiting: dict[int, datetime], id_: int, complaint: str) -> None:
         if waiting.pop(id_, None) is None and id_ > self.base.pruned_through:

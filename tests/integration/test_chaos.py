@@ -6,7 +6,7 @@ import pytest
 from actors import fallback
 from actors.router import routing
 from actors.runtime.writer import Writer
-from policy.incidents import transitions
+from policy.incidents import pings, transitions
 from policy.model import guard
 from tests.support.chaos import run_seed
 
@@ -59,6 +59,10 @@ def allow_any_link(monkeypatch):
     monkeypatch.setattr(guard, "adds_a_link", lambda words, originals: False)
 
 
+def fall_silent_past_the_cap(monkeypatch):
+    monkeypatch.setattr(pings, "_earned_at", lambda incident, settings, now: None)
+
+
 @pytest.mark.parametrize(
     ("promise", "fault"),
     [
@@ -67,6 +71,7 @@ def allow_any_link(monkeypatch):
         (5, say_nothing_after_the_first_ping),
         (6, take_the_other_choice),
         (8, allow_any_link),
+        (9, fall_silent_past_the_cap),
     ],
 )
 def test_a_promise_that_is_broken_on_purpose_is_caught(promise, fault, monkeypatch):

@@ -91,6 +91,8 @@ class Run:
                 act()
                 self.gateway.settle()
             self.time_a_message_past_a_dead_model()
+            if self.chance.random() < 0.3:
+                self.outlast_the_cap()
             self.wind_down()
             check_promises(self)
         except AssertionError as error:
@@ -264,16 +266,35 @@ class Run:
             self.pass_time(PROBE_SECONDS)
         self.world.gap = self.clock.monotonic() - start
 
+    def outlast_the_cap(self):
+        """Blips spend a condition's pings for the day. Then it stays down, maybe across a crash or a restart."""
+        self.mend()
+        for state in ("open", "resolved") * self.chance.choice((2, 3)) + ("open",):
+            self.sleep(400)
+            self.send([observation("pump", state, "critical", source="plant")])
+            self.gateway.settle()
+        began = self.clock.now()
+        self.chance.choice((self.crash, self.restart, self.wait))()
+        self._sabotage.clear()
+        self.revive(*(node.name for node in self.gateway.gateway.root.walk()))
+        # The longest wait of a critical, and then the longest that one is gathered.
+        self.sleep(3600)
+        self.sleep(300)
+        self.world.outages.append(("pump", began, self.clock.now()))
+
+    def sleep(self, seconds):
+        self.clock.jump(seconds)
+        self.pass_time(10)
+        for _ in range(40):
+            if not self._owes_something():
+                break
+            self.pass_time(PROBE_SECONDS)
+
     def wind_down(self):
         """All is mended. The longest hold ends, then a digest comes, and what they leave owing is sent."""
         self.mend()
-        for sleep in (0, 5 * 3600, 25 * 3600, 1900):
-            self.clock.jump(sleep)
-            self.pass_time(10)
-            for _ in range(40):
-                if not self._owes_something():
-                    break
-                self.pass_time(PROBE_SECONDS)
+        for seconds in (0, 5 * 3600, 25 * 3600, 1900):
+            self.sleep(seconds)
 
     def _owes_something(self):
         views, sending = self.gateway.views, "status = 'queued' OR (status = 'sent' AND changed > as_of)"

@@ -1,20 +1,25 @@
-"""The eight promises, checked at the end of a chaos run against what senders were told and what the phone shows."""
+"""The nine promises, checked at the end of a chaos run against what senders were told and what the phone shows."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from datetime import timedelta
+from itertools import pairwise
 
 from config.calendar import local_day
 from platforms.base import REPEAT_MARK
 from protocols.inbound import Mutes
 from tests.support.chaos_world import OWNER, PLANTED_LINK
 
-_STATE = re.compile(r"\b(disk|link|queue|fan)\S* — (open|resolved|all good)(?: again)?(?:, (normal|high|critical))?")
+_STATE = re.compile(
+    r"\b(disk|link|queue|fan|pump)\S* — (open|resolved|all good)(?: again)?(?:, (normal|high|critical))?"
+)
 _STORM_PINGS = 8
 """The free three, then what gathers, which a model and a gap can each split further."""
 
 
 def check_promises(run):
-    for promise in (kept, one_receipt, no_gap, no_nagging, last_word, answers_get_home, one_owner, text_is_data):
+    first = (kept, never_blind, one_receipt, no_gap, no_nagging)
+    for promise in (*first, last_word, answers_get_home, one_owner, text_is_data):
         promise(run)
 
 
@@ -48,6 +53,15 @@ def one_receipt(run):
     assert (report.problems, report.pending) == ([], 0), f"promise 2: {report}"
 
 
+def never_blind(run):
+    for name, began, ended in run.world.outages:
+        pings = [shown for shown in run.world.messages if not shown.silent and began <= shown.at <= ended]
+        said = {match[:2] for shown in pings for match in _STATE.findall(shown.first.text)}
+        assert (name, "open") in said, f"promise 9: {name} was down from {began} to {ended}, and made no ping"
+    unheard = [problem for problem in run.gateway.audit().problems if "made no ping" in problem]
+    assert not unheard, f"promise 9: {unheard}"
+
+
 def no_gap(run):
     assert run.world.gap <= run.settings.heartbeat.ttl_ms / 1000, f"promise 3: a gap of {run.world.gap} s"
     for _, body in _plain(run):
@@ -57,12 +71,14 @@ def no_gap(run):
 
 def no_nagging(run):
     pings = [shown for shown in _firsts(run) if not shown.silent and "Digest, " not in shown.first.text]
-    daily = Counter(
-        (name, local_day(run.settings, shown.at))
-        for shown in pings
-        for name in {match[0] for match in _STATE.findall(shown.first.text)}
-    )
-    assert max(daily.values(), default=0) <= 4, f"promise 4: {daily}"
+    daily = defaultdict(list)
+    for shown in pings:
+        for name in {match[0] for match in _STATE.findall(shown.first.text)}:
+            daily[name, local_day(run.settings, shown.at)].append(shown.at)
+    for (name, _), times in daily.items():
+        # Past the third, only an outage that has waited five minutes or more may ping.
+        gaps = [later - earlier for earlier, later in pairwise(times[2:])]
+        assert all(gap >= timedelta(minutes=5) for gap in gaps), f"promise 4: {name} pinged at {times}"
     storms = Counter(name for shown in pings for name in set(re.findall(r"storm\d+", shown.first.text)))
     assert max(storms.values(), default=0) <= _STORM_PINGS, f"promise 4: {storms}"
 

@@ -36,6 +36,8 @@ class World:
     def __init__(self, clock):
         self.clock, self.fault = clock, None
         self.messages, self.accepted, self.taps, self.mentions, self.gave_up = [], [], [], [], []
+        self.outages = []
+        """Those that outlasted their wait: a name, a start and an end."""
         self.unheard = []
         """What people did that the platform still holds, since the gateway has not acknowledged it."""
         self.listening, self.most_listening = 0, 0
