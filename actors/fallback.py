@@ -7,23 +7,11 @@ from actors.runtime.worker import Worker
 from policy.batch import decide_each
 from policy.decisions import DecisionBuilder
 from policy.judges import FALLBACK_AFTER, judge_for
-from policy.rules_judge import apply_rules
-from policy.wording.commands import command_mark
+from policy.rules_judge import claim
 from protocols.events import Event
-from protocols.inbound import OwnerMessage
 from stream.views.reader import BATCH
 
 _GRACE_SECONDS = 60
-
-
-def claim(builder: DecisionBuilder, event: Event[Any]) -> None:
-    if isinstance(event.payload, OwnerMessage):
-        builder.record(event, "deliver", "the owner is told that the agent is down")
-        platform = event.payload.platform
-        text = f"The agent is down. Messages still reach you, raw, and {command_mark(platform)}status still works."
-        builder.reply(event, platform, text)
-    else:
-        apply_rules(builder, event)
 
 
 class Fallback(Worker):

@@ -27,11 +27,11 @@ import psutil
 
 from actors.runtime.clock import SystemClock
 from actors.triage.classifier import Classifier, configured, question
-from actors.triage.sorter import Sorter
 from benchmarks.process import Failed, wait_until, write_config
 from benchmarks.report import Figure, skipped
 from config import loader
 from config.settings import Settings
+from policy.triage.sorter import Sorter
 from protocols.events import HOST, KINDS, Draft, Origin, new_flow_id
 from protocols.record import GATEWAY
 from protocols.triage import ChannelMessage, Relayed

@@ -11,7 +11,7 @@ from policy import release
 from policy.decisions import DIGEST, DecisionBuilder
 from policy.pipeline import Hold
 from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline
-from protocols.events import Configured, Draft, Event
+from protocols.events import Draft, Event
 from protocols.inbound import AskClosed, AskWithdrawal
 from protocols.judgment import DrillFinished, DrillRequested
 from protocols.messages import DueMessage, Message
@@ -22,8 +22,8 @@ from stream.reports.queries import trace
 _DRILL_EVERY = timedelta(days=7)
 
 
-def settled_by_time(builder: DecisionBuilder, event: Event[Any]) -> bool:
-    """Decides the input if it is about a timer, or is a message that is early or expired."""
+def settled_by_time(builder: DecisionBuilder, event: Event[Message]) -> bool:
+    """Decides the message if it is early, expired or withdrawn."""
     match event.payload:
         case Message() as message if message.not_before and message.early(event.recorded_at):
             builder.hold(event, Hold("not-before", None, message.not_before), "held until its notBefore")
@@ -36,17 +36,6 @@ def settled_by_time(builder: DecisionBuilder, event: Event[Any]) -> bool:
             # Between the end of its hold and now, a withdrawal finds nothing open.
             builder.record(event, "drop", "it was withdrawn as it came due")
             builder.receipts.derive(Draft(event.source, event.flow_id, AskClosed("withdrawn")))
-        case AskWithdrawal():
-            _withdraw(builder, event)
-        case AggregateDeadline():
-            deadline_reached(builder, event)
-        case AggregateCancel():
-            _cancel(builder, event)
-        case Configured():
-            _arm_digest(builder, event)
-            review_holds(builder)
-        case DrillFinished():
-            _arm_drill(builder, event)
         case _:
             return False
     return True
@@ -89,7 +78,7 @@ def _come_due(held: Event[Message]) -> DueMessage:
     return due
 
 
-def _cancel(builder: DecisionBuilder, event: Event[AggregateCancel]) -> None:
+def cancel(builder: DecisionBuilder, event: Event[AggregateCancel]) -> None:
     aggregate = builder.aggregate(event.payload.aggregate)
     if aggregate and aggregate.cancellable and not aggregate.closed_at:
         builder.record(event, "drop", "cancelled by the owner", aggregate=replace(aggregate, closed_at=builder.now))
@@ -98,7 +87,7 @@ def _cancel(builder: DecisionBuilder, event: Event[AggregateCancel]) -> None:
         builder.record(event, "observe", "it is not waiting for a set time, so it cannot be cancelled")
 
 
-def _withdraw(builder: DecisionBuilder, event: Event[AskWithdrawal]) -> None:
+def withdraw(builder: DecisionBuilder, event: Event) -> None:
     if waiting := [held for held in builder.open_on_flow(event.flow_id) if held.reason in ("ask", "not-before")]:
         _end_ask(builder, event, waiting[0], "withdrawn")
     else:
@@ -111,7 +100,7 @@ def _end_ask(builder: DecisionBuilder, event: Event[Any], ask: Aggregate, why: L
     builder.receipts.derive(Draft(ask.source, ask.flow_id, AskClosed(why)))
 
 
-def _arm_digest(builder: DecisionBuilder, event: Event[Any]) -> None:
+def arm_digest(builder: DecisionBuilder, event: Event[Any]) -> None:
     """A digest is always open, and its deadline follows the config."""
     digest, due = builder.open_aggregate(DIGEST), next_digest(builder.settings, builder.now)
     if digest is None:
@@ -134,7 +123,7 @@ def review_holds(builder: DecisionBuilder, ended: Container[datetime] = ()) -> N
             builder.receipts.derive(Draft(held.source, held.flow_id, held.reached(brought_forward=True), held.id))
 
 
-def _arm_drill(builder: DecisionBuilder, event: Event[DrillFinished]) -> None:
+def arm_drill(builder: DecisionBuilder, event: Event[DrillFinished]) -> None:
     if not event.payload.armed:
         builder.record(event, "observe", "no drill is armed by this one")
         return

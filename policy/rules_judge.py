@@ -1,19 +1,23 @@
 """The policy that needs no model, for the rules judge and fallback alike. It delivers in the producer's words."""
 
-from datetime import timedelta
-from typing import Any
+from datetime import datetime, timedelta
+from typing import assert_never
 
 from msgspec.structs import replace
 
-from policy import questions
-from policy.deadlines import settled_by_time
+from config.settings import Settings
+from policy import deadlines, questions
 from policy.decisions import DecisionBuilder
 from policy.pipeline import Hold
 from policy.severity import settled
-from protocols.aggregates import LastMessage
-from protocols.events import Event, fingerprint
+from policy.wording.commands import command_mark, help_for
+from protocols.aggregates import AggregateCancel, AggregateDeadline, LastMessage
+from protocols.events import AgentInput, Configured, Draft, Event, fingerprint
+from protocols.inbound import AskWithdrawal, OwnerMessage
 from protocols.incidents import Notice
+from protocols.judgment import DrillFinished
 from protocols.messages import Message, Severity
+from stream.views.reader import Views
 
 _REPEAT_WINDOW = timedelta(hours=1)
 # Past this a repeat or a progress update starts a new message, so that it does not run on unseen for ever.
@@ -22,14 +26,52 @@ _LONGEST_LIFE = timedelta(days=1)
 _CRITICAL_LIVES = (timedelta(hours=1), timedelta(hours=7), timedelta(hours=16))
 
 
-def apply_rules(builder: DecisionBuilder, event: Event[Any]) -> None:
-    if not settled_by_time(builder, event):
-        (_notice if isinstance(event.payload, Notice) else _message)(builder, event)
+def decide(views: Views, inputs: list[Event[AgentInput]], settings: Settings, now: datetime) -> list[Draft]:
+    builder = DecisionBuilder(views, settings, now)
+    for event in inputs:
+        judge(builder, event)
+    return builder.receipts.drafts()
+
+
+def judge(builder: DecisionBuilder, event: Event[AgentInput]) -> None:
+    match payload := event.payload:
+        case Notice():
+            _notice(builder, event.carrying(payload))
+        case Message():
+            if not deadlines.settled_by_time(builder, message := event.carrying(payload)):
+                _message(builder, message)
+        case AggregateDeadline():
+            deadlines.deadline_reached(builder, event.carrying(payload))
+        case AggregateCancel():
+            deadlines.cancel(builder, event.carrying(payload))
+        case AskWithdrawal():
+            deadlines.withdraw(builder, event)
+        case Configured():
+            deadlines.arm_digest(builder, event)
+            deadlines.review_holds(builder)
+        case DrillFinished():
+            deadlines.arm_drill(builder, event.carrying(payload))
+        case OwnerMessage():
+            builder.record(event, "deliver", "with no model, the owner is given help")
+            builder.reply(event, payload.platform, help_for(payload.platform))
+        case _:
+            assert_never(payload)
+
+
+def claim(builder: DecisionBuilder, event: Event[AgentInput]) -> None:
+    """As `judge`, for fallback, which decides while the agent is down."""
+    if isinstance(event.payload, OwnerMessage):
+        builder.record(event, "deliver", "the owner is told that the agent is down")
+        platform = event.payload.platform
+        text = f"The agent is down. Messages still reach you, raw, and {command_mark(platform)}status still works."
+        builder.reply(event, platform, text)
+    else:
+        judge(builder, event)
 
 
 def _message(builder: DecisionBuilder, event: Event[Message]) -> None:
     message = settled(builder.settings, event.source, event.payload)
-    event, severity = (event if message is event.payload else replace(event, payload=message)), message.severity
+    event, severity = event.carrying(message), message.severity
     critical = severity is Severity.CRITICAL
     if message.kind == "ask":
         builder.end_repeats(event.source)

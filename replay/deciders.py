@@ -5,12 +5,12 @@ from datetime import datetime
 from itertools import takewhile
 from typing import Any
 
-from actors import checks
-from actors.router.routing import route
 from actors.triage.classifier import configured
-from actors.triage.sorter import Sorter
 from config.settings import Settings
+from policy import checks
 from policy.decisions import DecisionBuilder
+from policy.router.routing import route
+from policy.triage.sorter import Sorter
 from protocols.events import Draft, Event
 from protocols.inbound import Inbound
 from protocols.triage import Category, ChannelMessage

@@ -4,18 +4,16 @@ import asyncio
 from datetime import datetime
 from typing import Any
 
-from actors.agent import rules
-from actors.agent.actor import enact
 from actors.agent.model import Model
-from actors.fallback import claim
-from actors.models.budget import Budget
 from config.prompting import read_prompts
 from config.settings import Settings
 from policy.decisions import DecisionBuilder
 from policy.judges import judge_for
 from policy.model.briefing import brief
+from policy.model.budget import Budget
+from policy.model.turn import conclude
+from policy.rules_judge import claim, judge
 from protocols.events import Draft
-from protocols.judgment import Turn
 from protocols.model_calls import Patience
 from replay.deciders import Inputs
 from stream.views.reader import Views
@@ -44,7 +42,7 @@ class ModelJudge:
         builder = DecisionBuilder(views, settings, now)
         for event in inputs:
             if judge_for(builder, event, heartbeat=True, model=True) == "rules":
-                rules.judge(builder, event)
+                judge(builder, event)
         return builder.receipts.drafts() or self._turn(builder, inputs[: settings.driver.poke_max_inputs])
 
     def _turn(self, builder: DecisionBuilder, inputs: Inputs) -> list[Draft[Any]]:
@@ -52,16 +50,11 @@ class ModelJudge:
         outcome = self._runner.run(self._model.consult(brief(builder, inputs, self._prompts.text), budget.left))
         if self._patience.runs_out(outcome.tokens, unanswered=outcome.unanswered):
             raise ModelDown(outcome.failure)
-        if outcome.answer:
-            builder.turn = Turn(builder.settings.agent.model or "", self._prompts.revision, outcome.tokens, len(inputs))
-            enact(builder, outcome.answer, inputs)
-        elif outcome.over_budget:
-            builder.receipts.derive(budget.notice())
-            for event in inputs:
-                rules.judge(builder, event)
-        else:
+        if not (outcome.answer or outcome.over_budget):
             self.failed_turns += 1
             builder = DecisionBuilder(builder.views, builder.settings, builder.now, "fallback")
             for event in inputs:
                 claim(builder, event)
-        return [*builder.receipts.drafts(), budget.settle(budget.deposit(0)[0], outcome.tokens, outcome.failure)]
+        model = builder.settings.agent.model or ""
+        conclude(builder, outcome, inputs, budget.deposit(0)[0], model, self._prompts.revision)
+        return builder.receipts.drafts()

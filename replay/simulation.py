@@ -8,12 +8,13 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from actors import checks, latch, scheduler
-from actors.agent import actor as agent
+from actors import scheduler
 from actors.executor.delivery import Deliverer
 from actors.runtime.clock import SimulatedClock
 from config.settings import LiveSettings, Settings
 from platforms.base import Envelope, Platform
+from policy import checks, rules_judge
+from policy.incidents import latch
 from policy.incidents.pings import is_waiting
 from policy.pipeline import STAGES
 from policy.severity import overridden, with_overrides
@@ -39,7 +40,7 @@ _DECIDERS: dict[str, Decider] = {
     "checks": check_pings,
     "latch": latch.decide,
     "triage": triage(lambda flow: None),
-    "agent": agent.decide,
+    "agent": rules_judge.decide,
 }
 _ORIGIN = Origin("replay", "owner", HOST)
 _NEVER = datetime.max.replace(tzinfo=UTC)
@@ -101,7 +102,7 @@ class Simulation:
             for name in settings.platforms.configured
         }
         self._deciders = {**_DECIDERS, **(deciders or {})}
-        self._batching = Batching(settings, by_rules=self._deciders["agent"] is agent.decide)
+        self._batching = Batching(settings, by_rules=self._deciders["agent"] is rules_judge.decide)
         self._listening_since: datetime | None = None
         self._woken = {*self._deciders, *self._deliverers, TIMERS}
         self._alarms: dict[str, datetime] = {}

@@ -20,7 +20,7 @@ from actors.latch import Latch
 from actors.listener.actor import Listener
 from actors.outside_watchdog import OutsideWatchdog
 from actors.pruner import Pruner
-from actors.router.actor import Router
+from actors.router import Router
 from actors.runtime.services import Services
 from actors.scheduler import Scheduler
 from actors.spool import Spool

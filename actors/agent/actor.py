@@ -2,49 +2,29 @@
 
 from concurrent.futures import Future
 from contextlib import closing
-from datetime import date, datetime
+from datetime import date
 from functools import partial
 from typing import Any, NamedTuple
 
-from actors.agent import rules
-from actors.agent.model import Model, Outcome
-from actors.models.budget import Budget, Deposit
+from actors.agent.model import Model
 from actors.models.consultant import Consultant
 from actors.runtime.actor import StartContext
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
 from config.calendar import local_day
-from config.settings import Settings
 from policy.batch import decide_each
 from policy.decisions import DecisionBuilder
 from policy.judges import judge_for
-from policy.model import guard
-from policy.model.answer import MAX_NOTE, ModelAnswer
 from policy.model.briefing import Briefing, brief, probe_briefing
+from policy.model.budget import Budget, Deposit
+from policy.model.turn import Outcome, conclude
+from policy.rules_judge import judge
 from protocols import mail
-from protocols.events import Draft, Event, new_flow_id
-from protocols.judgment import Handoff, Turn
+from protocols.events import Event
 from protocols.model_calls import estimate_tokens
-from protocols.record import GATEWAY
 from protocols.reports import Problem
-from protocols.text import one_line
 from stream.views.backlog import Backlog
-from stream.views.reader import BATCH, Views
-
-
-def decide(views: Views, inputs: list[Event[Any]], settings: Settings, now: datetime) -> list[Draft[Any]]:
-    builder = DecisionBuilder(views, settings, now)
-    for event in inputs:
-        rules.judge(builder, event)
-    return builder.receipts.drafts()
-
-
-def enact(builder: DecisionBuilder, answer: ModelAnswer, inputs: list[Event[Any]]) -> None:
-    guard.enact(builder, answer, inputs)
-    last = builder.views.latest(Handoff)
-    # No note clears the last, so that a stale or planted one cannot live for ever.
-    if (note := one_line(answer.handoff or "", MAX_NOTE)) != (last.payload.note if last else ""):
-        builder.receipts.derive(Draft(GATEWAY, new_flow_id(), Handoff(note)))
+from stream.views.reader import BATCH
 
 
 class _Call(NamedTuple):
@@ -115,7 +95,7 @@ class Agent(Worker):
         if judge_for(builder, event, heartbeat=True, model=self._model_judges()) == "model":
             for_model.append(event)
         else:
-            rules.judge(builder, event)
+            judge(builder, event)
 
     def _builder(self) -> DecisionBuilder:
         return DecisionBuilder(self.views, self.settings, self.clock.now())
@@ -150,20 +130,15 @@ class Agent(Worker):
         self._call = _Call(errand, [event.sequence for event in for_model], deposit, outcome)
 
     def _finish(self, call: _Call) -> None:
-        outcome, today = call.outcome.result(), self._today()
+        outcome = call.outcome.result()
+        if outcome.over_budget:
+            self._budget_spent_on = self._today()
         with self.views.snapshot():
-            read_at, builder = self.views.head(), self._builder()
-            inputs, budget = self.views.still_undecided(call.inputs), Budget(self.views, self.settings, builder.now)
-            if outcome.over_budget:
-                self._budget_spent_on = today
-                builder.receipts.derive(budget.notice())
-                for event in inputs:
-                    rules.judge(builder, event)
+            read_at, builder, inputs = self.views.head(), self._builder(), self.views.still_undecided(call.inputs)
             # If fallback has claimed any of them, the answer came too late, and its words cover too much.
-            elif outcome.answer and inputs and len(inputs) == len(call.inputs):
-                builder.turn = Turn(self._launch.model or "", self._launch.prompt_revision, outcome.tokens, len(inputs))
-                enact(builder, outcome.answer, inputs)
-            builder.receipts.derive(budget.settle(call.deposit, outcome.tokens, outcome.failure))
+            if len(inputs) < len(call.inputs):
+                outcome = outcome._replace(answer=None)
+            conclude(builder, outcome, inputs, call.deposit, self._launch.model or "", self._launch.prompt_revision)
         self._commit(builder, read_at)
         # A turn that the budget or the server cut short shows nothing of the model.
         self._done(call.errand, outcome.failure, 0 if outcome.over_budget or outcome.unanswered else outcome.tokens)

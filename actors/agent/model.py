@@ -1,21 +1,10 @@
 """One turn with the model: a call, and one more to repair a faulty answer."""
 
-from typing import NamedTuple
-
 from config.settings import Agent
-from policy.model.answer import Faulty, ModelAnswer, read_answer, strict_schema
+from policy.model.answer import Faulty, read_answer, strict_schema
 from policy.model.briefing import Briefing
+from policy.model.turn import Outcome
 from protocols.model_calls import estimate_tokens
-
-
-class Outcome(NamedTuple):
-    answer: ModelAnswer | None
-    tokens: int
-    failure: str | None = None
-    """In our own words: a server's or a model's could quote a message or the key."""
-    over_budget: bool = False
-    unanswered: bool = False
-    """The failure is the server's, and says nothing of the model."""
 
 
 class Model:

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from actors.models.budget import Budget, Deposit
 from actors.models.consultant import Consultant
 from actors.runtime.actor import StartContext
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
 from actors.triage.classifier import CALL_SECONDS, Classifier, Outcome, Question, configured, question
-from actors.triage.sorter import Sorter
 from config import triage as config
+from policy.model.budget import Budget, Deposit
+from policy.triage.sorter import Sorter
 from protocols.aggregates import AggregateDeadline
 from protocols.events import Draft, Event
 from protocols.judgment import Turn

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from ruamel.yaml import YAML
 
 import config
-from actors import latch, scheduler
+from actors import scheduler
 from config.settings import Burst, Digest, Latch, Settings
 from policy.decisions import DecisionBuilder
+from policy.incidents import latch
 from policy.judges import judge_for
 from policy.model import guard
 from policy.model.answer import ModelAnswer, Verdict

@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from actors.router import commands
 from config.settings import Settings
 from hushgate.replay.from_file import Advance, days_between
+from policy.router import commands
 from protocols.aggregates import AggregateCancel, AggregateDeadline
 from protocols.checks import CheckDeadline, CheckPinged
 from protocols.events import Configured, Draft, Event

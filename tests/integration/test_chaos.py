@@ -4,10 +4,10 @@ import logging
 import pytest
 
 from actors import fallback
-from actors.router import routing
 from actors.runtime.writer import Writer
 from policy.incidents import pings, transitions
 from policy.model import guard
+from policy.router import routing
 from tests.support.chaos import run_seed
 
 SEEDS, AT_ONCE = 200, 10

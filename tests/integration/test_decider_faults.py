@@ -2,9 +2,9 @@
 
 import pytest
 
-from actors.router import commands
 from policy import release
 from policy.decisions import DecisionBuilder
+from policy.router import commands
 from tests.support.harness import observation
 from tests.support.judging import everything_sent, message
 

@@ -9,8 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from actors.agent import actor as agent
-from actors.agent import rules
+from policy import rules_judge
 from policy.decisions import DecisionBuilder
 from policy.judges import judge_for
 from policy.model import guard
@@ -337,13 +336,13 @@ def judge_by(choose):
         builder = DecisionBuilder(views, config, now)
         for_model = [event for event in inputs if judge_for(builder, event, heartbeat=True, model=True) == "model"]
         if len(for_model) < len(inputs) or not inputs:
-            return agent.decide(views, [event for event in inputs if event not in for_model], config, now)
+            return rules_judge.decide(views, [event for event in inputs if event not in for_model], config, now)
         briefing = brief(builder, inputs, "")
         try:
             answer = read_answer(answer_with(choose, json.loads(briefing.user)), briefing.scope)
         except Faulty:
             for event in inputs:
-                rules.judge(builder, event)
+                rules_judge.judge(builder, event)
         else:
             builder.turn = Turn("any", "any", 1, len(inputs))
             guard.enact(builder, answer, inputs)

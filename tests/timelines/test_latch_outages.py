@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from actors.latch import reviews_after_upgrade
+from policy.incidents.latch import reviews_after_upgrade
 from protocols.events import Decision
 from protocols.incidents import IncidentDeadline, Pinged
 from tests.support.harness import observation

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from actors.latch import reviews_after_upgrade
 from policy.incidents import expected
+from policy.incidents.latch import reviews_after_upgrade
 from protocols.formats import alertmanager, kuma
 from protocols.formats.wire import Fields, Post
 from protocols.intake import Submission

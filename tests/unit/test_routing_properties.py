@@ -6,12 +6,12 @@ from datetime import timedelta
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors.agent.actor import decide
-from actors.router.routing import route
 from actors.scheduler import due
 from config.settings import Settings
 from config.values import Zone
 from policy.decisions import DecisionBuilder
+from policy.router.routing import route
+from policy.rules_judge import decide
 from protocols.deliveries import DeliveryConfirmed, DeliveryRequested, Rendering
 from protocols.events import Decision, Draft, Origin
 from protocols.inbound import Answer, AskClosed, AskWithdrawal, Inbound, button_data

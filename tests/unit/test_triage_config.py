@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from actors.triage.classifier import configured
-from actors.triage.rules import by_rule
 from config import loader
+from policy.triage.rules import by_rule
 from stream.views.chatter import Preferences
 from tests.support.harness import load_settings
 from tests.support.timeline import settings_for

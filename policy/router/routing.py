@@ -11,10 +11,10 @@ from typing import Any, Literal, cast
 
 from msgspec.structs import replace
 
-from actors.router import commands, feedback
 from policy.answers import send_home, send_to_flows
 from policy.decisions import DecisionBuilder
 from policy.questions import announces_unsent
+from policy.router import commands, feedback
 from policy.wording.commands import command_mark
 from protocols.aggregates import ANSWERED, Aggregate
 from protocols.events import Decision, Draft, Event, Verb

@@ -11,12 +11,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from actors.triage import relaying
-from actors.triage.rules import by_rule
 from config.platforms import traits_of
 from config.settings import Settings
 from policy.decisions import DecisionBuilder, joined
 from policy.pipeline import Hold
+from policy.triage import relaying
+from policy.triage.rules import by_rule
 from protocols.aggregates import Aggregate, AggregateDeadline
 from protocols.events import Action, Draft, Event, Verb, new_flow_id
 from protocols.judgment import Turn

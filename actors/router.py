@@ -4,13 +4,13 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
-from actors.router.routing import route
 from actors.runtime.actor import StartContext
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
 from policy.batch import decide_each
 from policy.decisions import DecisionBuilder
 from policy.pipeline import Hold
+from policy.router.routing import route
 from protocols.deliveries import DeliveryRequested
 from protocols.events import Draft, Event
 from protocols.inbound import AskReoffer, Reply
