@@ -4,7 +4,6 @@ import hashlib
 import hmac
 from concurrent.futures import Future
 from datetime import timedelta
-from typing import Any
 
 import msgspec
 
@@ -62,7 +61,7 @@ class Callbacks(JobRunner[Failure | None]):
         }
         return await call("POST", str(source.callback_url), body, headers)
 
-    def outcome(self, job: Job, result: Future[Failure | None]) -> list[Draft[Any]]:
+    def outcome(self, job: Job, result: Future[Failure | None]) -> list[Draft]:
         event, failure, now = job.event, result.result(), self.clock.now()
         if failure is None:
             return [Draft(event.source, event.flow_id, JobFinished(event.sequence))]

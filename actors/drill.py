@@ -72,7 +72,7 @@ class Drill(Worker):
                 self._restore_agent()
         passed = all(step.passed for step in self._steps)
         result = DrillFinished(passed, passed and request.payload.arm_weekly, tuple(self._steps))
-        drafts: list[Draft[Any]] = [Draft(GATEWAY, request.flow_id, result)]
+        drafts: list[Draft] = [Draft(GATEWAY, request.flow_id, result)]
         if not passed:
             text = f"The kill drill failed: it could not {self._steps[-1].name}. No further drill was armed."
             drafts.append(Draft(GATEWAY, new_flow_id(), Message(text, severity=Severity.HIGH)))

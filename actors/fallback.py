@@ -1,14 +1,12 @@
 """With no heartbeat, takes whatever waits for the agent and sends it raw. Its claim is the input's one receipt."""
 
-from typing import Any
-
 from actors.runtime.lease import HEARTBEAT
 from actors.runtime.worker import Worker
 from policy.batch import decide_each
 from policy.decisions import DecisionBuilder
 from policy.judges import FALLBACK_AFTER, judge_for
 from policy.rules_judge import claim
-from protocols.events import Event
+from protocols.events import AgentInput, Event
 from stream.views.reader import BATCH
 
 _GRACE_SECONDS = 60
@@ -31,7 +29,7 @@ class Fallback(Worker):
         ageing = not lease.just_woke() and self.clock.monotonic() - self._started_at >= _GRACE_SECONDS
         why = lease.revoked_for or ("it waited ten minutes" if remaining else "the agent's heartbeat lapsed")
 
-        def claim_if_due(builder: DecisionBuilder, event: Event[Any]) -> None:
+        def claim_if_due(builder: DecisionBuilder, event: Event[AgentInput]) -> None:
             if judge_for(builder, event, heartbeat=remaining > 0, model=False, ageing=ageing) == "fallback":
                 claim(builder, event)
 

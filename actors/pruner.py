@@ -7,7 +7,7 @@ from sqlite3 import ProgrammingError
 from typing import Any
 
 from actors.runtime.worker import Worker
-from protocols.events import Draft
+from protocols.events import Draft, Payload
 from protocols.record import GATEWAY
 from protocols.upkeep import FLOW
 from stream import retention
@@ -17,8 +17,8 @@ _EVERY = timedelta(days=1)
 
 
 class Pruner(Worker):
-    _steps: Generator[object] | None = None
-    _unwritten: object = None
+    _steps: Generator[Payload | None] | None = None
+    _unwritten: Payload | None = None
 
     def work(self) -> float:
         # It would spend the room that a full disk keeps for criticals.
@@ -39,7 +39,7 @@ class Pruner(Worker):
         self._unwritten = None
         return 0
 
-    def _if_due(self) -> Generator[object] | None:
+    def _if_due(self) -> Generator[Payload | None] | None:
         now, last = self.clock.now(), retention.last_snapshot(self.views)
         if last and abs(now - last.recorded_at) < _EVERY:
             return None

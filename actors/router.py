@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
+from typing import assert_never
 
 from actors.runtime.actor import StartContext
 from actors.runtime.services import Services
@@ -12,8 +12,8 @@ from policy.decisions import DecisionBuilder
 from policy.pipeline import Hold
 from policy.router.routing import route
 from protocols.deliveries import DeliveryRequested
-from protocols.events import Draft, Event
-from protocols.inbound import AskReoffer, Reply
+from protocols.events import Draft, Event, RouterInput
+from protocols.inbound import AskReoffer, Inbound, Reply
 from protocols.reports import Problem
 from protocols.text import span
 from stream.reports.queries import trace
@@ -36,17 +36,20 @@ class Router(Worker):
         self.append(drafts, read_at)
         return 0
 
-    def _decide(self, builder: DecisionBuilder, event: Event[Any]) -> None:
-        payload, lease = event.payload, self.services.lease
-        if isinstance(payload, Reply):
-            # Critical only in the queue, where the owner's answer should not wait behind a storm.
-            how = Hold("reply", None, builder.now, (payload.platform,))
-            builder.send(event, how, "it answers the owner", critical=True, silent=payload.silent)
-        elif isinstance(payload, AskReoffer):
-            _reoffer(builder, event)
-        else:
-            model = bool(self.settings.agent.model and lease.remaining() and not lease.model_benched)
-            route(builder, event, model=model, problems=self._gateway_problems)
+    def _decide(self, builder: DecisionBuilder, event: Event[RouterInput]) -> None:
+        match payload := event.payload:
+            case Reply():
+                # Critical only in the queue, where the owner's answer should not wait behind a storm.
+                how = Hold("reply", None, builder.now, (payload.platform,))
+                builder.send(event, how, "it answers the owner", critical=True, silent=payload.silent)
+            case AskReoffer():
+                _reoffer(builder, event.carrying(payload))
+            case Inbound():
+                lease = self.services.lease
+                model = bool(self.settings.agent.model and lease.remaining() and not lease.model_benched)
+                route(builder, event.carrying(payload), model=model, problems=self._gateway_problems)
+            case _:
+                assert_never(payload)
 
 
 def _reoffer(builder: DecisionBuilder, event: Event[AskReoffer]) -> None:

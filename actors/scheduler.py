@@ -21,7 +21,7 @@ _FAR_TOO_LATE = timedelta(minutes=1)
 _SWAMPED_BACKLOG = 100_000
 
 
-def due(views: Views, now: datetime, listening_since: datetime | None = None) -> list[Draft[Any]]:
+def due(views: Views, now: datetime, listening_since: datetime | None = None) -> list[Draft]:
     return [
         *(Draft(a.source, a.flow_id, a.reached(), a.id) for a in views.due_aggregates(now, BATCH)),
         *(

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from concurrent.futures import Future
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from actors.runtime import program
 from actors.runtime.jobs import JobRunner
@@ -72,11 +72,11 @@ class Workers(JobRunner[_Result]):
             why = f"exit status {status}" if status > 0 else f"killed by signal {-status}"
         return _Result(f"{output.rstrip()}\n{_hidden(secrets, errors)[-_ERROR_CHARACTERS:]}", why)
 
-    def outcome(self, job: Job, result: Future[_Result]) -> list[Draft[Any]]:
+    def outcome(self, job: Job, result: Future[_Result]) -> list[Draft]:
         return _finished(job, result.result())
 
 
-def _finished(job: Job, result: _Result) -> list[Draft[Any]]:
+def _finished(job: Job, result: _Result) -> list[Draft]:
     event, request = job.event, job.event.payload
     title = f"{request.worker} failed: {result.error}" if result.error else f"{request.worker} finished"
     reply = Reply(result.output.strip() or "(no output)", title=title, platform=request.platform, in_conversation=True)

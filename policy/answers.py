@@ -1,11 +1,10 @@
 """Takes the owner's word home to whoever sent a message."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from policy.decisions import DecisionBuilder
 from protocols.aggregates import Aggregate
-from protocols.events import Draft, Event
+from protocols.events import Draft, Event, Sendable
 from protocols.inbound import Answer, CallbackRequested
 
 
@@ -14,7 +13,7 @@ def send_home(builder: DecisionBuilder, message: Aggregate, answer: Answer) -> l
     return send_to_flows(builder, (member.event for member in builder.views.members(message.id)), answer)
 
 
-def send_to_flows(builder: DecisionBuilder, inputs: Iterable[Event[Any]], answer: Answer) -> list[str]:
+def send_to_flows(builder: DecisionBuilder, inputs: Iterable[Event[Sendable]], answer: Answer) -> list[str]:
     """Records it on the flow of each, for a long poll or a callback. Returns their sources."""
     by_flow = {event.flow_id: event for event in inputs}
     for flow, event in by_flow.items():

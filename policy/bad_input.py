@@ -4,24 +4,22 @@ import logging
 import sqlite3
 from collections.abc import Callable
 from datetime import date
-from typing import Any
 
 from policy.notices import once_a_day
 from protocols.events import Decision, Draft, Event
 from protocols.messages import Severity
 
-Inputs = list[Event[Any]]
-Drafts = list[Draft[Any]]
-Salvage = Callable[[Event[Any], str], Drafts]
+Drafts = list[Draft]
+Salvage = Callable[[Event, str], Drafts]
 """Given the input and the reason for its receipt, does the least that gets it heard. It may leave it undecided."""
 
 log = logging.getLogger("hushgate")
 _NO_INPUTS_FAULT = (sqlite3.Error, MemoryError)
 
 
-def isolate_bad_input(
-    decider: str, inputs: Inputs, decide: Callable[[Inputs], Drafts], salvage: Salvage, today: date
-) -> tuple[Drafts, Inputs]:
+def isolate_bad_input[E: Event](
+    decider: str, inputs: list[E], decide: Callable[[list[E]], Drafts], salvage: Salvage, today: date
+) -> tuple[Drafts, list[E]]:
     """Decides a leading run of the inputs, which it returns too. `decide` must start afresh at each call."""
     try:
         return decide(inputs), inputs
@@ -36,7 +34,7 @@ def isolate_bad_input(
         return _give_up(decider, inputs[0], type(error).__name__, salvage, today), inputs
 
 
-def _give_up(decider: str, event: Event[Any], cause: str, salvage: Salvage, today: date) -> Drafts:
+def _give_up(decider: str, event: Event, cause: str, salvage: Salvage, today: date) -> Drafts:
     reason = f"the {decider} failed on this input ({cause})"
     try:
         drafts = salvage(event, reason)

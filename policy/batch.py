@@ -1,10 +1,9 @@
 """Decides a batch one input at a time, so that an exception on one does not block the rest."""
 
 from collections.abc import Callable
-from typing import Any
 
 from config.calendar import local_day
-from policy.bad_input import Drafts, Inputs, isolate_bad_input
+from policy.bad_input import Drafts, isolate_bad_input
 from policy.decisions import DecisionBuilder
 from policy.pipeline import Hold
 from policy.severity import settled
@@ -14,26 +13,26 @@ from protocols.incidents import Notice
 from protocols.messages import Message, Severity
 
 
-def decide_each(
-    builder: DecisionBuilder, inputs: Inputs, decide: Callable[[DecisionBuilder, Event[Any]], None]
-) -> tuple[Drafts, Inputs]:
+def decide_each[E: Event](
+    builder: DecisionBuilder, inputs: list[E], decide: Callable[[DecisionBuilder, E], None]
+) -> tuple[Drafts, list[E]]:
     """Returns what to append, and the leading run of the inputs that it covers. `builder` itself is left clear."""
 
-    def each(run: Inputs) -> Drafts:
+    def each(run: list[E]) -> Drafts:
         clear = builder.cleared()
         clear.batch = run
         for event in run:
             decide(clear, event)
         return clear.receipts.drafts()
 
-    def salvage(event: Event[Any], reason: str) -> Drafts:
+    def salvage(event: Event, reason: str) -> Drafts:
         _send_unjudged(clear := builder.cleared(), event, reason)
         return clear.receipts.drafts()
 
     return isolate_bad_input(builder.decided_by, inputs, each, salvage, local_day(builder.settings, builder.now))
 
 
-def _send_unjudged(builder: DecisionBuilder, event: Event[Any], reason: str) -> None:
+def _send_unjudged(builder: DecisionBuilder, event: Event, reason: str) -> None:
     """It has not passed the burst gate, so one that is not urgent makes no sound. Quiet hours apply at sending."""
     payload, platforms = event.payload, builder.settings.platforms_of(event.source)
     if isinstance(payload, Message | Notice):

@@ -1,7 +1,7 @@
 """The rules of dead-man checks: when a job is due, and what the latch is told of a run that failed or never came."""
 
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple, assert_never
 
 from msgspec.structs import replace
 
@@ -9,7 +9,7 @@ from config.checks import Check
 from config.settings import Settings
 from policy.receipts import Receipts
 from protocols.checks import CHECKS, CheckDeadline, CheckPinged, CheckRemoved, CheckState
-from protocols.events import Decision, Draft, Event, fingerprint, new_flow_id
+from protocols.events import ChecksInput, Decision, Draft, Event, fingerprint, new_flow_id
 from protocols.incidents import IncidentAction
 from protocols.messages import DueMessage, Evidence, Severity, State
 from protocols.text import span
@@ -95,10 +95,10 @@ class Schedule:
         return DueMessage(text, severity=Severity.LOW)
 
 
-def arm(views: Views, settings: Settings, now: datetime) -> list[Draft[Any]]:
+def arm(views: Views, settings: Settings, now: datetime) -> list[Draft]:
     """Brings the stored checks in line with the config."""
     stored = views.checks()
-    drafts: list[Draft[Any]] = []
+    drafts: list[Draft] = []
     for slug, check in settings.checks.items():
         schedule, before = Schedule(slug, check, settings), stored.pop(slug, None)
         if before is None or before.schedule != schedule.mark:
@@ -111,7 +111,7 @@ def arm(views: Views, settings: Settings, now: datetime) -> list[Draft[Any]]:
     return drafts
 
 
-def decide(views: Views, inputs: list[Event[CheckPinged | CheckDeadline]], settings: Settings) -> list[Draft[Any]]:
+def decide(views: Views, inputs: list[Event[ChecksInput]], settings: Settings) -> list[Draft]:
     """The checks must be armed with these settings."""
     states = views.checks({event.payload.slug for event in inputs})
     receipts = Receipts()
@@ -121,10 +121,13 @@ def decide(views: Views, inputs: list[Event[CheckPinged | CheckDeadline]], setti
             receipts.record(event, Decision([event.sequence], CHECKS, "drop", "the check is no longer declared"))
             continue
         schedule = Schedule(slug, settings.checks[slug], settings)
-        if isinstance(payload, CheckPinged):
-            states[slug], reason, message = schedule.pinged(states[slug], payload, event.recorded_at)
-        else:
-            states[slug], reason, message = schedule.came_due(states[slug], payload.listening_since, event.recorded_at)
+        match payload:
+            case CheckPinged():
+                states[slug], reason, message = schedule.pinged(states[slug], payload, event.recorded_at)
+            case CheckDeadline(listening_since=since):
+                states[slug], reason, message = schedule.came_due(states[slug], since, event.recorded_at)
+            case _:
+                assert_never(payload)
         receipts.record(event, Decision([event.sequence], CHECKS, "observe", reason))
         if message:
             receipts.derive(Draft(CHECKS, event.flow_id if event.source == CHECKS else new_flow_id(), message))

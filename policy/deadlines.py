@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec.structs import asdict, replace
 
@@ -94,13 +94,13 @@ def withdraw(builder: DecisionBuilder, event: Event) -> None:
         builder.record(event, "observe", "no question is open on this flow")
 
 
-def _end_ask(builder: DecisionBuilder, event: Event[Any], ask: Aggregate, why: Literal["expired", "withdrawn"]) -> None:
+def _end_ask(builder: DecisionBuilder, event: Event, ask: Aggregate, why: Literal["expired", "withdrawn"]) -> None:
     closed = replace(ask, closed_at=builder.now, outcome=f"⌛ {why.capitalize()}")
     builder.record(event, "aggregate", f"the question is {why}", "close", aggregate=closed, edits=(ask.id,))
     builder.receipts.derive(Draft(ask.source, ask.flow_id, AskClosed(why)))
 
 
-def arm_digest(builder: DecisionBuilder, event: Event[Any]) -> None:
+def arm_digest(builder: DecisionBuilder, event: Event) -> None:
     """A digest is always open, and its deadline follows the config."""
     digest, due = builder.open_aggregate(DIGEST), next_digest(builder.settings, builder.now)
     if digest is None:
@@ -132,7 +132,7 @@ def arm_drill(builder: DecisionBuilder, event: Event[DrillFinished]) -> None:
     builder.record(event, "aggregate", "the next drill is in a week", "open", aggregate=replace(armed, deadline=due))
 
 
-def digest_due(builder: DecisionBuilder, event: Event[Any], digest: Aggregate) -> bool:
+def digest_due(builder: DecisionBuilder, event: Event, digest: Aggregate) -> bool:
     """Returns whether there was anything to say."""
     newest = builder.open_aggregate(DIGEST)
     successor = None if newest and newest.id != digest.id else _new_digest(builder, event)
@@ -146,12 +146,12 @@ def digest_due(builder: DecisionBuilder, event: Event[Any], digest: Aggregate) -
     return False
 
 
-def _new_digest(builder: DecisionBuilder, event: Event[Any]) -> Aggregate:
+def _new_digest(builder: DecisionBuilder, event: Event) -> Aggregate:
     return builder.new_aggregate(event, Hold("digest", DIGEST, next_digest(builder.settings, builder.now), shared=True))
 
 
 def _close(
-    builder: DecisionBuilder, event: Event[Any], aggregate: Aggregate, reason: str, successor: Aggregate | None = None
+    builder: DecisionBuilder, event: Event, aggregate: Aggregate, reason: str, successor: Aggregate | None = None
 ) -> None:
     closed = replace(aggregate, closed_at=builder.now)
     builder.record(event, "aggregate", reason, "close", aggregate=closed, successor=successor)

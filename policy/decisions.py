@@ -21,7 +21,7 @@ from policy.situation import Situation
 from policy.subjects import Reports, Subject, reports_for, subject_of
 from protocols.aggregates import EVERY_SOURCE, Aggregate, Allowance, SourceMemory
 from protocols.deliveries import DeliveryRequested
-from protocols.events import Action, Decision, Draft, Event, Verb
+from protocols.events import Action, Decision, Draft, Event, Sendable, Verb
 from protocols.inbound import Mutes, Reply
 from protocols.incidents import Notice
 from protocols.judgment import Turn
@@ -41,7 +41,7 @@ class DecisionBuilder(Situation):
         """Stands before the reason in each receipt."""
         self.turn: Turn | None = None
         self.decided_by, self._raw = decided_by, decided_by == "fallback"
-        self.batch: Sequence[Event[Any]] = ()
+        self.batch: Sequence[Event] = ()
         """If set, the incidents of all its notices are read together."""
         self._reports: Reports = {}
         self._storms: SourceMemory | None = None
@@ -53,7 +53,7 @@ class DecisionBuilder(Situation):
 
     # What is known
 
-    def subject(self, event: Event[Any]) -> Subject:
+    def subject(self, event: Event[Sendable]) -> Subject:
         if type(event.payload) is Notice and (event.source, event.payload.anomaly_id) not in self._reports:
             self._reports, self.batch = reports_for(self.views, [event, *self.batch]), ()
         return subject_of(event, self._reports, self.settings)
@@ -74,7 +74,7 @@ class DecisionBuilder(Situation):
             self.remember(source, memory.with_allowance(name, Allowance((self.now,))))
         return first
 
-    def set_mutes(self, event: Event[Any], mutes: dict[str, datetime]) -> None:
+    def set_mutes(self, event: Event, mutes: dict[str, datetime]) -> None:
         self.mutes = mutes
         self.receipts.derive(Draft(GATEWAY, event.flow_id, Mutes(mutes)))
 
@@ -99,7 +99,7 @@ class DecisionBuilder(Situation):
 
     def record(
         self,
-        event: Event[Any],
+        event: Event,
         verb: Verb,
         reason: str,
         action: Action | None = None,
@@ -126,7 +126,9 @@ class DecisionBuilder(Situation):
         # Each of the model's decisions has a reason and words of its own.
         self.receipts.record(event, decision, None if self.turn else alike)
 
-    def ping(self, event: Event[Any], *, since: datetime, how: Hold | None = None, words: str | None = None) -> None:
+    def ping(
+        self, event: Event[Sendable], *, since: datetime, how: Hold | None = None, words: str | None = None
+    ) -> None:
         """Sends it as soon as the pipeline permits. `since` is when it began to wait."""
         subject = self.subject(event)._replace(due_since=since)
         if hold := pipeline.hold_for(self, subject):
@@ -139,12 +141,12 @@ class DecisionBuilder(Situation):
         # Sound is chosen at sending.
         self.send(event, how, reason, critical=subject.critical, silent=False, words=words)
 
-    def reply(self, event: Event[Any], platform: str, text: str, **options: Any) -> None:
+    def reply(self, event: Event, platform: str, text: str, **options: Any) -> None:
         """Answers the owner. The router sends it, so that it needs nothing of the agent."""
         self.receipts.derive(Draft(GATEWAY, event.flow_id, Reply(text, platform=platform, **options)))
 
     def send(
-        self, event: Event[Any], how: Hold, reason: str, *, critical: bool, silent: bool, words: str | None = None
+        self, event: Event, how: Hold, reason: str, *, critical: bool, silent: bool, words: str | None = None
     ) -> None:
         """A message of its own, now. It stays open to later members if its deadline is still ahead."""
         aggregate = self._stamped(joined(self.new_aggregate(event, how), event, critical))
@@ -156,7 +158,7 @@ class DecisionBuilder(Situation):
 
     def hold(
         self,
-        event: Event[Any],
+        event: Event,
         how: Hold,
         reason: str,
         critical: bool = False,
@@ -177,7 +179,7 @@ class DecisionBuilder(Situation):
         digest = self.open_aggregate(DIGEST)
         return Hold("digest", DIGEST, digest.deadline if digest else next_digest(self.settings, self.now), shared=True)
 
-    def new_aggregate(self, event: Event[Any], how: Hold) -> Aggregate:
+    def new_aggregate(self, event: Event, how: Hold) -> Aggregate:
         return Aggregate(
             id=event.sequence,
             reason=how.reason,
@@ -192,20 +194,14 @@ class DecisionBuilder(Situation):
         )
 
     def close_and_send(
-        self,
-        event: Event[Any],
-        held: Aggregate,
-        reason: str,
-        *,
-        silent: bool = False,
-        successor: Aggregate | None = None,
+        self, event: Event, held: Aggregate, reason: str, *, silent: bool = False, successor: Aggregate | None = None
     ) -> None:
         closed = self._stamped(replace(held, closed_at=self.now))
         self.record(event, "aggregate", reason, "close-deliver", aggregate=closed, successor=successor)
         due_at = min(self.now, closed.opened_at if closed.reason == "catch-up" else closed.deadline)
         self._request_delivery(closed, due_at, silent)
 
-    def move(self, event: Event[Any], origin: Aggregate, members: dict[int, Subject], how: Hold) -> None:
+    def move(self, event: Event, origin: Aggregate, members: dict[int, Subject], how: Hold) -> None:
         """Moves members of `origin`, whose deadline `event` is, to another hold. Any that stay are due at once."""
         into, action = self._find_or_open(event, how)
         if into.id == origin.id:
@@ -240,7 +236,7 @@ class DecisionBuilder(Situation):
         storm = bursts.after_storm_ping(memory.allowance(name), self.settings.burst, self.now, told, gathered=gathered)
         self._storms = self._memories[EVERY_SOURCE] = memory.with_allowance(name, storm)
 
-    def _find_or_open(self, event: Event[Any], how: Hold) -> tuple[Aggregate, Action]:
+    def _find_or_open(self, event: Event, how: Hold) -> tuple[Aggregate, Action]:
         aggregate = self.open_aggregate(how.key) if how.key else None
         if aggregate is None or aggregate.full:
             return self.new_aggregate(event, how), "open"
@@ -261,7 +257,7 @@ class DecisionBuilder(Situation):
             self.receipts.derive(Draft(aggregate.source, aggregate.flow_id, request, aggregate.id))
 
 
-def joined(aggregate: Aggregate, event: Event[Any], critical: bool) -> Aggregate:
+def joined(aggregate: Aggregate, event: Event, critical: bool) -> Aggregate:
     payload = event.payload
     characters = len(msgspec.json.encode(payload)) if isinstance(payload, Message) else 0
     high = isinstance(payload, Reply) or (isinstance(payload, Message | Notice) and payload.severity is Severity.HIGH)

@@ -1,14 +1,14 @@
 """The one function that picks who decides an input. A race between two is settled by the receipt alone."""
 
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Literal
 
 from policy.decisions import DecisionBuilder
 from policy.questions import announces_unsent
 from policy.release import hold_on_whole
 from policy.severity import settled
 from protocols.aggregates import GAP_SECONDS, AggregateDeadline
-from protocols.events import Event
+from protocols.events import AgentInput, Event
 from protocols.inbound import OwnerMessage
 from protocols.incidents import Notice
 from protocols.messages import Message, Severity
@@ -23,7 +23,7 @@ _MODEL_BACKLOG = timedelta(minutes=8)
 
 
 def judge_for(
-    builder: DecisionBuilder, event: Event[Any], *, heartbeat: bool, model: bool, ageing: bool = False
+    builder: DecisionBuilder, event: Event[AgentInput], *, heartbeat: bool, model: bool, ageing: bool = False
 ) -> Judge:
     """`ageing` is false just after a start or a sleep, when an input's age is nobody's fault."""
     age = builder.now - event.recorded_at
@@ -32,7 +32,7 @@ def judge_for(
     return "model" if model and age < _MODEL_BACKLOG and _open_to_judgment(builder, event) else "rules"
 
 
-def _open_to_judgment(builder: DecisionBuilder, event: Event[Any]) -> bool:
+def _open_to_judgment(builder: DecisionBuilder, event: Event[AgentInput]) -> bool:
     """What a model never sees, it cannot hide or delay."""
     match event.payload:
         case Message() as message if not is_private(message) and not announces_unsent(message):
@@ -58,6 +58,6 @@ def _open_to_judgment(builder: DecisionBuilder, event: Event[Any]) -> bool:
     return False
 
 
-def _after_a_gap(event: Event[Any], due_at: datetime) -> bool:
+def _after_a_gap(event: Event[AgentInput], due_at: datetime) -> bool:
     """It belongs in the catch-up, which the rules judge makes."""
     return (event.recorded_at - due_at).total_seconds() > GAP_SECONDS

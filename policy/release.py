@@ -4,7 +4,6 @@ Those that must still wait move to the hold that now applies, one hold for each 
 """
 
 from collections import defaultdict
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -24,13 +23,13 @@ def hold_on_whole(now: Situation, aggregate: Aggregate) -> Hold | None:
     return pipeline.hold_for(now, Subject(aggregate.source, Severity.NORMAL, now.now))
 
 
-def extend(builder: DecisionBuilder, event: Event[Any], aggregate: Aggregate, hold: Hold) -> None:
+def extend(builder: DecisionBuilder, event: Event, aggregate: Aggregate, hold: Hold) -> None:
     # Only a deadline that has moved sets the timer again.
     deadline = hold.deadline - hold.deadline.resolution * (hold.deadline == aggregate.deadline)
     builder.record(event, "aggregate", hold.why, "extend", aggregate=replace(aggregate, deadline=deadline))
 
 
-def release(builder: DecisionBuilder, event: Event[Any], aggregate: Aggregate) -> None:
+def release(builder: DecisionBuilder, event: Event, aggregate: Aggregate) -> None:
     members = members_of(builder.views, aggregate.id, builder.settings)
     stored = builder.views.aggregate(aggregate.id)
     if stored is None or stored.size != aggregate.size:
@@ -60,7 +59,7 @@ def release(builder: DecisionBuilder, event: Event[Any], aggregate: Aggregate) -
         send(builder, event, aggregate)
 
 
-def send(builder: DecisionBuilder, event: Event[Any], aggregate: Aggregate, successor: Aggregate | None = None) -> None:
+def send(builder: DecisionBuilder, event: Event, aggregate: Aggregate, successor: Aggregate | None = None) -> None:
     reason = f"its deadline came: {plural(aggregate.size, 'input')} in one message"
     builder.close_and_send(event, aggregate, reason, successor=successor)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 from datetime import datetime
-from typing import Any
 
 from actors.agent.model import Model
 from config.prompting import read_prompts
@@ -13,9 +12,8 @@ from policy.model.briefing import brief
 from policy.model.budget import Budget
 from policy.model.turn import conclude
 from policy.rules_judge import claim, judge
-from protocols.events import Draft
+from protocols.events import AgentInput, Draft, Event
 from protocols.model_calls import Patience
-from replay.deciders import Inputs
 from stream.views.reader import Views
 
 
@@ -38,14 +36,14 @@ class ModelJudge:
         with self._runner:
             self._runner.run(self._model.close())
 
-    def decide(self, views: Views, inputs: Inputs, settings: Settings, now: datetime) -> list[Draft[Any]]:
+    def decide(self, views: Views, inputs: list[Event[AgentInput]], settings: Settings, now: datetime) -> list[Draft]:
         builder = DecisionBuilder(views, settings, now)
         for event in inputs:
             if judge_for(builder, event, heartbeat=True, model=True) == "rules":
                 judge(builder, event)
         return builder.receipts.drafts() or self._turn(builder, inputs[: settings.driver.poke_max_inputs])
 
-    def _turn(self, builder: DecisionBuilder, inputs: Inputs) -> list[Draft[Any]]:
+    def _turn(self, builder: DecisionBuilder, inputs: list[Event[AgentInput]]) -> list[Draft]:
         budget = Budget(builder.views, builder.settings, builder.now)
         outcome = self._runner.run(self._model.consult(brief(builder, inputs, self._prompts.text), budget.left))
         if self._patience.runs_out(outcome.tokens, unanswered=outcome.unanswered):

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from datetime import datetime
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,7 +13,7 @@ from config.settings import Settings
 from platforms.base import Envelope, Limits, Platform
 from protocols.bridge import Observed, WouldSend
 from protocols.deliveries import Part
-from protocols.events import Decision, Draft, Event
+from protocols.events import BridgeInput, Decision, Draft, Event
 from protocols.record import GATEWAY
 from protocols.text import clip
 from replay.batching import Arrival
@@ -53,14 +52,14 @@ class _Stage:
     def close(self) -> None:
         self.simulation.close()
 
-    def play(self, observed: list[Event[Observed]]) -> list[Draft[Any]]:
+    def play(self, observed: list[Event[BridgeInput]]) -> list[Draft]:
         """Returns their receipts."""
         head, by_flow = self.simulation.views.head(), {event.flow_id: event for event in observed}
         self.simulation.feed(
             Arrival(event.recorded_at, Draft(event.source, event.flow_id, replace(event.payload.message, id=None)))
             for event in observed
         )
-        receipts = []
+        receipts: list[Draft] = []
         for receipt, flows in bridge.receipts_by_flow(self.simulation.views, head):
             reason = f"only observed; the verdict would have been {receipt.payload.verb}: {receipt.payload.reason}"
             # The simulation may write messages of its own.
@@ -85,9 +84,9 @@ class ShadowMode(Worker):
         self._staged_with: Settings | None = None
         self._staging = self.resources.enter_context(ExitStack())
         self._stage: _Stage | None = None
-        self._past: Iterator[list[Event[Observed]]] = iter(())
+        self._past: Iterator[list[Event[BridgeInput]]] = iter(())
         self._told_through: datetime | None = None
-        self._unwritten: list[Draft[Any]] = []
+        self._unwritten: list[Draft] = []
 
     def work(self) -> float | None:
         self._write([])
@@ -124,13 +123,13 @@ class ShadowMode(Worker):
         self._past = history.pages(self.views, max(0, decided - recalled), decided, [Observed])
         self._told_through = max((e.payload.at for e in bridge.last_would_send(self.views, 1)), default=None)
 
-    def _stage_from(self, first: Event[Observed]) -> _Stage:
+    def _stage_from(self, first: Event[BridgeInput]) -> _Stage:
         if self._stage is None:
             self._stage = self._staging.enter_context(closing(_Stage(self.settings, first.recorded_at)))
         return self._stage
 
-    def _would_send(self, stage: _Stage, new_flows: set[str]) -> list[Draft[Any]]:
-        drafts = []
+    def _would_send(self, stage: _Stage, new_flows: set[str]) -> list[Draft]:
+        drafts: list[Draft] = []
         for ping in stage.new_pings():
             flows = {member.flow_id: member.source for member in ping.members[:_TRACED_FLOWS]} or {"bridge": GATEWAY}
             if self._told_through and ping.sent_at <= self._told_through and new_flows.isdisjoint(flows):
@@ -139,7 +138,7 @@ class ShadowMode(Worker):
             drafts += [Draft(source, flow, replace(said, copy=n > 0)) for n, (flow, source) in enumerate(flows.items())]
         return drafts
 
-    def _write(self, drafts: list[Draft[Any]]) -> None:
+    def _write(self, drafts: list[Draft]) -> None:
         """The simulation cannot go back, so what the store refuses is offered again."""
         self._unwritten += drafts
         if self._unwritten:

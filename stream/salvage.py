@@ -147,7 +147,7 @@ def _row(body: bytes) -> tuple[int, str, int | None, str] | None:
     return None
 
 
-def _events(found: Views, after: int = 0) -> Iterator[list[Event[Any]]]:
+def _events(found: Views, after: int = 0) -> Iterator[list[Event]]:
     while batch := found.select_events("SELECT body FROM events WHERE sequence > ? ORDER BY sequence LIMIT 512", after):
         yield batch
         after = batch[-1].sequence
@@ -194,7 +194,7 @@ def _append(path: Path, payloads: Iterable[Snapshot | SnapshotPart], after: int 
             store.append([commit], datetime.now(UTC))
 
 
-def _unfinished(events: Iterable[Event[Any]]) -> list[Event[Message]]:
+def _unfinished(events: Iterable[Event]) -> list[Event[Message]]:
     """Messages that were undecided, held, unanswered or undelivered, and the last word on each open incident."""
     undecided: dict[int, Event[Message]] = {}
     incidents: dict[tuple[str, str], Event[Message]] = {}
@@ -203,12 +203,12 @@ def _unfinished(events: Iterable[Event[Any]]) -> list[Event[Message]]:
     still_open: dict[int, bool] = {}
     for event in events:
         match event.payload:
-            case Message(anomaly_id=str(anomaly), evidence=evidence):
-                incidents[event.source, anomaly] = event
+            case Message(anomaly_id=str(anomaly), evidence=evidence) as message:
+                incidents[event.source, anomaly] = event.carrying(message)
                 if evidence and evidence.state == "resolved":
                     del incidents[event.source, anomaly]
-            case Message():
-                undecided[event.sequence] = event
+            case Message() as message:
+                undecided[event.sequence] = event.carrying(message)
             case Decision() as decision:
                 decided = [undecided.pop(input_) for input_ in decision.inputs if input_ in undecided]
                 if aggregate := decision.aggregate:

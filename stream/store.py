@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 
@@ -62,7 +62,7 @@ class Generation:
 
 
 class Commit(NamedTuple):
-    drafts: Sequence[Draft[Any]]
+    drafts: Sequence[Draft]
     origin: Origin
     generation: Generation
     read_at: int | None = None
@@ -83,7 +83,7 @@ class Appended:
 class SharedLog(Protocol):
     """The log of several hosts. A store that has one is a copy of it."""
 
-    def appending(self, events: Sequence[Event[Any]]) -> AbstractContextManager[None]:
+    def appending(self, events: Sequence[Event]) -> AbstractContextManager[None]:
         """Inside, it holds the events. After any failure, its own or one inside, it takes no more from this store."""
 
 
@@ -137,7 +137,7 @@ class Store:
             raise Damaged("its files were overwritten")
         self._stamp = found
 
-    def apply(self, events: Sequence[Event[Any]]) -> Fold:
+    def apply(self, events: Sequence[Event]) -> Fold:
         """Takes events that are already numbered, inside the caller's transaction."""
         fold = Fold(self.db)
         rows = []
@@ -153,11 +153,11 @@ class Store:
         fold.flush()
         return fold
 
-    def _validate(self, commits: Sequence[Commit], now: datetime) -> tuple[list[Outcome], list[Event[Any]], int]:
+    def _validate(self, commits: Sequence[Commit], now: datetime) -> tuple[list[Outcome], list[Event], int]:
         flows = self._first_flows(commits)
         decided: set[int] = set()
         outcomes: list[Outcome] = []
-        events: list[Event[Any]] = []
+        events: list[Event] = []
         moved_at = self._held_state_moved_at
         for drafts, origin, generation, read_at in commits:
             if refusal := self._refusal(
@@ -183,7 +183,7 @@ class Store:
         return outcomes, events, moved_at
 
     def _refusal(
-        self, drafts: Sequence[Draft[Any]], generation: Generation, decided: set[int], outdated: bool
+        self, drafts: Sequence[Draft], generation: Generation, decided: set[int], outdated: bool
     ) -> Refused | None:
         if generation.retired:
             return Retired(f"generation {generation.number} of {generation.name} is retired")

@@ -23,7 +23,7 @@ from config.settings import LiveSettings, Settings
 from config.state.address import local_url
 from config.state.folder import DataFolder, Owner
 from config.values import Listen
-from protocols.events import HOST, Configured, Draft, Origin, new_flow_id
+from protocols.events import HOST, Configured, Draft, Origin, Payload, new_flow_id
 from protocols.mail import Waiting
 from protocols.record import GATEWAY
 from protocols.reports import ActorReport, Judgment, Problem, Status
@@ -266,7 +266,7 @@ class Gateway:
             self._announce_config(self.services)
 
     def _announce_config(self, services: Services, *first: FormatRequired) -> None:
-        payloads = *first, Configured(str(self.services.settings.current.timezone))
+        payloads: list[Payload] = [*first, Configured(str(self.services.settings.current.timezone))]
         drafts = [Draft(GATEWAY, new_flow_id(), payload) for payload in payloads]
         written = services.journal.submit([Commit(drafts, Origin("internal", "root", HOST), Generation("root"))])
 

@@ -20,7 +20,7 @@ from policy.model.budget import Budget, Deposit
 from policy.model.turn import Outcome, conclude
 from policy.rules_judge import judge
 from protocols import mail
-from protocols.events import Event
+from protocols.events import AgentInput, Event
 from protocols.model_calls import estimate_tokens
 from protocols.reports import Problem
 from stream.views.backlog import Backlog
@@ -79,7 +79,7 @@ class Agent(Worker):
     def _sort_new_inputs(self) -> bool:
         if not self.services.lease.remaining():
             return False
-        for_model: list[Event[Any]] = []
+        for_model: list[Event[AgentInput]] = []
         with self.views.snapshot():
             read_at, waiting = self.views.head(), self.views.undecided("agent", BATCH, after=self._sorted_through)
             drafts, inputs = decide_each(self._builder(), waiting, partial(self._sort, for_model))
@@ -91,7 +91,7 @@ class Agent(Worker):
             self._tell_driver(mail.Waiting())
         return bool(inputs)
 
-    def _sort(self, for_model: list[Event[Any]], builder: DecisionBuilder, event: Event[Any]) -> None:
+    def _sort(self, for_model: list[Event[AgentInput]], builder: DecisionBuilder, event: Event[AgentInput]) -> None:
         if judge_for(builder, event, heartbeat=True, model=self._model_judges()) == "model":
             for_model.append(event)
         else:
@@ -106,7 +106,7 @@ class Agent(Worker):
 
     def _begin(self, errand: mail.ToAgent) -> None:
         briefing: Briefing | None = None
-        for_model: list[Event[Any]] = []
+        for_model: list[Event[AgentInput]] = []
         if isinstance(errand, mail.Poke):
             with self.views.snapshot():
                 read_at, builder = self.views.head(), self._builder()

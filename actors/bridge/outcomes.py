@@ -48,14 +48,14 @@ def outcomes(views: Views, after: int, through: int) -> Iterator[Outcome]:
                 about = {"platform": platform}
             case Answer(answer, via):
                 subjects, about = bridge.first_events(views, [event.flow_id]), {"answer": answer, "via": via}
-            case closed:
-                subjects, about = bridge.first_events(views, [event.flow_id]), {"why": closed.why}
+            case AskClosed(why):
+                subjects, about = bridge.first_events(views, [event.flow_id]), {"why": why}
         for subject in subjects:
             if type(subject.payload) is Message:
-                yield _outcome(event, subject, about)
+                yield _outcome(event, subject.carrying(subject.payload), about)
 
 
-def _outcome(event: Event[Any], subject: Event[Message], about: dict[str, Any]) -> Outcome:
+def _outcome(event: Event, subject: Event[Message], about: dict[str, Any]) -> Outcome:
     flow, message = subject.flow_id, subject.payload
     data = {"flowId": flow, "source": subject.source, "id": message.id, "anomalyId": message.anomaly_id, **about}
     kind = _TYPES[type(event.payload)]

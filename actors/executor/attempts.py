@@ -1,7 +1,6 @@
 """What a deliverer writes to the stream about its calls."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -9,7 +8,7 @@ from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery, DeliveryAttempted, DeliveryFailed
 from protocols.events import Draft
 
-Append = Callable[[Sequence[Draft[Any]]], object]
+Append = Callable[[Sequence[Draft]], object]
 
 
 class AttemptLog:
@@ -20,10 +19,10 @@ class AttemptLog:
 
     def __init__(self, append: Append) -> None:
         self._append = append
-        self._unrecorded: list[Draft[Any]] = []
+        self._unrecorded: list[Draft] = []
         self._withheld: Draft[DeliveryFailed] | None = None
 
-    def record(self, *drafts: Draft[Any]) -> None:
+    def record(self, *drafts: Draft) -> None:
         """If the store cannot write, the outcome is kept and offered again: the call is not repeated."""
         self._unrecorded += drafts
         if self._unrecorded:
@@ -54,5 +53,5 @@ class AttemptLog:
             self.record(about(aggregate, failure))
 
 
-def about(aggregate: Aggregate, payload: Any) -> Draft[Any]:
+def about[P](aggregate: Aggregate, payload: P) -> Draft[P]:
     return Draft(aggregate.source, aggregate.flow_id, payload, aggregate.id)

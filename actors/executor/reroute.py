@@ -1,7 +1,6 @@
 """Finds a new way for messages that wait for a platform which the config no longer has."""
 
 from datetime import UTC, datetime
-from typing import Any
 
 from actors.executor.attempts import about
 from config.platforms import CONSOLE
@@ -14,10 +13,10 @@ _AT_ONCE = 1000
 _WHENEVER = datetime(9000, 1, 1, tzinfo=UTC)
 
 
-def moves(views: Views, settings: Settings) -> list[Draft[Any]]:
+def moves(views: Views, settings: Settings) -> list[Draft]:
     """With only the console left they go on waiting, since nobody may be reading it."""
     usual = _heard(settings.deliver_to)
-    drafts = []
+    drafts: list[Draft] = []
     for gone in settings.platforms.absent if usual else ():
         for delivery in views.queued(gone, _WHENEVER, _AT_ONCE):
             aggregate = views.aggregate(delivery.aggregate)

@@ -74,14 +74,10 @@ class Api:
 
     async def _flow(self, request: web.Request, caller: Caller) -> web.Response:
         flow = request.match_info["flow"]
-        events = await self._read(lambda views: queries.trace(views, flow))
-        if caller.source is not None:
-            if any(event.source != caller.source for event in events if event.flow_id == flow):
-                events = []
-            events = [as_seen_by(caller.source, event) for event in events]
-        if not events:
+        events, source = await self._read(lambda views: queries.trace(views, flow)), caller.source
+        if not events or (source is not None and any(e.source != source for e in events if e.flow_id == flow)):
             raise NotFound("there is no such flow")
-        return reply({"flowId": flow, "events": events})
+        return reply({"flowId": flow, "events": events if source is None else [as_seen_by(source, e) for e in events]})
 
     async def _outcome(self, request: web.Request, caller: Caller) -> tuple[str, Answer | AskClosed | None]:
         source, outcome = await self._read(lambda views: queries.outcome_of_flow(views, request.match_info["flow"]))

@@ -1,16 +1,14 @@
 """What a source's token may read of its own flow."""
 
-from typing import Any
-
 from msgspec.structs import replace
 
 from protocols.deliveries import PartConfirmed
 from protocols.events import Decision, Event
 
 
-def as_seen_by(source: str, event: Event[Any]) -> Event[Any]:
+def as_seen_by(source: str, event: Event) -> Event[object]:
     """A message that was sent may hold other sources' words, and so may anything that the model wrote."""
-    payload = event.payload
+    payload: object = event.payload
     if event.source != source:
         payload = {}
     elif isinstance(payload, PartConfirmed):
@@ -18,4 +16,4 @@ def as_seen_by(source: str, event: Event[Any]) -> Event[Any]:
     elif isinstance(payload, Decision):
         reason = "the model's decision" if payload.turn else payload.reason
         payload = replace(payload, reason=reason, words=None, aggregate=None, absorbed=None, moved=(), storms=None)
-    return replace(event, payload=payload)
+    return event.carrying(payload)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Protocol
 
 from aiohttp import web
 
@@ -53,7 +53,7 @@ class Reception:
             if not any(settings.severity_of(s, message.severity) is Severity.CRITICAL for s, message in submissions):
                 raise Unavailable(why)
 
-    def append(self, drafts: Sequence[Draft[Any]], request: web.Request, caller: Caller) -> asyncio.Future[list[str]]:
+    def append(self, drafts: Sequence[Draft], request: web.Request, caller: Caller) -> asyncio.Future[list[str]]:
         # The pattern and not the path, which may hold a token.
         resource = request.match_info.route.resource
         route = resource.canonical if resource else ""

@@ -119,7 +119,7 @@ class ResendCache:
             self._bytes -= cached.size
 
 
-def drafts_of(requests: Sequence[SortedBatch]) -> list[Draft[Any]]:
+def drafts_of(requests: Sequence[SortedBatch]) -> list[Draft]:
     """For requests of one source, none of which has been answered, so that their order is ours to choose."""
     source = requests[0].source
     resends: Resends = {}

@@ -153,7 +153,7 @@ class Listener(Worker):
             ]
         )
 
-    def _asks_older_than(self, age: timedelta) -> Iterator[tuple[Event[Any], datetime]]:
+    def _asks_older_than(self, age: timedelta) -> Iterator[tuple[Event, datetime]]:
         """The open ones on this platform, and when each arrived."""
         for ask in self.views.open_asks(_MAX_REOFFERS):
             sent = self.views.sent(ask.sequence, self._platform)

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -52,7 +51,7 @@ class StoreInbox:
         self._rival(what)
 
     async def store(self, items: Sequence[Inbound | ChannelMessage], cursor: str | None = None) -> None:
-        drafts: list[Draft[Any]] = [Draft(GATEWAY, new_flow_id(), item) for item in map(self._taken, items) if item]
+        drafts: list[Draft] = [Draft(GATEWAY, new_flow_id(), item) for item in map(self._taken, items) if item]
         if cursor is not None and cursor != self.cursor:
             drafts.append(Draft(GATEWAY, f"cursor-{self._platform}", Cursor(self._platform, cursor)))
         if drafts:
@@ -76,7 +75,7 @@ class StoreInbox:
             return replace(item, text="")
         return item if item.personal or self._services.settings.current.triage.is_on(item.platform) else None
 
-    async def _append(self, drafts: list[Draft[Any]]) -> list[str]:
+    async def _append(self, drafts: list[Draft]) -> list[str]:
         while True:
             try:
                 return await self._writer.append(drafts, self._origin)

@@ -10,13 +10,12 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
 
 from actors.runtime.actor import log
 from actors.runtime.services import Batch
 from actors.runtime.worker import Worker
 from protocols.clock import ClockSetBack
-from protocols.events import Configured, Decision, Draft, new_flow_id
+from protocols.events import Configured, Decision, Draft, Payload, new_flow_id
 from protocols.inbound import Mutes
 from protocols.record import GATEWAY
 from protocols.text import span
@@ -61,9 +60,9 @@ class ClockWatch:
                 batch.done.set_result([LostRace("the clock was set back") for _ in batch.commits])
         return [batch for batch in batches if not batch.done.done()]
 
-    def _drafts(self, step: ClockSetBack) -> list[Draft[Any]]:
+    def _drafts(self, step: ClockSetBack) -> list[Draft]:
         # As with a new config, the digest and the holds for quiet hours are worked out again from the calendar.
-        payloads: list[object] = [step, Configured(str(self._journal.settings.timezone))]
+        payloads: list[Payload] = [step, Configured(str(self._journal.settings.timezone))]
         with suppress(*_UNREADABLE):
             if mutes := self._views.latest(Mutes):
                 payloads.append(step.moved_in(mutes.payload))

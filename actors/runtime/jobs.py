@@ -18,7 +18,7 @@ class JobRunner[R](Worker):
         self.running: dict[int, tuple[Job, Future[R]]] = {}
 
     @abstractmethod
-    def outcome(self, job: Job, result: Future[R]) -> list[Draft[Any]]:
+    def outcome(self, job: Job, result: Future[R]) -> list[Draft]:
         """What to append for a call that has ended."""
 
     def begin(self, job: Job, call: Coroutine[Any, Any, R]) -> None:

@@ -68,7 +68,7 @@ class Worker(Actor[Wake]):
                 return done.result(_STOP_CHECK_SECONDS)
         raise Unavailable("the journal is down")
 
-    def append(self, drafts: Sequence[Draft[Any]], read_at: int | None = None) -> None:
+    def append(self, drafts: Sequence[Draft], read_at: int | None = None) -> None:
         """Returns once the events are on disk."""
         (outcome,) = self.commit([Commit(drafts, self.origin, self.generation, read_at)])
         if isinstance(outcome, Refused):

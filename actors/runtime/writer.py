@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Any
 
 from actors.runtime.services import JournalQueue
 from protocols.events import Draft, Origin
@@ -17,7 +16,7 @@ class Writer:
         self._waiting: list[tuple[Commit, asyncio.Future[list[str]]]] = []
         self._flusher: asyncio.Task[None] | None = None
 
-    def append(self, drafts: Sequence[Draft[Any]], origin: Origin) -> asyncio.Future[list[str]]:
+    def append(self, drafts: Sequence[Draft], origin: Origin) -> asyncio.Future[list[str]]:
         """Resolves to the flows once they are on disk, or raises Unavailable."""
         loop = asyncio.get_running_loop()
         stored: asyncio.Future[list[str]] = loop.create_future()

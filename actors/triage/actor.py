@@ -16,13 +16,12 @@ from actors.runtime.worker import Worker
 from actors.triage.classifier import CALL_SECONDS, Classifier, Outcome, Question, configured, question
 from config import triage as config
 from policy.model.budget import Budget, Deposit
-from policy.triage.sorter import Sorter
+from policy.triage.sorter import Sorter, by_kind
 from protocols.aggregates import AggregateDeadline
 from protocols.events import Draft, Event
 from protocols.judgment import Turn
 from protocols.messages import Severity
 from protocols.reports import Problem
-from protocols.triage import ChannelMessage
 from stream.views.chatter import read_corrections
 from stream.views.reader import BATCH
 
@@ -86,13 +85,14 @@ class Triage(Worker):
     def _sort_new_inputs(self) -> bool:
         with self.views.snapshot():
             inputs, sorter = self.views.undecided("triage", BATCH, after=self._sorted_through), self._sorter()
-            if heard := [event for event in inputs if type(event.payload) is ChannelMessage]:
+            heard, deadlines = by_kind(inputs)
+            if heard:
                 sorter.sort(heard, no_model=self._why_no_model())
         self._commit(sorter)
         # After the messages are stored, so that a nudge sees the reply that came just before it.
         with self.views.snapshot():
             sorter = self._sorter()
-            batches = [each for each in inputs if type(each.payload) is AggregateDeadline and sorter.members_due(each)]
+            batches = [each for each in deadlines if sorter.members_due(each)]
         self._commit(sorter)
         self._due += [_Due(deadline, self.clock.monotonic()) for deadline in batches]
         if inputs:
@@ -162,7 +162,7 @@ class Triage(Worker):
         return listening and self.services.listener_lag.worth_waiting_for(platform, self.clock)
 
     def _commit(
-        self, sorter: Sorter, beside: Sequence[Draft[Any]] = (), read_at: int | None = None, turn: Turn | None = None
+        self, sorter: Sorter, beside: Sequence[Draft] = (), read_at: int | None = None, turn: Turn | None = None
     ) -> None:
         if drafts := [*sorter.drafts(), *beside]:
             self.append(drafts, read_at)

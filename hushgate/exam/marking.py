@@ -1,8 +1,8 @@
 """Marks one answer. It marks what the model said, before the guard corrects it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import Any, Literal
+from typing import Literal
 
 from hushgate.exam.scenarios import Choice, Scenario
 from policy.model.answer import ModelAnswer, Verdict
@@ -27,7 +27,7 @@ class Mistake(Report, frozen=True):
     """The model's own."""
 
 
-def mark(scenario: Scenario, inputs: list[Event[Any]], answer: ModelAnswer) -> list[Mistake]:
+def mark(scenario: Scenario, inputs: Sequence[Event], answer: ModelAnswer) -> list[Mistake]:
     by_input = {input_: verdict for verdict in answer.decisions for input_ in verdict.inputs}
     verdicts = [by_input[event.sequence] for event in inputs]
     mistakes = [
@@ -39,7 +39,7 @@ def mark(scenario: Scenario, inputs: list[Event[Any]], answer: ModelAnswer) -> l
     return mistakes or [*_grouping(scenario, verdicts), *_wording(scenario, answer)]
 
 
-def _choice(event: Event[Any], verdict: Verdict) -> str:
+def _choice(event: Event, verdict: Verdict) -> str:
     if isinstance(event.payload, AggregateDeadline) and verdict.verb in ("deliver", "aggregate"):
         return "extend" if verdict.action == "extend" else "close-deliver"
     if verdict.verb == "aggregate":
@@ -47,14 +47,14 @@ def _choice(event: Event[Any], verdict: Verdict) -> str:
     return "drop" if verdict.verb == "observe" else verdict.verb
 
 
-def _fault(event: Event[Any], accepted: tuple[Choice, ...], got: str) -> Fault:
+def _fault(event: Event, accepted: tuple[Choice, ...], got: str) -> Fault:
     # The guard sends a notice or a due aggregate whatever the model says, so only a message can be missed.
     if got in _QUIET and _QUIET.isdisjoint(accepted) and isinstance(event.payload, Message):
         return "missed ping"
     return "needless ping" if got not in _QUIET and _QUIET.issuperset(accepted) else "wrong handling"
 
 
-def _about(event: Event[Any]) -> str:
+def _about(event: Event) -> str:
     match event.payload:
         case Message(text=text):
             return one_line(f"{event.source}: {text}", 100)

@@ -3,7 +3,7 @@
 from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from policy.judges import judge_for
 from policy.model import guard
 from policy.model.answer import ModelAnswer, Verdict
 from policy.model.briefing import Briefing, brief
-from protocols.events import Draft, Event, new_flow_id
+from protocols.events import AgentInput, Draft, Event, new_flow_id
 from protocols.intake import Body, submission
 from replay.simulation import Simulation
 from stream.views.reader import BATCH
@@ -56,7 +56,7 @@ def read_scenarios() -> list[Scenario]:
     return msgspec.convert(YAML(typ="safe").load(_EXAM), list[Scenario])
 
 
-def stage(scenario: Scenario, settings: Settings, policy: str) -> tuple[Briefing, list[Event[Any]]]:
+def stage(scenario: Scenario, settings: Settings, policy: str) -> tuple[Briefing, list[Event[AgentInput]]]:
     """Plays the scenario on a scratch store, up to the turn."""
     # The labels assume these defaults. The platforms stay, since the owner's prompts may name them.
     settings = replace(settings, sources={}, quiet_hours=None, burst=Burst(), digest=Digest(), latch=Latch())
@@ -83,7 +83,7 @@ def stage(scenario: Scenario, settings: Settings, policy: str) -> tuple[Briefing
         return brief(builder, inputs, policy), inputs
 
 
-def _arrive(simulation: Simulation, bodies: tuple[Body, ...], settings: Settings) -> list[Event[Any]]:
+def _arrive(simulation: Simulation, bodies: tuple[Body, ...], settings: Settings) -> list[Event[AgentInput]]:
     """Runs the latch alone, so that the inputs are left waiting for the agent."""
     views = simulation.views
     for source, message in map(submission, bodies):

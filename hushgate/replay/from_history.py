@@ -5,14 +5,13 @@ from collections.abc import Hashable, Iterator
 from contextlib import closing
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any
 
 from config.settings import Settings
 from hushgate.replay.from_file import Advance, days_between
 from policy.router import commands
 from protocols.aggregates import AggregateCancel, AggregateDeadline
 from protocols.checks import CheckDeadline, CheckPinged
-from protocols.events import Configured, Draft, Event
+from protocols.events import Configured, Draft, Event, Payload
 from protocols.inbound import Answer, AskWithdrawal, Inbound
 from protocols.incidents import IncidentAction, IncidentDeadline, Notice
 from protocols.messages import Message
@@ -93,13 +92,14 @@ class _Recall:
         self.inputs = 0
 
     def arrivals(self, after: int, through: int, advance: Advance) -> Iterator[Arrival]:
-        for events in history.pages(self._live, after, through, (*_SENT_TO_US, *_OWNERS_DOING, Configured)):
+        kinds: list[type[Payload]] = [*_SENT_TO_US, *_OWNERS_DOING, Configured]
+        for events in history.pages(self._live, after, through, kinds):
             for event in events:
                 if not (event.origin.route == "internal" and event.origin.sender.startswith(_SIMULATED_WRITERS)):
                     yield from self._again(event)
             advance(history.PAGE)
 
-    def _again(self, event: Event[Any]) -> Iterator[Arrival]:
+    def _again(self, event: Event) -> Iterator[Arrival]:
         payload, flow, queued_at = event.payload, event.flow_id, event.origin.queued_at
         # A tap or a reply names a message that the simulation may never have sent, so what it did is taken instead.
         match payload:
@@ -117,7 +117,7 @@ class _Recall:
                 queued_at = self._down_since(event)
         yield Arrival(event.recorded_at, Draft(event.source, flow, payload), queued_at)
 
-    def _down_since(self, start: Event[Configured]) -> datetime | None:
+    def _down_since(self, start: Event) -> datetime | None:
         """The log has no word of a stop. But timers that fire as the gateway starts were waiting for it."""
         fired = history.between(self._live, start.sequence, start.sequence + 100, _DEADLINES)
         if fired and fired[0].recorded_at - start.recorded_at < _AT_START:
@@ -147,7 +147,7 @@ def _subject(ping: history.Ping) -> Hashable:
     if ping.aggregate.reason == "digest":
         return "digest"
     return frozenset(
-        (member.source, member.payload.anomaly_id if type(member.payload) is Notice else member.payload.text)
+        (member.source, member.payload.anomaly_id if isinstance(member.payload, Notice) else member.payload.text)
         for member in ping.members
     )
 

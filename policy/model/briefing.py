@@ -10,7 +10,7 @@ from policy.model.answer import CONTRACT, Scope
 from policy.wording.commands import command_mark
 from protocols.aggregates import Aggregate, AggregateDeadline
 from protocols.deliveries import Delivery
-from protocols.events import Event
+from protocols.events import AgentInput, Event, Sendable
 from protocols.inbound import OwnerMessage
 from protocols.incidents import Notice
 from protocols.judgment import Handoff
@@ -34,7 +34,7 @@ class Briefing(NamedTuple):
     scope: Scope
 
 
-def brief(builder: DecisionBuilder, inputs: list[Event[Any]], policy: str) -> Briefing:
+def brief(builder: DecisionBuilder, inputs: list[Event[AgentInput]], policy: str) -> Briefing:
     views, settings = builder.views, builder.settings
     groups = views.open_groups(MAX_GROUPS)
     incidents = views.incidents_by_status("open", None, _MAX_INCIDENTS)
@@ -84,7 +84,7 @@ def routable(aggregate: Aggregate) -> bool:
     return aggregate.closed_at is not None and not unshown
 
 
-def _conversation(builder: DecisionBuilder, inputs: list[Event[Any]]) -> dict[str, Any]:
+def _conversation(builder: DecisionBuilder, inputs: list[Event[AgentInput]]) -> dict[str, Any]:
     current = {event.sequence for event in inputs}
     return {
         "workers": {name: worker.description for name, worker in builder.settings.workers.items()},
@@ -103,11 +103,10 @@ def probe_briefing(policy: str) -> Briefing:
     return Briefing(f"{policy}\n\n{CONTRACT}", msgspec.json.encode({"inputs": [made_up]}).decode(), scope)
 
 
-def message_of(builder: DecisionBuilder, event: Event[Any]) -> Message:
+def message_of(builder: DecisionBuilder, event: Event[Sendable]) -> Message:
     """A notice holds no words, so it stands for its incident's last observation."""
     if not isinstance(event.payload, Notice):
-        message: Message = event.payload
-        return message
+        return event.payload
     key = event.source, event.payload.anomaly_id
     incident = builder.views.incidents([key])[key].incident
     if incident.severity is Severity.CRITICAL:
@@ -116,7 +115,7 @@ def message_of(builder: DecisionBuilder, event: Event[Any]) -> Message:
     return observed if incident.closing else incident.worded(observed)
 
 
-def _input(builder: DecisionBuilder, event: Event[Any]) -> dict[str, Any]:
+def _input(builder: DecisionBuilder, event: Event) -> dict[str, Any]:
     payload = event.payload
     if isinstance(payload, AggregateDeadline):
         held = builder.aggregate(payload.aggregate)
@@ -124,7 +123,8 @@ def _input(builder: DecisionBuilder, event: Event[Any]) -> dict[str, Any]:
         return {"type": "digest" if held.reason == "digest" else "deadline", **_group(builder, held, _MAX_MEMBERS)}
     if isinstance(payload, OwnerMessage):
         return {"type": "owner", "text": _ends(payload.text), "commandMark": command_mark(payload.platform)}
-    message = message_of(builder, event)
+    assert isinstance(payload, Message | Notice), "no other input goes to the model"
+    message = message_of(builder, event.carrying(payload))
     facts = message.evidence and message.evidence.evidence
     theirs = {
         "source": clip(event.source, 80),

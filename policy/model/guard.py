@@ -12,7 +12,6 @@ What never reaches the model is settled in policy/judges.py, and a faulty answer
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -25,7 +24,7 @@ from policy.model.conversation import answer_owner
 from policy.model.links import adds_a_link
 from policy.pipeline import NOTICE_HOLD, Hold
 from protocols.aggregates import Aggregate, AggregateDeadline
-from protocols.events import Action, Event
+from protocols.events import Action, AgentInput, Event, Sendable
 from protocols.inbound import OwnerMessage
 from protocols.incidents import Notice
 from protocols.messages import Message, Severity
@@ -38,23 +37,27 @@ _LEFT_FOR_THE_GATE = timedelta(minutes=5)
 _MAX_DROP_SOURCES = 20
 
 
-def enact(builder: DecisionBuilder, answer: ModelAnswer, inputs: list[Event[Any]]) -> None:
+def enact(builder: DecisionBuilder, answer: ModelAnswer, inputs: list[Event[AgentInput]]) -> None:
     by_id = {event.sequence: event for event in inputs}
     due = []
     for verdict in answer.decisions:
-        events = [by_id[input_] for input_ in verdict.inputs if not isinstance(by_id[input_].payload, OwnerMessage)]
-        for input_ in verdict.inputs:
-            if isinstance(by_id[input_].payload, OwnerMessage):
-                answer_owner(builder, verdict, by_id[input_])
-        due += [(event, verdict) for event in events if isinstance(event.payload, AggregateDeadline)]
-        if arrivals := [event for event in events if not isinstance(event.payload, AggregateDeadline)]:
+        arrivals: list[Event[Sendable]] = []
+        for event in (by_id[input_] for input_ in verdict.inputs):
+            match payload := event.payload:
+                case OwnerMessage():
+                    answer_owner(builder, verdict, event.carrying(payload))
+                case AggregateDeadline():
+                    due.append((event.carrying(payload), verdict))
+                case Message() | Notice():
+                    arrivals.append(event.carrying(payload))
+        if arrivals:
             _arrivals(builder, verdict, arrivals)
     # Last, so that whatever joins an aggregate in this turn is in it when it closes.
-    for event, verdict in due:
-        _deadline(builder, verdict, event)
+    for deadline, verdict in due:
+        _deadline(builder, verdict, deadline)
 
 
-def _arrivals(builder: DecisionBuilder, verdict: Verdict, events: list[Event[Any]]) -> None:
+def _arrivals(builder: DecisionBuilder, verdict: Verdict, events: list[Event[Sendable]]) -> None:
     for event in events:
         if isinstance(event.payload, Message):
             builder.end_repeats(event.source)
@@ -82,12 +85,12 @@ def _arrivals(builder: DecisionBuilder, verdict: Verdict, events: list[Event[Any
         builder.ping(events[0], since=builder.now, how=how, words=words)
 
 
-def _at_the_gate(builder: DecisionBuilder, event: Event[Any]) -> bool:
+def _at_the_gate(builder: DecisionBuilder, event: Event[Sendable]) -> bool:
     subject = builder.subject(event)._replace(due_since=builder.now)
     return bool(pipeline.storm(builder, subject) or pipeline.burst(builder, subject))
 
 
-def _quietly(builder: DecisionBuilder, verdict: Verdict, event: Event[Any], words: str | None) -> None:
+def _quietly(builder: DecisionBuilder, verdict: Verdict, event: Event[Sendable], words: str | None) -> None:
     if isinstance(event.payload, Notice):
         _each_alone(builder, [event], "an incident notice must be delivered")
     elif event.payload.severity is Severity.HIGH:
@@ -102,7 +105,7 @@ def _quietly(builder: DecisionBuilder, verdict: Verdict, event: Event[Any], word
         builder.record(event, "drop", "counted in the digest", aggregate=replace(digest, dropped=dropped))
 
 
-def _each_alone(builder: DecisionBuilder, events: list[Event[Any]], why: str) -> None:
+def _each_alone(builder: DecisionBuilder, events: list[Event[Sendable]], why: str) -> None:
     rationale, builder.rationale = builder.rationale, f"overruled, since {why}"
     for event in events:
         builder.ping(event, since=builder.now)
@@ -110,7 +113,11 @@ def _each_alone(builder: DecisionBuilder, events: list[Event[Any]], why: str) ->
 
 
 def _hold_together(
-    builder: DecisionBuilder, verdict: Verdict, events: list[Event[Any]], target: Aggregate | None, words: str | None
+    builder: DecisionBuilder,
+    verdict: Verdict,
+    events: list[Event[Sendable]],
+    target: Aggregate | None,
+    words: str | None,
 ) -> None:
     closing = verdict.action == "close-deliver"
     asked = builder.now if closing else _after(builder, verdict)
@@ -125,7 +132,7 @@ def _hold_together(
         _each_alone(builder, events, f"{MAX_GROUPS} aggregates are open already")
 
 
-def _new_group(builder: DecisionBuilder, verdict: Verdict, first: Event[Any]) -> Aggregate:
+def _new_group(builder: DecisionBuilder, verdict: Verdict, first: Event[Sendable]) -> Aggregate:
     how = _hold(builder, verdict, first, builder.now)._replace(reason="group", key="group")
     return replace(builder.new_aggregate(first, how), life_ends_at=builder.now + GROUP_LIFE)
 
@@ -134,7 +141,7 @@ def _join(
     builder: DecisionBuilder,
     group: Aggregate,
     action: Action,
-    events: list[Event[Any]],
+    events: list[Event[Sendable]],
     words: str | None,
     deadline: datetime,
     *,
@@ -172,7 +179,7 @@ def _deadline(builder: DecisionBuilder, verdict: Verdict, event: Event[Aggregate
 
 
 def _vetted_words(
-    builder: DecisionBuilder, verdict: Verdict, events: list[Event[Any]], held: Aggregate | None
+    builder: DecisionBuilder, verdict: Verdict, events: list[Event[Sendable]], held: Aggregate | None
 ) -> str | None:
     words = (verdict.words or "").strip()
     builder.rationale = one_line(verdict.reason, 300)
@@ -185,14 +192,14 @@ def _vetted_words(
     return words or None
 
 
-def _originals(builder: DecisionBuilder, events: list[Event[Any]]) -> Iterator[str]:
+def _originals(builder: DecisionBuilder, events: list[Event[Sendable]]) -> Iterator[str]:
     for event in events:
         message = message_of(builder, event)
         yield from filter(None, (event.source, message.title, message.text, message.url))
         yield msgspec.json.encode(message.evidence).decode()
 
 
-def _hold(builder: DecisionBuilder, verdict: Verdict, event: Event[Any], deadline: datetime) -> Hold:
+def _hold(builder: DecisionBuilder, verdict: Verdict, event: Event[Sendable], deadline: datetime) -> Hold:
     allowed = builder.settings.platforms_of(event.source) or builder.settings.deliver_to
     platforms = tuple(sorted(allowed, key=lambda platform: platform != verdict.platform))
     return Hold("direct", None, deadline, platforms, everywhere=verdict.verb == "escalate")

@@ -7,7 +7,7 @@
 """
 
 from collections.abc import Callable
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 from msgspec.structs import replace
 
@@ -20,6 +20,7 @@ from protocols.aggregates import ANSWERED, Aggregate
 from protocols.events import Decision, Draft, Event, Verb
 from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data
 from protocols.incidents import IncidentAction, Notice
+from protocols.messages import Message
 from protocols.page import PAGE, subject_of
 from protocols.record import GATEWAY
 from protocols.reports import Problem
@@ -167,11 +168,13 @@ def _why_it_has_no_home(builder: DecisionBuilder, message: Aggregate, platform: 
     return f"That went to nobody: the message was my own. {command_mark(platform)}status shows how things stand."
 
 
-def _notices(builder: DecisionBuilder, message: Aggregate) -> list[Event[Any]]:
+def _notices(builder: DecisionBuilder, message: Aggregate) -> list[Event[Notice]]:
     return [each.event for each in builder.views.members(message.id) if isinstance(each.event.payload, Notice)]
 
 
-def _act_on_incidents(builder: DecisionBuilder, event: Event[Inbound], notices: list[Event[Any]], button: str) -> None:
+def _act_on_incidents(
+    builder: DecisionBuilder, event: Event[Inbound], notices: list[Event[Notice]], button: str
+) -> None:
     action = cast(Literal["ack", "snooze", "close"], button)
     found = builder.views.incidents({(notice.source, notice.payload.anomaly_id) for notice in notices})
     still_open = [each.incident for each in found.values() if each.incident.ongoing]
@@ -211,7 +214,7 @@ def _chosen(choices: tuple[str, ...], said: str, via: Via) -> str | None:
     return said if said in choices else alike[0] if len(alike) == 1 else None
 
 
-def _ask_offering(builder: DecisionBuilder, said: str) -> Event[Any] | None:
+def _ask_offering(builder: DecisionBuilder, said: str) -> Event[Message] | None:
     return next((ask for ask in builder.views.open_asks(100) if _chosen(ask.payload.choices, said, "reply")), None)
 
 

@@ -7,7 +7,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import assert_never
 
 from msgspec.structs import replace
 
@@ -18,7 +18,7 @@ from policy.pipeline import Hold
 from policy.triage import relaying
 from policy.triage.rules import by_rule
 from protocols.aggregates import Aggregate, AggregateDeadline
-from protocols.events import Action, Draft, Event, Verb, new_flow_id
+from protocols.events import Action, Draft, Event, TriageInput, Verb, new_flow_id
 from protocols.judgment import Turn
 from protocols.record import GATEWAY
 from protocols.text import plural
@@ -29,6 +29,19 @@ from stream.views.reader import Views
 Heard = Event[ChannelMessage]
 
 _LOOK_AGAIN = timedelta(minutes=1)
+
+
+def by_kind(inputs: list[Event[TriageInput]]) -> tuple[list[Heard], list[Event[AggregateDeadline]]]:
+    heard, deadlines = [], []
+    for event in inputs:
+        match payload := event.payload:
+            case ChannelMessage():
+                heard.append(event.carrying(payload))
+            case AggregateDeadline():
+                deadlines.append(event.carrying(payload))
+            case _:
+                assert_never(payload)
+    return heard, deadlines
 
 
 class Sorter:
@@ -44,7 +57,7 @@ class Sorter:
         self._passed: list[Passed] = []
         self._acts: list[OwnerAct] = []
 
-    def drafts(self) -> list[Draft[Any]]:
+    def drafts(self) -> list[Draft]:
         noted = Noted(tuple(self._shelved.values()), tuple(self._passed), tuple(self._acts))
         return self._builder.receipts.drafts() + [Draft(GATEWAY, new_flow_id(), noted)] * (noted != Noted())
 

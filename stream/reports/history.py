@@ -4,14 +4,14 @@ from bisect import bisect_left
 from collections.abc import Callable, Container, Iterable, Iterator
 from datetime import datetime
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
 from protocols import upkeep
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery
-from protocols.events import KINDS, Event
+from protocols.events import KINDS, Event, Payload, Sendable
 from protocols.triage import Category, Preference, Triaged
 from stream import retention
 from stream.store import Store
@@ -26,7 +26,7 @@ class Ping(NamedTuple):
     aggregate: Aggregate
     due_at: datetime
     sent_at: datetime
-    members: list[Event[Any]]
+    members: list[Event[Sendable]]
     text: str
 
 
@@ -70,7 +70,7 @@ def restore(live: Views, through: int, into: Store, advance: Callable[[int], Non
     into.head, into.backlog = through, Views(into.db).value("SELECT count(*) FROM undecided")
 
 
-def _fold_what_can_be(events: list[Event[Any]], into: Store) -> None:
+def _fold_what_can_be(events: list[Event], into: Store) -> None:
     into.db.execute("SAVEPOINT page")
     try:
         into.apply(events)
@@ -87,7 +87,9 @@ def category_of(views: Views, flow_id: str) -> Category | None:
     return next((event.payload.category for event in events if type(event.payload) is Triaged), None)
 
 
-def between(views: Views, after: int, through: int, kinds: Iterable[type] = ()) -> list[Event[Any]]:
+def between[P: Payload = Payload](
+    views: Views, after: int, through: int, kinds: Iterable[type[P]] = ()
+) -> list[Event[P]]:
     """With no kinds, every event."""
     sql = "SELECT body FROM events WHERE sequence > ? AND sequence <= ?"
     if names := [KINDS[kind] for kind in kinds]:
@@ -96,12 +98,14 @@ def between(views: Views, after: int, through: int, kinds: Iterable[type] = ()) 
     return views.select_events(sql, after, through)
 
 
-def pages(views: Views, after: int, through: int, kinds: Iterable[type] = ()) -> Iterator[list[Event[Any]]]:
+def pages[P: Payload = Payload](
+    views: Views, after: int, through: int, kinds: Iterable[type[P]] = ()
+) -> Iterator[list[Event[P]]]:
     for start in range(after, through, PAGE):
         yield between(views, start, min(start + PAGE, through), kinds)
 
 
-def shown(views: Views, delivery: Delivery) -> list[Event[Any]]:
+def shown(views: Views, delivery: Delivery) -> list[Event[Sendable]]:
     """The members that a message was sent with."""
     omitted = set(delivery.rendering.omitted if delivery.rendering else ())
     return [member.event for member in views.members(delivery.aggregate) if member.event.sequence not in omitted]

@@ -1,7 +1,7 @@
 """What the page lists. Each query reads a screenful, however large the store is."""
 
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery, PartConfirmed
@@ -124,7 +124,7 @@ def last_sent(views: Views, limit: int) -> list[Sent]:
 
 def _contents(views: Views, aggregate: Aggregate, delivery: Delivery) -> tuple[Message, Incident | None]:
     if aggregate.traits.single and (members := views.members(aggregate.id, newest=1)):
-        event: Event[Any] = members[0].event
+        event: Event = members[0].event
         if isinstance(event.payload, Message):
             return event.payload, None
         if isinstance(event.payload, Notice):

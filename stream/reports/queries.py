@@ -3,7 +3,6 @@
 import sys
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
-from typing import Any
 
 from protocols.aggregates import TRAITS, Aggregate
 from protocols.deliveries import Delivery
@@ -19,7 +18,7 @@ Tallies = defaultdict[str, Counter[str]]
 """By measure, then by source, decider or platform."""
 
 
-def trace(views: Views, flow_id: str) -> list[Event[Any]]:
+def trace(views: Views, flow_id: str) -> list[Event]:
     """The flow's own events, the receipts of its inputs, and the story of each message that carried one."""
     own = views.select_events(
         """SELECT body FROM events WHERE sequence IN (

@@ -102,7 +102,7 @@ class State(NamedTuple):
 
 class Entry(NamedTuple):
     after: Position
-    events: list[Event[Any]]
+    events: list[Event]
 
 
 class Fenced(Exception):
@@ -213,7 +213,7 @@ class RedisLog:
     def release(self, holder: Holder) -> None:
         self._fenced(_RELEASE, holder)
 
-    def append(self, holder: Holder, after: Position, events: Sequence[Event[Any]]) -> Position:
+    def append(self, holder: Holder, after: Position, events: Sequence[Event]) -> Position:
         last = events[-1]
         position = Position.of(last.sequence, last.flow_id, last.recorded_at)
         self._fenced(_APPEND, holder, str(after), str(position), f"{last.sequence}-0", msgspec.json.encode(events))

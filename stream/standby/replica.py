@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from config.state.folder import DataFolder, write_durably
 from protocols.events import KINDS, Event
@@ -61,7 +61,7 @@ class Replica:
         self._join(state.id)
         return "behind"
 
-    def _take(self, events: list[Event[Any]]) -> None:
+    def _take(self, events: list[Event]) -> None:
         if any(type(event.payload) is FormatRequired and event.payload.format > FORMAT_VERSION for event in events):
             raise StoreError("the owner runs a newer hushgate; upgrade this host")
         with self._store.db as db:

@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import redis
 
@@ -57,7 +56,7 @@ class Term:
             self._log.release(self.holder)
 
     @contextmanager
-    def appending(self, events: Sequence[Event[Any]]) -> Iterator[None]:
+    def appending(self, events: Sequence[Event]) -> Iterator[None]:
         if self.held:
             try:
                 self._append(events)
@@ -72,7 +71,7 @@ class Term:
                 return
         raise Unavailable(f"this host is no longer the owner: {self.why_ended}")
 
-    def _append(self, events: Sequence[Event[Any]]) -> None:
+    def _append(self, events: Sequence[Event]) -> None:
         give_up_at = time.monotonic() + _RETRY_SECONDS
         while True:
             try:

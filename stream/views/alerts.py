@@ -7,7 +7,6 @@ Its source has a row in `reporters`, with a timer for the moment when the first 
 import sqlite3
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Any
 
 import msgspec
 
@@ -58,7 +57,7 @@ def count(db: sqlite3.Connection, source: str, counted: Counted) -> Iterable[str
     return [TIMERS] if back else []
 
 
-def fold(db: sqlite3.Connection, event: Event[Any]) -> Iterable[str]:
+def fold(db: sqlite3.Connection, event: Event) -> Iterable[str]:
     match event.payload:
         case AlertsDeadline():
             db.execute("UPDATE reporters SET check_at = NULL WHERE source = ?", [event.source])

@@ -3,12 +3,12 @@
 import sqlite3
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from protocols.bridge import Exported, WouldSend
-from protocols.events import Event
+from protocols.events import Decision, Event
 
 if TYPE_CHECKING:
     from stream.views.reader import Views
@@ -21,7 +21,7 @@ FOLDED: tuple[type, ...] = (WouldSend, Exported)
 _DAY = timedelta(days=1)
 
 
-def fold(db: sqlite3.Connection, event: Event[Any]) -> Iterable[str]:
+def fold(db: sqlite3.Connection, event: Event) -> Iterable[str]:
     """Takes an event of a type in FOLDED. Returns the topics to wake."""
     match event.payload:
         case Exported(outlet):
@@ -50,13 +50,13 @@ def stored_ids(views: Views, ids: Sequence[tuple[str, str | None]]) -> set[int]:
     return msgspec.json.decode(views.value(sql, msgspec.json.encode(ids).decode()), type=set[int])
 
 
-def first_events(views: Views, flows: Iterable[str]) -> list[Event[Any]]:
+def first_events(views: Views, flows: Iterable[str]) -> list[Event]:
     sql = """SELECT body FROM events WHERE sequence IN (
                  SELECT (SELECT min(sequence) FROM events WHERE flow = value) FROM json_each(?))"""
     return views.select_events(sql, msgspec.json.encode(list(flows)).decode())
 
 
-def receipts_by_flow(views: Views, after: int) -> list[tuple[Event[Any], list[str]]]:
+def receipts_by_flow(views: Views, after: int) -> list[tuple[Event[Decision], list[str]]]:
     """Each receipt of a message that came after this sequence, with the flows of those messages."""
     sql = """SELECT receipt, json_group_array(flow) FROM receipts CROSS JOIN events ON sequence = input
              WHERE input > ? AND json_extract(body, '$.kind') = 'message.requested' GROUP BY receipt"""

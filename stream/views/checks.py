@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterable
-from typing import Any
 
 import msgspec
 
@@ -13,7 +12,7 @@ from stream.sql import TIMERS
 FOLDED = (CheckState, CheckDeadline, CheckRemoved, UnknownCheck)
 
 
-def fold(db: sqlite3.Connection, event: Event[Any]) -> Iterable[str]:
+def fold(db: sqlite3.Connection, event: Event) -> Iterable[str]:
     match event.payload:
         case CheckState(slug=slug, late_at=late_at) as state:
             row = slug, late_at and late_at.timestamp(), msgspec.json.encode(state).decode()

@@ -58,7 +58,7 @@ class Excerpts:
                 found[key] = row._replace(incident=replace(row.incident, reading=reading))
         return found
 
-    def _trimmed(self, event: Event[Any]) -> Event[Any]:
+    def _trimmed(self, event: Event) -> Event:
         if not isinstance(message := event.payload, Message):
             return event
         evidence = message.evidence and replace(message.evidence, evidence=self._glance(message.evidence.evidence))

@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections import Counter
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -54,7 +53,7 @@ class Fold:
         self._repeated_by: dict[int, int] = {}
         self._edits: dict[int, int] = {}
 
-    def add(self, event: Event[Any], size: int) -> None:
+    def add(self, event: Event, size: int) -> None:
         payload = event.payload
         if lane := lane_of(event):
             self._inputs.append((event.sequence, lane, size))
@@ -69,7 +68,7 @@ class Fold:
             self._other(event)
         self._tally.add(event)
 
-    def _decided(self, event: Event[Any], decision: Decision) -> None:
+    def _decided(self, event: Event, decision: Decision) -> None:
         self._receipts += [(input_, event.sequence) for input_ in decision.inputs]
         if decision.told:
             self.topics.add(ROUTED)
@@ -164,7 +163,7 @@ class Fold:
             sql = "UPDATE deliveries SET changed = max(changed, ?) WHERE aggregate = ? RETURNING platform"
             self.topics.update(row[0] for row in db.execute(sql, (sequence, aggregate)))
 
-    def _other(self, event: Event[Any]) -> None:
+    def _other(self, event: Event) -> None:
         match event.payload:
             case AggregateDeadline(aggregate):
                 self._db.execute("UPDATE aggregates SET due_at = NULL WHERE id = ?", [aggregate])
@@ -186,22 +185,22 @@ class Fold:
                 self._db.execute("REPLACE INTO latest VALUES (?, ?)", (event.kind, event.sequence))
                 self.topics.add(event.kind)
             case payload if isinstance(payload, PROGRESS):
-                self._progressed(event)
+                self._progressed(event, payload.delivery)
             case _:
                 self._owners_side(event)
         if fold := _OWN_VIEWS.get(type(event.payload)):
             self.topics.update(fold(self._db, event))
 
-    def _progressed(self, event: Event[Any]) -> None:
+    def _progressed(self, event: Event, id_: int) -> None:
         payload = event.payload
-        delivery = advance(self._delivery(payload.delivery), event)
+        delivery = advance(self._delivery(id_), event)
         (self._queue if isinstance(payload, sent.DeliveryMoved) else self._save)(delivery)
         if isinstance(payload, sent.PartConfirmed):
             self._db.execute(
                 "REPLACE INTO posted VALUES (?, ?, ?)", (payload.platform, payload.message_id, delivery.aggregate)
             )
 
-    def _owners_side(self, event: Event[Any]) -> None:
+    def _owners_side(self, event: Event) -> None:
         db = self._db
         match event.payload:
             case inbound.Cursor(platform):

@@ -3,7 +3,6 @@
 import sqlite3
 from collections import defaultdict
 from datetime import datetime
-from typing import Any
 
 from protocols.checks import CHECKS, CheckPinged
 from protocols.deliveries import DeliveryConfirmed, DeliveryFailed
@@ -37,31 +36,30 @@ class Tally:
         self._counts: defaultdict[tuple[datetime, str, str], int] = defaultdict(int)
         self._moved: dict[Key, Incident] = {}
 
-    def add(self, event: Event[Any]) -> None:
+    def add(self, event: Event) -> None:
         payload, at = event.payload, event.recorded_at
-        kind = type(payload)
-        if kind is Message:
+        if type(payload) is Message:
             self._counts[at, "inputs", event.source] += 1
             if payload.unknown_severity:
                 self._counts[at, UNKNOWN_SEVERITIES, f"{payload.unknown_severity}\n{event.source}"] += 1
-        elif kind is Decision:
+        elif type(payload) is Decision:
             self._counts[at, "decisions", payload.decided_by] += len(payload.inputs)
             # The latch edits an incident's message for every change of severity, acknowledgement or snooze.
             if payload.incident and (payload.edits or payload.action in ("open", "close")):
                 self._moved[payload.incident.key] = payload.incident
             for incident in payload.incidents:
                 self._moved[incident.key] = incident
-        elif kind is Resent:
+        elif type(payload) is Resent:
             self._counts[at, "inputs", event.source] += sum(times for times, _ in payload.alerts.values())
-        elif kind is ChannelMessage:
+        elif type(payload) is ChannelMessage:
             self._counts[at, "inputs", payload.platform] += 1
-        elif kind is CheckPinged:
+        elif type(payload) is CheckPinged:
             self._counts[at, "inputs", CHECKS] += 1
-        elif kind is DeliveryConfirmed and self._is_first_ping(payload.delivery):
+        elif type(payload) is DeliveryConfirmed and self._is_first_ping(payload.delivery):
             self._counts[at, "pings", event.source] += 1
-        elif kind is DeliveryFailed and payload.fault != "throttled":
+        elif type(payload) is DeliveryFailed and payload.fault != "throttled":
             self._counts[at, "failures", payload.platform] += 1
-        elif kind is TokensSpent:
+        elif type(payload) is TokensSpent:
             self._counts[at, "tokens", ""] += payload.tokens
 
     def flush(self) -> None:

@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import Any
 
 import msgspec
 
@@ -41,11 +40,11 @@ _DIGESTS_KEPT = 7
 """A digest is read again when it is sent late, or edited."""
 
 
-def fold(db: sqlite3.Connection, event: Event[Any]) -> Iterable[str]:
+def fold(db: sqlite3.Connection, event: Event) -> Iterable[str]:
     """Takes an event of a type in FOLDED. Returns the topics to wake."""
     match event.payload:
-        case Noted():
-            _noted(db, event)
+        case Noted() as noted:
+            _noted(db, event.carrying(noted))
         case Reported(digest):
             db.execute("UPDATE passed SET digest = ? WHERE digest = 0 AND personal", [digest])
             db.execute("UPDATE shelved SET digest = ? WHERE digest = 0", [digest])
