@@ -10,7 +10,7 @@ from pathlib import Path
 
 import benchmarks
 from benchmarks import alerts, report
-from benchmarks.process import Failed
+from tests.support.process import Failed
 
 _NAMES = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if module.name != "__main__"]
 _MODULES = {name: importlib.import_module(f"benchmarks.{name}") for name in _NAMES}

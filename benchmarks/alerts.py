@@ -11,8 +11,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.process import Failed, Gateway, replay, wait_until
+from benchmarks.process import Gateway, replay
 from benchmarks.report import Figure, skipped
+from tests.support.process import Failed, wait_until
 from tests.support.standins.telegram import FakeTelegram
 
 WHERE = "CSV files, gzipped or not, of the AIT Alert Data Set (ait-aecid/alert-data-set on GitHub)"

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from benchmarks.process import Failed, Gateway, wait_until
+from benchmarks.process import Gateway
 from benchmarks.report import Figure
+from tests.support.process import Failed, wait_until
 from tests.support.standins.discord import FakeDiscord
 from tests.support.standins.model import FakeModel
 from tests.support.standins.slack import FakeSlack

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from benchmarks import load
 from benchmarks.load import Load
-from benchmarks.process import Failed, Gateway, wait_until
+from benchmarks.process import Gateway
 from benchmarks.report import Figure, skipped
+from tests.support.process import Failed, wait_until
 from tests.support.standins.telegram import FakeTelegram
 
 _LOADS = {"singly": Load(load.MESSAGE, 3), "in 64s": Load(load.MESSAGE, 3, batch=64)}

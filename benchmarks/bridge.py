@@ -8,8 +8,9 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.process import Gateway, wait_until
+from benchmarks.process import Gateway
 from benchmarks.report import Figure, skipped
+from tests.support.process import wait_until
 from tests.support.redis_server import RedisServer
 
 _EVENTS = 40_000

@@ -3,8 +3,9 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from benchmarks.process import Gateway, wait_until
+from benchmarks.process import Gateway
 from benchmarks.report import Figure
+from tests.support.process import wait_until
 from tests.support.standins.discord import FakeDiscord
 from tests.support.standins.slack import FakeSlack
 from tests.support.standins.telegram import FakeTelegram

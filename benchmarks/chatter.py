@@ -27,7 +27,6 @@ import psutil
 
 from actors.runtime.clock import SystemClock
 from actors.triage.classifier import Classifier, configured, question
-from benchmarks.process import Failed, wait_until, write_config
 from benchmarks.report import Figure, skipped
 from config import loader
 from config.settings import Settings
@@ -40,6 +39,8 @@ from replay.simulation import Simulation
 from stream.store import Commit, Generation
 from stream.views.reader import Views
 from supervisors.gateway import Gateway
+from tests.support.harness import write_config
+from tests.support.process import Failed, wait_until
 from tests.support.standins.model import FakeModel, sort_each
 
 _WHERE = "IRC logs, such as the *.raw.txt of github.com/jkkummerfeld/irc-disentanglement (Kummerfeld et al., CC BY 4.0)"

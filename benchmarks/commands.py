@@ -8,8 +8,9 @@ from datetime import UTC, datetime, timedelta
 
 from benchmarks import load
 from benchmarks.load import Load
-from benchmarks.process import Failed, Gateway, replay
+from benchmarks.process import Gateway, replay
 from benchmarks.report import Figure
+from tests.support.process import Failed
 
 _RUNS = 3
 _REPLAYED = 10_000

@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
-from benchmarks.process import Failed, Gateway, wait_until
+from benchmarks.process import Gateway
 from benchmarks.report import Figure
 from config import loader
 from config.state.folder import DataFolder
@@ -20,6 +20,7 @@ from protocols.intake import Submission
 from protocols.messages import Evidence, Message, Severity
 from replay.simulation import Simulation
 from stream.reports import search
+from tests.support.process import Failed, wait_until
 
 _DAYS, _ROUNDS_A_DAY = 14, 12
 _SOURCES, _CONDITIONS = 20, 200

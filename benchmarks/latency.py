@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from benchmarks import load
-from benchmarks.process import Failed, Gateway, wait_until
+from benchmarks.process import Gateway
 from benchmarks.report import Figure, percentile
+from tests.support.process import Failed, wait_until
 from tests.support.standins.telegram import FakeTelegram
 
 _SAMPLES = 20

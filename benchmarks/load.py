@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import uvloop
 
-from benchmarks.process import HOST, ROOT, Failed, Server
+from benchmarks.process import HOST, Server
+from tests.support.process import CHECKOUT, Failed
 
 CONNECTIONS = 64
 _PATIENCE_SECONDS = 60
@@ -60,7 +61,7 @@ class Outcome(NamedTuple):
 @contextmanager
 def running(server: Server, load: Load) -> Iterator[subprocess.Popen[str]]:
     command = [sys.executable, "-m", __name__]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=ROOT) as generator:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=CHECKOUT) as generator:
         try:
             order = [server.port, load.path or server.post_path, server.token, load]
             print(json.dumps(order), file=generator.stdin, flush=True)

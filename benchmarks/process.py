@@ -4,38 +4,26 @@ import http.client
 import json
 import os
 import secrets
-import socket
 import subprocess
 import sys
 import tempfile
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, Self
 
 import psutil
 
+from tests.support.harness import write_config
+from tests.support.process import CHECKOUT, Failed, wait_until
+from tests.support.redis_server import free_port
+
 HOST = "127.0.0.1"
-ROOT = Path(__file__).resolve().parent.parent
 HUSHGATE = (sys.executable, "-m", "hushgate")
 # HUSHGATE_URL and its like would aim a command at the user's real gateway. And an installed copy has bytecode.
 _UNWANTED = ("HUSHGATE_", "GATEWAY_", "FALLBACK_", "PYTHONDONTWRITEBYTECODE")
 _ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(_UNWANTED)}
-
-
-class Failed(Exception):
-    """The measure has no honest figure to give."""
-
-
-def wait_until(condition: Callable[[], Any], what: str, seconds: float = 60, every: float = 0.02) -> Any:
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        if time.monotonic() > deadline:
-            raise Failed(f"waited {seconds:g} s for {what}")
-        time.sleep(every)
-    return result
 
 
 class Server(ABC):
@@ -54,11 +42,11 @@ class Server(ABC):
     def __enter__(self) -> Self:
         with ExitStack() as resources:
             self.folder = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="hushgate-benchmark-")))
-            self.port = _free_port()
+            self.port = free_port()
             command = self.prepare()
             log = resources.enter_context((self.folder / "log").open("wb"))
             self.launched_at = time.perf_counter()
-            self.process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=log, cwd=ROOT, env=_ENVIRONMENT)
+            self.process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=log, cwd=CHECKOUT, env=_ENVIRONMENT)
             resources.callback(self._stop)
             wait_until(self._answers, "the server to start", every=0.005)
             self._resources = resources.pop_all()
@@ -136,18 +124,12 @@ class Gateway(Server):
         return run_command(self.folder / "config.yaml", *arguments, check=check)
 
 
-def write_config(folder: Path, **config: object) -> Path:
-    path = folder / "config.yaml"
-    path.write_text(json.dumps({"data_dir": str(folder / "data"), "timezone": "UTC", **config}))
-    return path
-
-
 def run_command(config: Path, *arguments: str, check: bool = True) -> tuple[float, bytes]:
     """The wall time in seconds of `hushgate ARGUMENTS`, and its output."""
     environment = _ENVIRONMENT | {"HUSHGATE_CONFIG": str(config)}
     started = time.perf_counter()
     try:
-        done = subprocess.run([*HUSHGATE, *arguments], capture_output=True, cwd=ROOT, env=environment, timeout=600)
+        done = subprocess.run([*HUSHGATE, *arguments], capture_output=True, cwd=CHECKOUT, env=environment, timeout=600)
     except subprocess.TimeoutExpired as error:
         raise Failed(str(error)) from None
     seconds = time.perf_counter() - started
@@ -163,8 +145,3 @@ def replay(lines: list[dict[str, Any]]) -> tuple[float, dict[str, Any]]:
         file.write_text("\n".join(map(json.dumps, lines)))
         seconds, output = run_command(write_config(Path(name)), "replay", "--file", str(file), "--json")
     return seconds, json.loads(output)
-
-
-def _free_port() -> int:
-    with socket.create_server((HOST, 0)) as listener:
-        return listener.getsockname()[1]

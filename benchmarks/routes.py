@@ -7,9 +7,10 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing
 
-from benchmarks.process import HOST, Failed, Gateway
+from benchmarks.process import HOST, Gateway
 from benchmarks.report import Figure
 from tests.support import webhooks
+from tests.support.process import Failed
 
 _SMALL_POSTS, _LARGE_POSTS = 200, 10
 # Each post's number takes the place of the mark, so that none is a repeat.

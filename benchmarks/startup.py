@@ -5,8 +5,9 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator
 
-from benchmarks.process import Gateway, wait_until
+from benchmarks.process import Gateway
 from benchmarks.report import Figure
+from tests.support.process import wait_until
 from tests.support.standins.telegram import FakeTelegram
 
 _RUNS = 3

@@ -4,8 +4,9 @@ from argparse import Namespace
 from collections.abc import Iterator
 from statistics import median
 
-from benchmarks.process import Gateway, wait_until
+from benchmarks.process import Gateway
 from benchmarks.report import Figure
+from tests.support.process import wait_until
 
 _STORMS, _REQUESTS, _BATCH = 50, 360, 100
 _HOLD_SECONDS = 4

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from benchmarks import alertmanager, load
 from benchmarks.load import Load
-from benchmarks.process import Failed, Gateway, Server
+from benchmarks.process import Gateway, Server
 from benchmarks.report import Figure, skipped
+from tests.support.process import Failed
 
 _SECONDS = 3
 _ALERTS = Load(load.ALERT, _SECONDS, items=10_000_000, distinct=1000, batch=64, path="/api/v2/alerts")

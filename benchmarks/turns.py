@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from itertools import count, pairwise
 from typing import Any
 
-from benchmarks.process import Failed, Gateway, wait_until
+from benchmarks.process import Gateway
 from benchmarks.report import Figure, percentile
+from tests.support.process import Failed, wait_until
 from tests.support.standins.model import FakeModel, decide_each
 from tests.support.standins.telegram import FakeTelegram
 

@@ -17,7 +17,9 @@ from tests.support.redis_server import RedisServer
 from tests.support.standins.telegram import FakeTelegram
 
 # Every shared fixture is here or in one of these, so no test imports one.
-pytest_plugins = [f"tests.support.{name}" for name in ("chats", "judging", "phones", "timeline", "triaging")]
+pytest_plugins = [
+    f"tests.support.{name}" for name in ("chats", "full_disk", "judging", "phones", "timeline", "triaging")
+]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 hypothesis.settings.register_profile("thorough", deadline=None, database=None, max_examples=3000)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from tests.e2e.test_disk_full import disk, post_until_refused, start_with_reserve  # noqa: F401
+from tests.support.full_disk import post_until_refused, start_with_reserve
 from tests.support.harness import observation
 from tests.support.process import CHECKOUT, Installation, wait_until
 from tests.support.shared_store import PREFIX
@@ -189,7 +189,7 @@ def test_no_log_is_begun_on_a_redis_that_could_lose_messages_and_one_weakened_la
     assert weak in a("status").out and owns(gateway)
 
 
-def test_an_owner_with_a_full_disk_makes_way_only_for_a_standby(hushgate, disk, host, start_redis):  # noqa: F811
+def test_an_owner_with_a_full_disk_makes_way_only_for_a_standby(hushgate, disk, host, start_redis):
     b = host("b", start_redis(*DURABLE).url)
     hushgate.configure(**b.settings, data_dir=str(hushgate.folder / "disk" / "data"))
     owner = start_with_reserve(hushgate)

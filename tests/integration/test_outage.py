@@ -14,10 +14,10 @@ from protocols.messages import Message
 from stream.standby.redis_log import RedisLog
 from supervisors.gateway import Gateway
 from supervisors.standby import hosts, outage
-from tests.integration.test_redis_log import remember
+from tests.support.appending import append
 from tests.support.harness import InProcess, eventually, load_settings, request
+from tests.support.redis_server import remember
 from tests.support.shared_store import PREFIX, SharedStore
-from tests.unit.test_store import append
 
 
 @pytest.fixture

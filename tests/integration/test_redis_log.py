@@ -16,9 +16,10 @@ from stream.standby import sharing
 from stream.standby.redis_log import Fenced, RedisLog
 from stream.standby.replica import ForeignStore
 from stream.store import Store, Unavailable
+from tests.support.appending import append, confirmation, deliver, problems
 from tests.support.harness import START
+from tests.support.redis_server import remember
 from tests.support.shared_store import PREFIX, SharedStore, contents
-from tests.unit.test_store import append, confirmation, deliver, problems
 
 
 @pytest.fixture
@@ -34,18 +35,6 @@ def first(server, tmp_path):
 
 def texts(host):
     return [text for (text,) in host.db.execute("SELECT json_extract(body, '$.payload.text') FROM events") if text]
-
-
-def remember(server):
-    """Returns a function that puts Redis back as it is now, as a replica that lagged would be."""
-    dumps = {key: server.client.dump(key) for key in server.client.scan_iter() if not key.endswith(b":lease")}
-
-    def go_back():
-        server.client.flushall()
-        for key, dump in dumps.items():
-            server.client.restore(key, 0, dump)
-
-    return go_back
 
 
 def test_a_second_host_cannot_take_a_lease_that_is_held(first):

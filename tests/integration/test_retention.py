@@ -15,9 +15,9 @@ from protocols.upkeep import FLOW, Pruned, Snapshot, SnapshotPart
 from stream import retention, retention_rules
 from stream.store import Commit, Generation, Store
 from stream.views.reader import Views
+from tests.support.appending import append, confirmation, message_of, problems, receipt
 from tests.support.harness import START, observation
 from tests.support.shared_store import SharedStore, contents
-from tests.unit.test_store import append, confirmation, message_of, problems, receipt
 
 DAY = 86400
 LATER = START + timedelta(days=100)

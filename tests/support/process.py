@@ -15,12 +15,17 @@ CHECKOUT = Path(__file__).parents[2]
 PATIENCE_SECONDS = 60
 
 
-def wait_until(condition, explain=lambda: "it never happened"):
-    """Looks seldom, since each look may cost a request or a process."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+class Failed(AssertionError):
+    """A test's wait ran out, or a benchmark has no honest figure to give."""
+
+
+def wait_until(condition, what="something that never happened", seconds=PATIENCE_SECONDS, every=0.02):
+    """`what` may be a function, to describe how things stand once the time is up."""
+    deadline = time.monotonic() + seconds
     while not (result := condition()):
-        assert time.monotonic() < deadline, explain()
-        time.sleep(0.02)
+        if time.monotonic() > deadline:
+            raise Failed(what() if callable(what) else f"waited {seconds:g} s for {what}")
+        time.sleep(every)
     return result
 
 

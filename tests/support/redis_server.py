@@ -37,3 +37,15 @@ class RedisServer:
         self.client.close()
         self.process.kill()
         self.process.wait()
+
+
+def remember(server):
+    """Returns a function that puts Redis back as it is now, as a replica that lagged would be."""
+    dumps = {key: server.client.dump(key) for key in server.client.scan_iter() if not key.endswith(b":lease")}
+
+    def go_back():
+        server.client.flushall()
+        for key, dump in dumps.items():
+            server.client.restore(key, 0, dump)
+
+    return go_back

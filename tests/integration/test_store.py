@@ -4,15 +4,15 @@ from datetime import timedelta
 import pytest
 
 from protocols import deliveries as sent
-from protocols.aggregates import Aggregate
-from protocols.events import Configured, Decision, Draft, Origin, new_flow_id
+from protocols.events import Configured
 from protocols.incidents import DisplayedState, Pinged
 from protocols.messages import Message, Severity
 from stream.reports import queries
 from stream.reports.audit import PATIENCE, audit
 from stream.schema import StoreError, open_for_reading
-from stream.store import AlreadyDecided, Commit, DiskFull, Generation, LostRace, Retired, Store
+from stream.store import AlreadyDecided, DiskFull, LostRace, Retired, Store
 from stream.views.reader import Views
+from tests.support.appending import append, commit, confirmation, deliver, message_of, problems, receipt
 from tests.support.harness import START
 from tests.support.shared_store import SharedStore, contents
 
@@ -34,39 +34,6 @@ def backend(request, store, tmp_path):
     with SharedStore(request.getfixturevalue("start_redis")(), tmp_path) as shared:
         yield shared.store
         assert contents(shared.follower()) == contents(shared.store.db)
-
-
-def commit(*payloads, source="ci", retired=False):
-    drafts = [Draft(source, new_flow_id(), payload) for payload in payloads]
-    return Commit(drafts, Origin("test", "owner", "here"), Generation("writer", retired=retired))
-
-
-def append(store, *payloads, at=START, **how):
-    return store.append([commit(*payloads, **how)], at).outcomes[0]
-
-
-def receipt(*inputs, **effects):
-    return Decision(inputs, "agent", "deliver" if effects else "drop", "a test", **effects)
-
-
-def message_of(input_):
-    return Aggregate(id=input_, reason="direct", source="ci", flow_id="f", opened_at=START, deadline=START)
-
-
-def confirmation(delivery):
-    return sent.DeliveryConfirmed(delivery, "console", "1", "fingerprint")
-
-
-def deliver(store):
-    """Appends a message (1), its receipt (2) and the request for its delivery (3)."""
-    append(store, Message("hello", id="one"))
-    append(store, receipt(1, aggregate=message_of(1), joined=True), sent.DeliveryRequested(1, ("console",), START))
-
-
-def problems(store, now=START):
-    report = audit(Views(store.db), now)
-    assert report.ok == (not report.problems)
-    return report.problems
 
 
 def copy_event(store, sequence):
