@@ -53,5 +53,5 @@ $(BIN)/pip:
 # The tests of installing take their packages from .venv/wheels, so that no test needs the network.
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(PIP) install --constraint constraints.txt --editable '.[dev]'
-	$(PIP) download --constraint constraints.txt --dest .venv/wheels . hatchling
+	$(PIP) download --constraint constraints.txt --dest .venv/wheels . hatchling setuptools
 	@touch .venv/.run $@

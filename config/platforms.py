@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, get_args, get_type_hints
 from msgspec import Meta
 
 from config.section import Section
-from config.values import Secret, Url
+from config.values import BaseUrl, Secret, Url
 
 CONSOLE = "console"
 
@@ -15,6 +15,8 @@ CONSOLE = "console"
 class PlatformSettings(Section, frozen=True):
     """One that can take replies also has `listen`."""
 
+    hosted: ClassVar[bool] = False
+    """The gateway serves its phones itself. They have buttons, but no way to type."""
     command_mark: ClassVar[str] = "/"
     answers_in_channel: ClassVar[bool] = False
     """People answer in the channel itself, and not in a thread."""
@@ -82,6 +84,35 @@ class Slack(PlatformSettings, frozen=True):
         return self.app_token is not None
 
 
+class Ntfy(PlatformSettings, frozen=True):
+    hosted: ClassVar[bool] = True
+
+    topic: str
+    token: Secret
+    """It reads the topic, and can do nothing else."""
+    wake_iphone: bool = False
+    wake_url: BaseUrl = BaseUrl("https://ntfy.sh")
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[-_A-Za-z0-9]{1,64}", self.topic):
+            raise ValueError("`topic` is up to 64 letters, digits, - and _")
+        if self.topic in ("ping", "hooks", "ntfy", "phones", "v1"):
+            raise ValueError(f"`topic` cannot be {self.topic!r}, with which other routes start")
+
+
+class Push(PlatformSettings, frozen=True):
+    hosted: ClassVar[bool] = True
+
+    contact: str | None = None
+    """Where a push service can complain. The default is the host of `public_url`."""
+    trusted_origins: tuple[BaseUrl, ...] = ()
+    """Push services of the owner's own, which need not be public or use HTTPS."""
+
+    def __post_init__(self) -> None:
+        if self.contact is not None and not re.fullmatch(r"(mailto:|https://)[!-~]+", self.contact):
+            raise ValueError("`contact` starts with mailto: or https://")
+
+
 class Apprise(PlatformSettings, frozen=True):
     urls: Annotated[tuple[Secret, ...], Meta(min_length=1)]
 
@@ -92,11 +123,22 @@ class Platforms(Section, frozen=True):
     telegram: Telegram | None = None
     discord: Discord | None = None
     slack: Slack | None = None
+    ntfy: Ntfy | None = None
+    push: Push | None = None
     apprise: Apprise | None = None
 
     @property
     def listening(self) -> tuple[str, ...]:
         return tuple(name for name in self.__struct_fields__ if getattr(getattr(self, name), "listen", False))
+
+    @property
+    def hosted(self) -> tuple[str, ...]:
+        return tuple(name for name in self.__struct_fields__ if getattr(getattr(self, name), "hosted", False))
+
+    @property
+    def answering(self) -> tuple[str, ...]:
+        """Those on which a question can be answered."""
+        return (*self.listening, *self.hosted)
 
     @property
     def absent(self) -> tuple[str, ...]:

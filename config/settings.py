@@ -152,6 +152,10 @@ class Settings(Section, frozen=True, kw_only=True):
         tokens = [token for token in (self.http.token, *(s.token for s in self.sources.values())) if token]
         if len(set(tokens)) < len(tokens):
             raise ValueError("`http.token` and each token under `sources` must all differ")
+        if (ntfy := self.platforms.ntfy) and ntfy.token in tokens:
+            raise ValueError("`platforms.ntfy.token` must differ from `http.token` and each token under `sources`")
+        if ntfy and ntfy.wake_iphone and not self.public_url:
+            raise ValueError("`platforms.ntfy.wake_iphone` needs `public_url`, as it is typed in the app")
         for key, used in {
             "bridge.mode": self.bridge.mode != "off",
             "stream.backend": self.stream.backend == "redis",

@@ -26,6 +26,7 @@ from hushgate.commands import (
     mcp,
     model,
     open,
+    phone,
     replay,
     restart,
     rollback,
@@ -103,6 +104,7 @@ def _commands() -> typer.Typer:
         return added
 
     group("source", "The programs that send to the gateway.", add=source.source_add)
+    group("phone", "Phones on ntfy or Web Push.", list=phone.phone_list, add=phone.phone_add, revoke=phone.phone_revoke)
     group("service", "Running under systemd or launchd.", install=service.service_install)
     held = group("schedule", "What is held for later.", list=schedule.schedule_list, cancel=schedule.schedule_cancel)
     held.callback(invoke_without_command=True, no_args_is_help=False)(schedule.schedule)

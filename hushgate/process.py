@@ -19,14 +19,14 @@ from actors.ingress.connections import raise_descriptor_limit
 from actors.runtime.actor import log
 from actors.runtime.clock import SystemClock
 from config import loader
-from config.settings import Settings
+from config.settings import LiveSettings, Settings
 from config.state import last_good
 from config.state.folder import AlreadyRunning, DataFolder, Launched, Owner, write_durably
 from hushgate.client import Failure
 from hushgate.output import warn
 from hushgate.probe import probe
 from hushgate.rollback import SWITCH, require_reach
-from platforms.base import PlatformError
+from platforms.base import Host, PlatformError
 from platforms.registry import open_platform
 from stream.schema import StoreError, open_for_reading
 from supervisors.gateway import CannotStart, Gateway, NeedsRestart, check_address, check_backend
@@ -168,7 +168,7 @@ def _ready_to_take_over(settings: Settings) -> Owner | None:
     # This also loads each SDK, which would otherwise be done in the gap.
     for name in settings.deliver_to:
         try:
-            with closing(open_platform(name, settings.platforms)) as platform:
+            with closing(open_platform(name, Host(LiveSettings(settings), SystemClock()))) as platform:
                 platform.connect()
         except PlatformError as error:
             raise Failure(f"nothing was stopped: cannot deliver to {name}: {error}") from None

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from actors.runtime.clock import Clock
+from config.settings import LiveSettings
 from protocols.deliveries import Fault, Part
 from protocols.messages import Severity
 
@@ -32,6 +34,13 @@ def limited_separately() -> Iterator[None]:
     except PlatformError as error:
         error.spares_sending = error.fault == "throttled"
         raise
+
+
+class Host(NamedTuple):
+    """The gateway, as a platform that it serves itself needs it."""
+
+    settings: LiveSettings
+    clock: Clock
 
 
 class Limits(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 class Descriptor(NamedTuple):
     platform: str
-    """`module:Class` of its `Platform`, which is made from its settings."""
+    """`module:Class` of its `Platform`, which is made from its settings or, if it is hosted, a `Host`."""
     feed: str | None = None
     """`module:Class` of its `Feed`, which is made from its settings and the clock."""
     checks_settings: bool = False

@@ -13,7 +13,7 @@ from pkgutil import resolve_name
 
 from actors.runtime.clock import Clock
 from config.platforms import Platforms
-from platforms.base import Platform
+from platforms.base import Host, Platform
 from platforms.descriptor import Descriptor
 from platforms.feed import Feed
 
@@ -37,8 +37,13 @@ def descriptor_of(name: str) -> Descriptor:
 
 
 @_loading()
-def open_platform(name: str, platforms: Platforms) -> Platform:
-    platform: Platform = resolve_name(descriptor_of(name).platform)(platforms.named(name))
+def open_platform(name: str, host: Host) -> Platform:
+    platforms = host.settings.current.platforms
+    return _make(name, host if name in platforms.hosted else platforms.named(name))
+
+
+def _make(name: str, argument: object) -> Platform:
+    platform: Platform = resolve_name(descriptor_of(name).platform)(argument)
     return platform
 
 
@@ -53,5 +58,5 @@ def open_feed(name: str, platforms: Platforms, clock: Clock) -> Feed:
 def unusable_settings(platforms: Platforms) -> Iterator[str]:
     for name in platforms.configured:
         if descriptor_of(name).checks_settings:
-            with closing(open_platform(name, platforms)) as platform:
+            with closing(_make(name, platforms.named(name))) as platform:
                 yield from platform.unusable

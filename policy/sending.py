@@ -45,7 +45,7 @@ def _clear(now: Situation, contents: Contents, delivery: Delivery) -> Clearance:
     omitted = set(contents.omitted)
     members = {n: each for n, each in members_of(now.views, message.id, now.settings).items() if n not in omitted}
     # One that may have arrived, or has copies on other platforms, must stay as it is. So must a silent one.
-    fixed = delivery.in_doubt or delivery.maybe_elsewhere or message.everywhere or delivery.silent
+    fixed = delivery.in_doubt or delivery.maybe_elsewhere or delivery.silent or now.views.has_copies(message)
     if message.traits.regroups and not fixed:
         holds = {n: hold for n, each in members.items() if (hold := pipeline.hold_for(now, each))}
         if holds:

@@ -10,11 +10,13 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from zlib import crc32
 
+from config.platforms import CONSOLE
 from config.settings import Settings
 from policy.severity import settled
 from protocols.events import Event
 from protocols.incidents import Incident, Key, Notice
 from protocols.messages import Kind, Message, Severity
+from protocols.record import GATEWAY
 from stream.views.reader import Views, as_list
 
 _MAX_TEXT = 2048
@@ -73,6 +75,9 @@ def subject_of(event: Event[Any], reports: Reports, settings: Settings) -> Subje
         severity, silent = payload.severity, payload.silent and not still_open
         if incident and still_open and incident.severity.rank > severity.rank:
             severity = incident.severity
+        if event.source == GATEWAY and (about := payload.anomaly_id.partition("-")[0]) in settings.platforms.hosted:
+            # News that a phone hears nothing must not go first to that phone's own platform.
+            platforms = tuple(sorted(platforms or settings.deliver_to, key=lambda name: name in (about, CONSOLE)))
     kind: Kind = "alert" if incident else said.kind
     words = said.title or "", said.text[:_MAX_TEXT]
     return Subject(event.source, severity, event.recorded_at, kind, *words, said.labels, incident, platforms, silent)

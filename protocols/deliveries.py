@@ -140,6 +140,16 @@ class FallbackDelivered(Record, frozen=True):
     message_id: str
 
 
+class DeliveryUnfetched(Record, frozen=True):
+    """It was left for a phone, and none has come for it. It can still be fetched."""
+
+    delivery: int
+    platform: str
+    error: str
+    copied: bool = False
+    """A request for a copy on the next platform follows."""
+
+
 class DeliverySkipped(Record, frozen=True):
     delivery: int
     reason: str
@@ -184,6 +194,7 @@ class Delivery(Record, frozen=True):
     """Since anything else last happened to it."""
     set_aside: str | None = None
     """Why it is in its short form."""
+    unfetched: bool = False
     # Its place in the queue: see stream/views/queue.py.
     high: bool = False
     source: str | None = None

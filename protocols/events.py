@@ -141,6 +141,7 @@ type Payload = (
     | Annotated[deliveries.DeliveryFailed, "delivery.failed"]
     | Annotated[deliveries.PartConfirmed, "delivery.part.confirmed"]
     | Annotated[deliveries.DeliveryConfirmed, "delivery.confirmed"]
+    | Annotated[deliveries.DeliveryUnfetched, "delivery.unfetched"]
     | Annotated[deliveries.DeliverySkipped, "delivery.skipped"]
     | Annotated[deliveries.DeliveryEdited, "delivery.edited"]
     | Annotated[deliveries.FallbackDelivered, "fallback.delivered"]

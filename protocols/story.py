@@ -45,6 +45,7 @@ TITLES = {
     "delivery.failed": "Sending failed",
     "delivery.part.confirmed": "A part arrived",
     "delivery.confirmed": "Delivered",
+    "delivery.unfetched": "No phone has it yet",
     "delivery.skipped": "Not sent",
     "delivery.edited": "Its message was edited",
     "delivery.moved": "Moved to another platform",

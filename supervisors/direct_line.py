@@ -17,7 +17,7 @@ from actors.runtime.actor import log
 from actors.runtime.clock import Clock
 from config.settings import LiveSettings
 from config.state.folder import DataFolder, write_durably
-from platforms.base import Envelope, Platform, PlatformError, marked_as_repeat
+from platforms.base import Envelope, Host, Platform, PlatformError, marked_as_repeat
 from platforms.registry import open_platform
 from policy.refused_criticals import RefusedCriticals
 from protocols.checks import CHECKS, CheckPinged
@@ -179,18 +179,22 @@ class DirectLine:
 
     def _ping(self, news: _News) -> tuple[str, str] | None:
         """Returns the platform that took it, and its id there."""
-        for name in self._settings.current.deliver_to:
+        settings, taken = self._settings.current, None
+        for name in settings.deliver_to:
             with suppress(PlatformError), self._connected(name) as platform:
                 try:
                     part = marked_as_repeat(_part(news)) if news.doubts else _part(news)
-                    return name, platform.send(part, Envelope(_key(), severity=news.severity))
+                    taken = name, platform.send(part, Envelope(_key(), severity=news.severity))
+                    # Nothing here can wait to see whether a phone fetches it, so the next platform gets it too.
+                    if name not in settings.platforms.hosted:
+                        break
                 except PlatformError as error:
                     news.doubts += error.fault == "unknown"
-        return None
+        return taken
 
     @contextmanager
     def _connected(self, name: str) -> Iterator[Platform]:
-        with closing(open_platform(name, self._settings.current.platforms)) as platform:
+        with closing(open_platform(name, Host(self._settings, self._clock))) as platform:
             platform.connect()
             yield platform
 

@@ -20,7 +20,8 @@ from policy.wording.contents import Contents, read_contents, read_outline
 from policy.wording.pages import buttons, compose
 from policy.wording.short_form import short_page
 from protocols.aggregates import Aggregate
-from protocols.deliveries import Delivery, DeliveryResumed, DeliverySetAside, Page
+from protocols.deliveries import Button, Delivery, DeliveryResumed, DeliverySetAside, Page
+from protocols.phones import OPEN_PAGE
 from stream.views.reader import Views
 
 _MAX_RESUMPTIONS = 2
@@ -64,8 +65,12 @@ class Builder:
         return self._with_buttons(page, contents) if contents.items else page
 
     def _with_buttons(self, page: Page, contents: Contents) -> Page:
-        listening = self._platform in self._settings.current.platforms.listening
-        return replace(page, buttons=buttons(contents)) if listening else page
+        platforms, aggregate = self._settings.current.platforms, contents.aggregate
+        if self._platform not in platforms.answering:
+            return page
+        # Where nothing can be typed, a question with no choices is answered on the web page.
+        on_page = self._platform in platforms.hosted and aggregate.reason == "ask" and not aggregate.closed_at
+        return replace(page, buttons=buttons(contents) or ((Button("Answer", OPEN_PAGE),) if on_page else ()))
 
     def _outline(self, delivery: Delivery, aggregate: Aggregate) -> Contents:
         try:

@@ -60,5 +60,5 @@ def _mergeable(views: Views, delivery: Delivery) -> Aggregate | None:
     if delivery.posted or delivery.not_before or delivery.resumptions or delivery.set_aside:
         return None
     aggregate = views.aggregate(delivery.aggregate)
-    # An escalated one has copies elsewhere that need its members.
-    return aggregate if aggregate and aggregate.traits.regroups and not aggregate.everywhere else None
+    # Copies on other platforms need its members.
+    return aggregate if aggregate and aggregate.traits.regroups and not views.has_copies(aggregate) else None

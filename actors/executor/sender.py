@@ -5,11 +5,13 @@ from typing import Any
 
 from actors.executor import reroute
 from actors.executor.delivery import Deliverer
+from actors.executor.unfetched import Unfetched
 from actors.runtime.actor import StartContext
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
 from config.platforms import CONSOLE
-from platforms.base import Platform
+from platforms.base import Host, Platform
+from platforms.hosted import HostedPlatform
 from platforms.registry import open_platform
 from protocols.messages import Severity
 from protocols.reports import Problem
@@ -21,6 +23,7 @@ class Sender(Worker):
         self.topic = self._name = platform
         self._platform: Platform | None = None
         self._deliverer: Deliverer | None = None
+        self._unfetched: Unfetched | None = None
         self._reported: bool | None = None
         self._reported_destinations: dict[str, str | None] = {}
 
@@ -37,7 +40,10 @@ class Sender(Worker):
         # Not in `setup`: the gateway accepts messages while a slow SDK loads.
         if self._deliverer is None:
             views = self.views
-            self._platform = self.resources.enter_context(closing(open_platform(self._name, self.settings.platforms)))
+            host = Host(self.services.settings, self.clock)
+            self._platform = self.resources.enter_context(closing(open_platform(self._name, host)))
+            if isinstance(self._platform, HostedPlatform):
+                self._unfetched = Unfetched(self._platform, views, self.append, self.services)
             self._deliverer = Deliverer(
                 self._name,
                 self._platform,
@@ -47,11 +53,11 @@ class Sender(Worker):
                 self.clock,
                 self.services.platforms_down,
             )
-        wait = self._deliverer.step()
+        waits = self._deliverer.step(), self._unfetched.step() if self._unfetched else None
         self._tell_owner(self._deliverer)
         assert self._platform is not None
         self._tell_of_destinations(self._platform)
-        return wait
+        return min((wait for wait in waits if wait is not None), default=None)
 
     def _tell_owner(self, deliverer: Deliverer) -> None:
         """Of a failure that no moved message explains: a dead reserve, say, or a source's only platform."""
@@ -91,5 +97,9 @@ class Sender(Worker):
             return [Problem(problem.what, serious=problem.serious and not self._others())]
         behind = f"the queue to {self._name} is over five minutes long; the most severe messages go first"
         faults = "; ".join(filter(None, self._platform.destinations.values())) if self._platform else ""
-        troubles = faults, self._deliverer and self._deliverer.behind and behind
+        troubles = (
+            faults,
+            self._unfetched and self._unfetched.problem,
+            self._deliverer and self._deliverer.behind and behind,
+        )
         return [Problem(trouble) for trouble in troubles if trouble]

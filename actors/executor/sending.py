@@ -127,10 +127,10 @@ class Sending:
 
     def _where_to_answer(self, delivery: Delivery, aggregate: Aggregate) -> list[Draft[Any]]:
         """A question that came by SMS, say, is also put where it can be answered, as soon as that works."""
-        listening = self._channel.settings.current.platforms.listening
-        if aggregate.reason != "ask" or self._channel.name in listening:
+        answering = self._channel.settings.current.platforms.answering
+        if aggregate.reason != "ask" or self._channel.name in answering:
             return []
-        able = sorted((name for name in delivery.platforms if name in listening), key=lambda name: name in self._down)
+        able = sorted((name for name in delivery.platforms if name in answering), key=lambda name: name in self._down)
         return [Draft(aggregate.source, aggregate.flow_id, AskReoffer(aggregate.id, name, 0)) for name in able[:1]]
 
     def _failed(self, delivery: Delivery, aggregate: Aggregate, error: PlatformError) -> None:

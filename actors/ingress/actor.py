@@ -10,9 +10,10 @@ from typing import Any
 import uvloop
 from aiohttp import web
 
-from actors.ingress import check_pings, hooks, metrics, prometheus
+from actors.ingress import check_pings, hooks, metrics, ntfy, prometheus
 from actors.ingress.api import Api
 from actors.ingress.connections import Connections
+from actors.ingress.phones import Phones
 from actors.ingress.reception import Reception, TreeControl
 from actors.runtime.actor import Actor, StartContext
 from actors.runtime.services import Services
@@ -57,6 +58,9 @@ class Ingress(Actor[Serve]):
         Api(reception, self._answers).add_to(app)
         for routes in (prometheus, hooks, check_pings, metrics):
             routes.add_routes(app, reception)
+        (phones := Phones(reception)).add_to(app)
+        if config := self._services.settings.current.platforms.ntfy:
+            ntfy.add_routes(app, phones, config)
         self._add_page(app, reception)
         self._runner.run(self._listen(app))
         self.tell(Serve())

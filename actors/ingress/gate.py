@@ -132,7 +132,7 @@ class Gate:
                 raise Forbidden("a source's token may only send, and read its own flows")
             return await route(request, caller)
 
-        return _answering_errors(guarded, refuse_in_json)
+        return answering_errors(guarded, refuse_in_json)
 
     def guard_sender(
         self, route: Route, *, refusal: Refusal = refuse_in_json, signature: ReadSignature | None = None
@@ -150,10 +150,10 @@ class Gate:
                 raise Unauthorized("send a valid token: as a bearer token, as a basic password, or as `?token=`")
             return await route(request, caller)
 
-        return _answering_errors(guarded, refusal)
+        return answering_errors(guarded, refusal)
 
 
-def _answering_errors(handler: Handler, refusal: Refusal) -> Handler:
+def answering_errors(handler: Handler, refusal: Refusal) -> Handler:
     async def answering(request: web.Request) -> web.StreamResponse:
         try:
             return await handler(request)

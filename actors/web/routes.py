@@ -15,8 +15,9 @@ import msgspec
 from aiohttp import web
 
 from actors.ingress.gate import Caller, Handler, Unauthorized, refuse_in_json, reply
+from actors.ingress.phones import PHONES
 from actors.ingress.reception import Reception
-from actors.web import screens
+from actors.web import phones, screens
 from actors.web.rendering import render
 from actors.web.sessions import Sessions
 from protocols import intake, page
@@ -31,10 +32,10 @@ from stream.views.reader import Views
 SESSION, CODE = "X-Hushgate-Session", "X-Hushgate-Code"
 _OWNER = Caller(None)
 _VERDICT_SECONDS = 5
-_FILES = {"page.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_FILES = {"page.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml", **phones.FILES}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-    "connect-src 'self'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'",
+    "connect-src 'self'; manifest-src 'self'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
@@ -58,6 +59,11 @@ def add_routes(app: web.Application, reception: Reception) -> None:
     app.router.add_post("/tap", _fenced(site.tap))
     app.router.add_post("/session", _fenced(site.sign_in))
     app.router.add_delete("/session", _fenced(site.sign_out))
+    phone_page = phones.PhonePage(app[PHONES], Sessions(reception.services), site.from_owner)
+    app.router.add_get("/phones", _fenced(partial(site.show, phone_page.phones)))
+    app.router.add_post("/phones", _fenced(phone_page.signed_in(phone_page.subscribe)))
+    app.router.add_delete("/phones/{id}", _fenced(phone_page.signed_in(phone_page.revoke)))
+    app.router.add_delete("/v1/phones/{id}", guard(phone_page.revoke))
     app.router.add_post("/v1/page/codes", guard(site.new_code))
     app.router.add_delete("/v1/page/sessions", guard(site.sign_all_out))
 
@@ -66,14 +72,14 @@ class _Site:
     def __init__(self, reception: Reception) -> None:
         self._reception, self._sessions = reception, Sessions(reception.services)
 
-    def _from_owner(self, request: web.Request) -> bool:
+    def from_owner(self, request: web.Request) -> bool:
         # Not in Authorization, which a proxy may want for a password of its own.
         if session := request.headers.get(SESSION):
             return self._sessions.is_open(session)
         return self._reception.gate.caller(request.headers.get("Authorization", "").removeprefix("Bearer ")) == _OWNER
 
     async def show(self, screen: screens.Screen, request: web.Request) -> web.Response:
-        if not self._from_owner(request):
+        if not self.from_owner(request):
             frame = await asyncio.to_thread(render, "frame")
             return web.Response(
                 text=frame, status=401, content_type="text/html", headers={"WWW-Authenticate": "Bearer"}
@@ -84,7 +90,7 @@ class _Site:
         return web.Response(text=html, status=status, content_type="text/html")
 
     async def tap(self, request: web.Request) -> web.Response:
-        if not self._from_owner(request):
+        if not self.from_owner(request):
             raise Unauthorized("Sign in again.")
         tapped = intake.decode(await self._reception.body(request), msgspec.json.Decoder(_Tap))
         if len(tapped.said.encode()) > MAX_TEXT_BYTES:

@@ -146,6 +146,8 @@ class _Ledger:
                 self.deliveries += 1
                 self._unrequested[request.aggregate] -= not fragment
                 self.undelivered[event.sequence] = event.recorded_at
+            case sent.DeliveryUnfetched(copied=True) if event.aggregate and not fragment:
+                self._unrequested[event.aggregate] += 1
             case sent.CatchUp() as catch_up:
                 for replaced in catch_up.replaces:
                     self._settle(self.undelivered, replaced, f"delivery {replaced} ended twice")

@@ -18,6 +18,7 @@ PROGRESS = (
     | sent.DeliveryFailed
     | sent.DeliveryMoved
     | sent.PartConfirmed
+    | sent.DeliveryUnfetched
     | sent.DeliverySkipped
     | sent.DeliveryEdited
 )
@@ -32,6 +33,8 @@ def advance(delivery: Delivery, event: Event[Any]) -> Delivery:
             return delivery
         case sent.DeliverySetAside(error=why):
             return replace(delivery, set_aside=why)
+        case sent.DeliveryUnfetched():
+            return replace(delivery, unfetched=True)
         case sent.DeliveryAttempted():
             return replace(
                 delivery, in_doubt=True, doubt_since=delivery.doubt_since if delivery.in_doubt else event.recorded_at

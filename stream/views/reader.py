@@ -310,6 +310,11 @@ class Views:
         sql = "SELECT state FROM deliveries WHERE aggregate = ? AND +platform = ? AND +status = 'sent'"
         return self._state(Delivery, sql, aggregate, platform)
 
+    def has_copies(self, aggregate: Aggregate) -> bool:
+        """It goes to several platforms: it was escalated, or no phone fetched it from the first."""
+        sql = "SELECT count(*) > 1 FROM deliveries WHERE aggregate = ? AND +status IN ('queued', 'sent')"
+        return aggregate.everywhere or bool(self.value(sql, aggregate.id))
+
     def last_pings(self, limit: int) -> list[Delivery]:
         sql = "SELECT state FROM deliveries WHERE pinged_at IS NOT NULL ORDER BY pinged_at DESC LIMIT ?"
         return self.states(Delivery, sql, limit)

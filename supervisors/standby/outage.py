@@ -7,7 +7,9 @@ from contextlib import closing
 from datetime import datetime
 from urllib.parse import urlsplit
 
+from actors.runtime.clock import SystemClock
 from config.settings import LiveSettings
+from platforms.base import Host
 from platforms.registry import open_platform
 from protocols.events import HOST
 from stream.standby.redis_log import Holder
@@ -46,7 +48,7 @@ class OutageNotice:
         platforms = self._settings.current.platforms
         # This connects to nothing. It loads each SDK, which would otherwise add seconds to a takeover.
         for name in platforms.configured:
-            open_platform(name, platforms).close()
+            open_platform(name, Host(self._settings, SystemClock())).close()
         while not self._stopping.wait(_LOOK_SECONDS):
             since, now = self._failing_since, datetime.now(self._settings.current.timezone.info)
             if self._works:

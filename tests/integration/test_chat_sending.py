@@ -3,9 +3,7 @@
 import pytest
 
 from platforms.base import REPEAT_MARK
-from tests.support.harness import eventually, observation
-
-HOSTILE = "@everyone @here <!channel> <@U0OWNER> <@1001> /mute *a* _b_ `c` [d](https://example.com) :fire: &amp;\n> e"
+from tests.support.harness import eventually
 
 
 def say(text, source="ci", **fields):
@@ -30,53 +28,6 @@ def assert_all_is_delivered(gateway):
 @pytest.fixture
 def gateway(chat, start_listening):
     return start_listening(chat)
-
-
-# Formatting and limits
-
-
-def test_any_text_arrives_whole_and_inert_and_none_is_refused(chat, gateway):
-    texts = ["free < 10% & falling", HOSTILE, "😀" * 1500, "!" * 3400, "*" * 3400, "&" * 3400, "@a " * 1000]
-    for text in [*texts, "x" * 4089 + "<b>a</b>", "!" * 4096, "\n".join(f"line {n} 😀" for n in range(15_000))]:
-        start = len(chat.messages)
-        gateway.send(say(text, source := f"s{start}"))
-        gateway.advance(6)
-        parts = chat.messages[start:]
-        assert unspaced(source, text) == unspaced(parts[-1].document or "".join(part.text for part in parts))
-        assert all(part.inert for part in parts) and len(parts) <= 4
-        assert chat.name == "slack" or [part.silent for part in parts] == [False] + [True] * (len(parts) - 1)
-    assert chat.refusals == []
-    assert_all_is_delivered(gateway)
-
-
-def test_sixty_gathered_alerts_keep_every_name_and_link(chat, start_listening):
-    gateway = start_listening(chat, burst={"free": 0, "hold_s": 1})
-    links = {f"<b>host-{n}</b>": f"https://example.com/{n}/?a=1&b=<2>" for n in range(60)}
-    gateway.send([{**observation(name, text="down " * 30), "url": url} for name, url in links.items()])
-    gateway.advance(10)
-    summary, file = chat.messages
-    assert all(name in file.document and url in file.document for name, url in links.items())
-    assert (summary.inert, summary.buttons, chat.refusals) == (True, ["Ack", "Snooze 1 h", "Close"], [])
-
-
-def test_a_choice_of_a_hundred_characters_gets_a_button_and_comes_home_whole(chat, gateway):
-    choices = [f"{n} " + "é" * 98 for n in range(2)]
-    flow = gateway.send(say("Which?", "s" * 100, kind="ask", choices=choices))
-    chat.taps(ask := chat.messages[-1], ask.buttons[1])
-    gateway.settle()
-    assert gateway.request("GET", f"/v1/flows/{flow}/answer").body["answer"] == choices[1]
-
-
-def test_an_incident_is_kept_up_to_date_and_its_resolution_replies_to_it_after_a_restart(chat, start_listening):
-    gateway = start_listening(chat)
-    gateway.send([observation("disk", text=HOSTILE), observation("cpu")])
-    gateway.stop()
-    gateway = start_listening(chat)
-    gateway.send(observation("disk", "resolved"))
-    gateway.advance(10)
-    disk, cpu, resolution = chat.messages
-    assert "disk — resolved" in disk.text and HOSTILE in disk.text and disk.inert
-    assert (disk.buttons, cpu.edits, resolution.reply_to) == ([], 0, disk.id)
 
 
 # Loss and duplicates

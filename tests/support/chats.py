@@ -1,4 +1,4 @@
-"""One way to test all three chat platforms.
+"""One way to test all three chat platforms and, as far as they go, ntfy and Web Push.
 
     def test_a_tap_is_answered(chat, start_listening):
         gateway = start_listening(chat)
@@ -24,6 +24,9 @@ posts(text, by="alice", channel="general", thread=, file=, bot=), edits(said, te
 channel_id(name), and for a text: mention("owner"), owners_group, other_group, everyone.
 On Slack `posts` takes `broadcast=` and `both_tokens=`, and the channel "@alice" is the owner's DM with her.
 On Discord it takes `reply_to=`.
+
+The fixture `device` is each of those, and then each phone of standins/phone_apps.py. A phone has name, settings,
+messages, pings, taps, toasts, refusals and wait_for.
 """
 
 from contextlib import ExitStack
@@ -32,10 +35,12 @@ import pytest
 
 from tests.support.harness import InProcess, eventually, load_settings
 from tests.support.standins.discord import FakeDiscord
+from tests.support.standins.phone_apps import NtfyApp, PushBrowser
 from tests.support.standins.slack import FakeSlack
 from tests.support.standins.telegram import FakeTelegram
 
 STAND_INS = {kind.name: kind for kind in (FakeTelegram, FakeSlack, FakeDiscord)}
+PHONES = {kind.name: kind for kind in (NtfyApp, PushBrowser)}
 _PULSE_SECONDS = 30
 
 
@@ -56,6 +61,7 @@ class Listening(InProcess):
     def __init__(self, settings, clock, chats):
         super().__init__(settings, clock)
         self._chats = [chat for chat in chats if chat.name in settings.platforms.listening]
+        self._phones = [chat for chat in chats if chat.name in PHONES]
         self._pulsed_at = clock.monotonic()
 
     def listener(self, chat):
@@ -72,6 +78,8 @@ class Listening(InProcess):
         def steady():
             settle(ignoring=ignoring)
             head = self.views.head()
+            for phone in self._phones:
+                phone.visit(self)
             heard_all = all(self._has_heard_all(chat) for chat in chats)
             settle(ignoring=ignoring)
             return heard_all and head == self.views.head()
@@ -99,12 +107,23 @@ def open_chat(clock):
     """`open_chat("slack")` starts that stand-in, on the test's clock."""
     with ExitStack() as running:
         yield lambda name, **options: running.enter_context(
-            STAND_INS[name](clock.monotonic, lambda: clock.now().timestamp(), **options)
+            (STAND_INS | PHONES)[name](clock.monotonic, lambda: clock.now().timestamp(), **options)
         )
 
 
 @pytest.fixture(params=STAND_INS)
 def chat(request, open_chat):
+    return open_chat(request.param)
+
+
+@pytest.fixture(params=[*STAND_INS, *PHONES])
+def device(request, open_chat):
+    """Every platform that has buttons."""
+    return open_chat(request.param)
+
+
+@pytest.fixture(params=PHONES)
+def phone_app(request, open_chat):
     return open_chat(request.param)
 
 

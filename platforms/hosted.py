@@ -1,0 +1,67 @@
+"""The base of the platforms that the gateway serves itself.
+
+A chat service takes on the job of reaching the phone. Here nobody does, so a message that is sent stays awaited until
+a phone has fetched it, and actors/executor/unfetched.py acts on those that none has.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from platforms.base import Envelope, Host, Platform, PlatformError
+from platforms.blocking import BlockingLoop
+from platforms.phone_store import Kept, PhoneStore
+from protocols.deliveries import Part
+from protocols.messages import Severity
+from stream.store import Unavailable
+
+SILENT, CRITICAL = 2, 5
+_PRIORITIES = {Severity.HIGH: 4, Severity.CRITICAL: CRITICAL}
+
+
+class HostedPlatform(Platform):
+    name: str
+
+    def __init__(self, host: Host) -> None:
+        self.settings, self.clock, self.loop = host.settings, host.clock, BlockingLoop()
+        self.store = PhoneStore(host.settings.current.data_dir, host.clock)
+
+    def look_at_phones(self) -> str | None:
+        """Takes in phones that have come or gone. Returns what the owner must do before any message can arrive."""
+        return None
+
+    def interrupt(self) -> None:
+        self.loop.interrupt()
+
+    def close(self) -> None:
+        self.loop.close(self._disconnect)
+        self.store.close()
+
+    async def _disconnect(self) -> None:
+        pass
+
+    def _keep_edit(self, message_id: str, part: Part) -> Kept:
+        # With no sound, since an edit brings back a notification that the owner has dismissed.
+        if (edit := self.store.keep_edit(self.name, message_id, part, SILENT)) is None:
+            raise PlatformError("rejected", "it was sent from another data folder")
+        return edit
+
+
+def priority_of(envelope: Envelope) -> int:
+    return SILENT if envelope.silent else _PRIORITIES.get(envelope.severity, 3)
+
+
+def title_and_body(part: Part) -> tuple[str, str]:
+    """A notification cuts its title to one line, so a heading that is long, or is all there is, goes in the body."""
+    if part.file:
+        return "", "The whole text is attached."
+    title, body = part.text[: part.bold], part.text[part.bold :].lstrip("\n")
+    return (title, body) if body and len(title) <= 120 and "\n" not in title else ("", part.text)
+
+
+@contextmanager
+def using_store() -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as error:
+        # Not "unreachable", which would wait five minutes for a file that will not mend itself.
+        raise PlatformError("blocked", str(error)) from None

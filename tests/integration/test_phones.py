@@ -1,0 +1,105 @@
+"""What ntfy and Web Push share: tokens in messages, revoking, and messages that no phone fetches."""
+
+import pytest
+
+from platforms.phone_store import KEPT_FOR
+from tests.support.harness import observation, request
+
+ASK = {"source": "ci", "text": "Deploy?", "kind": "ask", "choices": ["yes", "no"]}
+FIRE = observation("fire", severity="critical")
+
+
+@pytest.fixture
+def reserve(open_chat):
+    return open_chat("telegram")
+
+
+def answer(gateway, flow):
+    gateway.settle()
+    return gateway.request("GET", f"/v1/flows/{flow}/answer").body
+
+
+def post(gateway, path, token):
+    return request(gateway.url, "POST", path, token.encode()).status
+
+
+def test_a_critical_that_no_phone_fetches_goes_once_to_the_next_platform_as_well(phone_app, reserve, start_listening):
+    gateway, phone_app.online = start_listening(phone_app, reserve), False
+    flow = gateway.send(FIRE)
+    gateway.advance(40)
+    gateway.stop()
+    gateway = start_listening(phone_app, reserve)
+    gateway.advance(19)
+    assert reserve.messages == []
+    gateway.advance(2)
+    (copy,) = reserve.pings
+    assert "fire" in copy.text and f"no phone fetched it from {phone_app.name}" in copy.text and "Ack" in copy.buttons
+    assert "no phone is fetching" in str(gateway.gateway.problems())
+    gateway.stride(120)
+    phone_app.online = True
+    gateway.advance(5)
+    assert (len(reserve.messages), len(phone_app.pings), gateway.kinds(flow).count("delivery.unfetched")) == (1, 1, 1)
+    assert (gateway.audit().problems, gateway.gateway.problems()) == ([], [])
+
+
+def test_a_critical_that_was_fetched_goes_nowhere_else(phone_app, reserve, start_listening):
+    gateway = start_listening(phone_app, reserve)
+    flow = gateway.send(FIRE)
+    gateway.stride(120)
+    assert (len(phone_app.pings), reserve.messages, "delivery.unfetched" in gateway.kinds(flow)) == (1, [], False)
+
+
+def test_with_no_next_platform_the_trace_still_says_so(phone_app, start_listening):
+    gateway, phone_app.online = start_listening(phone_app), False
+    flow = gateway.send(FIRE)
+    gateway.stride(80)
+    assert (gateway.kinds(flow).count("delivery.unfetched"), gateway.audit().problems) == (1, [])
+
+
+def test_a_token_does_one_thing_to_one_message(phone_app, start_listening):
+    gateway = start_listening(phone_app)
+    flows = [gateway.send(ASK | {"source": name}) for name in ("a", "b")]
+    (yes, no), (other, _) = (message.tokens.values() for message in phone_app.messages)
+    signature = yes.rpartition(".")[2]
+    for forged in (*(f"{each.rpartition('.')[0]}.{signature}" for each in (no, other)), "", "é", ".", "x" * 5000):
+        assert post(gateway, "/v1/buttons", forged) == 403
+    assert post(gateway, "/v1/receipts", yes) == 403
+    assert request(gateway.url, "GET", f"/v1/attachments/{yes}").status == 403
+    assert gateway.request("GET", "/v1/status", token=yes).status == 401
+    assert [post(gateway, "/v1/buttons", token) for token in (yes, no)] == [200, 409]
+    assert [(answer(gateway, flow) or {}).get("answer") for flow in flows] == ["yes", None]
+
+
+def test_a_token_expires(phone_app, start_listening, clock):
+    gateway = start_listening(phone_app)
+    gateway.send(observation("disk"))
+    gateway.stop()
+    clock.advance(KEPT_FOR.total_seconds() + 1)
+    token = phone_app.messages[0].tokens["Close"]
+    assert post(start_listening(phone_app), "/v1/buttons", token) == 403
+
+
+def test_a_revoked_phone_gets_nothing_and_can_do_nothing_even_after_a_restart(phone_app, start_listening):
+    gateway = start_listening(phone_app)
+    gateway.send(ASK)
+    session = request(gateway.url, "POST", "/session", headers={"X-Hushgate-Code": gateway.token}).body["session"]
+    (listed,) = gateway.request("GET", "/v1/phones").body
+    assert (listed["platform"], listed["state"]) == (phone_app.name, "active")
+    assert request(gateway.url, "DELETE", f"/phones/{listed['id']}").status == 401
+    assert gateway.request("DELETE", "/v1/phones/nobody").status == 404
+    assert gateway.request("DELETE", f"/v1/phones/{listed['id']}").body == {"signedOut": 1}
+    gateway.stop()
+    gateway = start_listening(phone_app)
+    gateway.send({"source": "bank", "text": "private"})
+    assert (len(phone_app.messages), phone_app.taps(phone_app.messages[0], "yes")) == (1, 403)
+    assert request(gateway.url, "GET", "/phones", headers={"X-Hushgate-Session": session}).status == 401
+    assert [each["state"] for each in gateway.request("GET", "/v1/phones").body] == ["revoked"]
+
+
+def test_a_damaged_phone_store_stops_no_intake_and_messages_move_on(open_chat, reserve, start_listening, tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "phones.sqlite").write_text("not a database" * 100)
+    gateway = start_listening(open_chat("ntfy"), reserve)
+    gateway.send(FIRE)
+    gateway.stride(40)
+    assert "fire" in reserve.pings[0].text and "phones.sqlite" in reserve.pings[0].text
