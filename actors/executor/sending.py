@@ -5,7 +5,6 @@ A message that the platform refuses steps aside for the others, and is tried in 
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Any
 
 from actors.executor.attempts import about
 from actors.executor.channel import Channel, SdkError
@@ -125,7 +124,7 @@ class Sending:
         drafts = (about(aggregate, outcome) for outcome in outcomes if outcome)
         channel.attempts.record(*drafts, *again, *(contents.pings if contents else ()))
 
-    def _where_to_answer(self, delivery: Delivery, aggregate: Aggregate) -> list[Draft[Any]]:
+    def _where_to_answer(self, delivery: Delivery, aggregate: Aggregate) -> list[Draft]:
         """A question that came by SMS, say, is also put where it can be answered, as soon as that works."""
         answering = self._channel.settings.current.platforms.answering
         if aggregate.reason != "ask" or self._channel.name in answering:
@@ -152,7 +151,7 @@ class Sending:
         if error.fault == "rejected" and delivery.rejections and not delivery.note:
             channel.attempts.record(*filter(None, [self.moved(delivery, str(error))]))
 
-    def moved(self, delivery: Delivery, why: str) -> Draft[Any] | None:
+    def moved(self, delivery: Delivery, why: str) -> Draft | None:
         """To the next platform of its route that works. The route turns, so that it can come back if that fails too."""
         route, configured = delivery.platforms, self._channel.settings.current.platforms.configured
         for index, name in enumerate(route):

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from itertools import zip_longest
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -64,7 +63,7 @@ def _start(views: Views, rebuilt: Store) -> _Ledger:
     return ledger
 
 
-def _log(views: Views, ledger: _Ledger) -> Iterator[list[Event[Any]]]:
+def _log(views: Views, ledger: _Ledger) -> Iterator[list[Event]]:
     """Row by row, so that a damaged one is named and hides no other."""
     rows = views.db.execute("SELECT sequence, CAST(body AS BLOB) FROM events ORDER BY sequence")
     expected = 1
@@ -81,7 +80,7 @@ def _log(views: Views, ledger: _Ledger) -> Iterator[list[Event[Any]]]:
         yield events
 
 
-def _decoded(body: bytes) -> Event[Any] | None:
+def _decoded(body: bytes) -> Event | None:
     try:
         (event,) = decode_events(b"[%s]" % body)
     except msgspec.DecodeError, KeyError, ValueError:
@@ -89,7 +88,7 @@ def _decoded(body: bytes) -> Event[Any] | None:
     return event
 
 
-def _replay(events: list[Event[Any]], rebuilt: Store, ledger: _Ledger) -> None:
+def _replay(events: list[Event], rebuilt: Store, ledger: _Ledger) -> None:
     try:
         rebuilt.apply(events)
     except (sqlite3.IntegrityError, TypeError) as error:  # A row that is there twice, or not at all.
@@ -120,7 +119,7 @@ class _Ledger:
         self._zone: tzinfo = UTC
         self._problems: list[str] = []
 
-    def read(self, event: Event[Any]) -> None:
+    def read(self, event: Event) -> None:
         self.events += 1
         # What is left of pruned history is fragments, whose other halves may be gone.
         fragment = event.sequence <= self.base.pruned_through

@@ -1,7 +1,6 @@
 """How each event of a delivery's life changes it."""
 
 from datetime import timedelta
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -24,7 +23,7 @@ PROGRESS = (
 )
 
 
-def advance(delivery: Delivery, event: Event[Any]) -> Delivery:
+def advance(delivery: Delivery, event: Event) -> Delivery:
     edit_from = event.recorded_at + EDIT_INTERVAL
     resumptions = delivery.resumptions + 1 if type(event.payload) is sent.DeliveryResumed else 0
     delivery = replace(delivery, resumptions=resumptions)

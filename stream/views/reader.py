@@ -14,6 +14,7 @@ from protocols.checks import CheckState
 from protocols.clock import ClockSetBack
 from protocols.deliveries import Delivery
 from protocols.events import KINDS, Event, decode_events
+from protocols.inbound import OwnerMessage, Reply
 from protocols.incidents import Incident, Key, Status
 from protocols.judgment import DrillFinished, DrillRequested, TokensSpent
 from protocols.messages import Message
@@ -241,7 +242,7 @@ class Views:
         return self.states(Aggregate, sql, limit)
 
     def members(
-        self, aggregate: int, *, newest: int = -1, read: Callable[[list[int]], list[Event[Any]]] | None = None
+        self, aggregate: int, *, newest: int = -1, read: Callable[[list[int]], list[Event]] | None = None
     ) -> list[Member]:
         """`read` fetches their events, if not whole."""
         sql = """SELECT json_array(input, count, words) AS state FROM members WHERE aggregate = ?
@@ -249,7 +250,9 @@ class Views:
         rows = {row[0]: row[1:] for row in self.states(tuple[int, int, str | None], sql, aggregate, newest)}
         return [Member(event, *rows[event.sequence]) for event in (read or self.events)(list(rows))]
 
-    def open_asks(self, limit: int, read: Callable[[list[int]], list[Event[Any]]] | None = None) -> list[Event[Any]]:
+    def open_asks(
+        self, limit: int, read: Callable[[list[int]], list[Event[Message]]] | None = None
+    ) -> list[Event[Message]]:
         """Criticals, then each source in turn, so that a flood hides no other. `read` fetches them, if not whole."""
         # An ask's aggregate has the id of its one member.
         sql = """SELECT id AS state FROM aggregates WHERE key = 'ask' AND open = 1
@@ -334,7 +337,7 @@ class Views:
 
     # The owner's side
 
-    def exchanges(self, limit: int) -> list[Event[Any]]:
+    def exchanges(self, limit: int) -> list[Event[OwnerMessage | Reply]]:
         sql = "SELECT body FROM exchanges CROSS JOIN events USING (sequence) ORDER BY sequence DESC LIMIT ?"
         return self.select_events(sql, limit)
 
