@@ -153,8 +153,9 @@ class PhoneStore:
     # Messages
 
     def keep(self, platform: str, key: str, part: Part, priority: int, *, awaited: bool) -> Kept:
-        """A second call with one key adds nothing, and returns what the first kept."""
+        """A second call with one key returns what the first kept, and only starts the wait for a phone afresh."""
         with self._writing() as db:
+            db.execute("UPDATE messages SET awaited = ?, at = ? WHERE key = ?", (awaited, self._now(), key))
             if not (found := self._messages("key = ?", key)):
                 found = self._insert_message(db, platform, key, None, priority, awaited, part)
         self._wake_watchers()

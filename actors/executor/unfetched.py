@@ -31,9 +31,10 @@ class Unfetched:
             if overdue := [id_ for id_, age in awaited if not 0 <= age < _PATIENCE_SECONDS]:
                 # The stream first: after a crash in between, the delivery shows that this is done.
                 for id_ in overdue:
-                    self._append(self._drafts(id_))
+                    if drafts := self._drafts(id_):
+                        self._append(drafts)
+                        self._missed_at = self._services.clock.now().timestamp()
                 store.stop_awaiting(overdue)
-                self._missed_at = self._services.clock.now().timestamp()
             seen = (each.seen_at for each in store.phones() if each.platform == platform.name)
             if self._missed_at and any(at and at.timestamp() >= self._missed_at for at in seen):
                 self._missed_at = None
@@ -57,7 +58,7 @@ class Unfetched:
         configured = services.settings.current.platforms.configured
         untried = (each for each in ours.platforms if each in configured and each not in tried)
         route = tuple(sorted(untried, key=lambda each: each in services.platforms_down))
-        drafts = [about(aggregate, DeliveryUnfetched(ours.id, name, _WHY, copied=bool(route)))]
+        drafts: list[Draft[Any]] = [about(aggregate, DeliveryUnfetched(ours.id, name, _WHY, copied=bool(route)))]
         if route:
             note = f"(also sent here because no phone fetched it from {name})"
             copy = DeliveryRequested(

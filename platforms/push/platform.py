@@ -11,7 +11,6 @@ from typing import Any
 import aiohttp
 import msgspec
 from py_vapid import Vapid
-from pywebpush import WebPusher
 from yarl import URL
 
 from platforms.base import Envelope, Host, Limits, PlatformError
@@ -52,12 +51,14 @@ class Push(HostedPlatform):
         # Safari shows each push as a new notification, and takes the permission away if one shows nothing.
         self.limits = self.limits._replace(edits=not any(each.is_apples for each in self._subscriptions.values()))
         faults = [
-            f"{phone.name} no longer gets notifications: {why}."
+            f"{phone.name} no longer gets notifications: {_renewal(phone.id)}."
+            if phone.state == "dead"
+            else f"{phone.name} missed a notification: {self._failing[phone.id]}."
             for phone in self.store.phones()
-            if (why := _renewal(phone.id) if phone.state == "dead" else self._failing.get(phone.id))
-            and phone.state != "revoked"
+            if phone.state == "dead" or (phone.state == "active" and phone.id in self._failing)
         ]
-        self.destinations = {"subscription": " ".join(faults) or None}
+        # Revoking the last phone mends nothing.
+        self.destinations = {"subscription": " ".join(faults) or None} if faults or self._subscriptions else {}
         return None if self._subscriptions else _NOBODY
 
     @using_store()
@@ -96,7 +97,7 @@ class Push(HostedPlatform):
         """No error quotes the library's or the service's words, which may hold the endpoint."""
         try:
             subscription.check_endpoint(self._config)
-            body = WebPusher(msgspec.to_builtins(subscription)).encode(self._payload(phone_id, message))["body"]
+            body = subscription.encrypt(self._payload(phone_id, message))
             headers = {
                 "Authorization": self._authorization(subscription.origin),
                 "Content-Encoding": "aes128gcm",

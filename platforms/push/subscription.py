@@ -24,6 +24,9 @@ class Keys(Struct, frozen=True):
     p256dh: str
     auth: str
 
+    def decoded(self) -> tuple[bytes, bytes]:
+        return base64.urlsafe_b64decode(f"{self.p256dh}=="), base64.urlsafe_b64decode(f"{self.auth}==")
+
 
 class Subscription(Struct, frozen=True):
     """All of it is secret, so no error may quote it."""
@@ -60,13 +63,21 @@ class Subscription(Struct, frozen=True):
         from cryptography.hazmat.primitives.asymmetric import ec  # Slow to import, and large.
 
         try:
-            point, auth = (base64.urlsafe_b64decode(f"{key}==") for key in (self.keys.p256dh, self.keys.auth))
+            point, auth = self.keys.decoded()
             ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), point)
             if (len(point), len(auth)) == (65, 16):
                 return
         except ValueError:
             pass
         raise BadInput("`keys` must hold a P-256 public key as `p256dh`, and 16 bytes as `auth`")
+
+    def encrypt(self, payload: bytes) -> bytes:
+        """With the library under pywebpush, which itself would load `requests` too, and add 6 MB."""
+        import http_ece
+        from cryptography.hazmat.primitives.asymmetric import ec
+
+        (point, auth), once = self.keys.decoded(), ec.generate_private_key(ec.SECP256R1())
+        return bytes(http_ece.encrypt(payload, private_key=once, dh=point, auth_secret=auth, version="aes128gcm"))
 
 
 class PublicResolver(ThreadedResolver):

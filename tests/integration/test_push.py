@@ -107,6 +107,18 @@ def test_a_dead_subscription_is_reported_once_on_another_platform_though_a_secon
     assert gateway.gateway.problems() == [] and "resolved" in reserve.messages[0].text
 
 
+def test_a_critical_that_the_service_took_late_is_still_watched(browser, reserve, start_listening):
+    gateway, browser.online = start_listening(browser, reserve), False
+    browser.go_down()
+    gateway.send(observation("fire", severity="critical"))
+    gateway.stride(80)
+    browser.come_up()
+    gateway.stride(40)
+    assert (len(browser.received), reserve.messages) == (1, [])
+    gateway.stride(60)
+    assert ["fire" in each.text for each in reserve.pings] == [True]
+
+
 def test_text_that_grows_in_json_is_cut_to_fit_and_leads_to_the_whole(browser, start_listening):
     gateway = start_listening(browser)
     choices = [f"{n}{'😀' * 60}" for n in range(3)]

@@ -34,6 +34,7 @@ async function subscribeHere(key) {
 }
 
 async function revokePhone(id) {
+  if (!confirm("That phone will get no more messages, and every browser will be signed out.")) return;
   const { error } = await (await call("DELETE", `phones/${id}`)).json();
   tell(error ?? "Revoked. Every browser is signed out.", error);
 }
