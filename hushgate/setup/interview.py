@@ -1,4 +1,4 @@
-"""The guided set-up: from a bot token to a config and a first ping."""
+"""The guided set-up: from the choice of a platform to a config and a first ping."""
 
 import json
 import os
@@ -7,20 +7,24 @@ import secrets
 import shlex
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import typer
 
 from config import loader
-from config.platforms import Telegram
+from config.platforms import Telegram, traits_of
+from config.settings import LiveSettings, Settings
 from config.state.folder import DataFolder, write_durably
 from config.values import Duration, Hours, Secret, SecretUrl, Url, Zone
 from hushgate.client import Failure
 from hushgate.output import say, warn
-
-_NO = ("", "no", "none", "off")
+from hushgate.setup import guides
+from hushgate.setup.questions import ask
+from protocols.deliveries import Part
+from protocols.events import fingerprint, new_flow_id
 
 
 class Answers(NamedTuple):
@@ -32,6 +36,8 @@ class Answers(NamedTuple):
     watchdog_url: str | None
     data_dir: Path | None
     api_url: str | None
+    platform: str | None
+    public_url: str | None
 
 
 def _check_token(text: str) -> None:
@@ -55,26 +61,38 @@ _QUESTIONS = {
 
 
 def set_up(given: Answers, config: Path | None, *, force: bool) -> None:
-    path, asking = (config or loader.usual_path()).resolve(), given.bot_token is None
-    for name, check in _CHECKS.items():
+    path = (config or loader.usual_path()).resolve()
+    # These flags are Telegram's unless another platform is named.
+    platform = given.platform or ("telegram" if given.bot_token or given.owner_id or given.api_url else None)
+    needed = {"telegram": given.bot_token, "ntfy": given.public_url, "push": given.public_url}
+    asking = not needed.get(platform or "")
+    checks = _CHECKS.copy()
+    checks["public_url"] = partial(guides.check_public_url, platform or "")
+    for name, check in checks.items():
         try:
             if (text := getattr(given, name)) is not None:
                 check(text)
         except ValueError as error:
             raise Failure(f"--{name.replace('_', '-')}: {error}") from None
     if asking and not sys.stdin.isatty():
-        raise Failure("there is no terminal to ask in; give --bot-token, or set HUSHGATE_BOT_TOKEN")
+        raise Failure("there is no terminal to ask in; give --bot-token, or --platform ntfy or push with --public-url")
     if path.exists() and not (force or (asking and typer.confirm(f"{path} exists. Replace it, and keep a copy?"))):
         raise Failure(f"{path} exists, and is left as it was; --force replaces it")
     answers = given._replace(data_dir=given.data_dir.resolve() if given.data_dir else _old_data_dir(path))
-    if answers.owner_id is None and DataFolder(answers.data_dir or loader.load_data_dir(None)).owner():
-        raise Failure("a gateway is running, and would take the code that you send; stop it, or give --owner-id")
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-
-    answers = _connect_bot(answers)
+    platform = platform or guides.choose_platform()
+    hosted = traits_of(platform).hosted
+    if hosted and (platform != given.platform or not given.public_url):
+        answers = answers._replace(public_url=guides.ask_public_url(platform))
+    keys = _telegram_keys(answers) if platform == "telegram" else guides.GUIDES[platform](asking=asking)
+    if answers.api_url and not hosted:
+        keys["api_url"] = answers.api_url
     answers = _ask_preferences(answers) if asking else answers._replace(timezone=answers.timezone or _machine_zone())
-    _write(path, _config_text(answers))
-    _send_test(loader.load(path).platforms.telegram)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _write(path, _config_text(answers, platform, keys))
+    if hosted:
+        _show_phone_steps(loader.load(path))
+    else:
+        _send_test(platform, loader.load(path))
     flag = "" if path == loader.usual_path().resolve() else f" --config {shlex.quote(str(path))}"
     say("\nNext:")
     say(f"  hushgate run{flag}\n      starts the gateway here")
@@ -97,12 +115,14 @@ def _machine_zone() -> str:
         return "UTC"
 
 
-def _connect_bot(answers: Answers) -> Answers:
+def _telegram_keys(answers: Answers) -> guides.Keys:
+    if answers.owner_id is None and DataFolder(answers.data_dir or loader.load_data_dir(None)).owner():
+        raise Failure("a gateway is running, and would take the code that you send; stop it, or give --owner-id")
     if answers.bot_token is None:
         say("hushgate reaches you through a Telegram bot of your own.")
         say("To make one, open https://t.me/BotFather, send /newbot, and copy the token that it gives you.\n")
     while True:
-        token = answers.bot_token or _ask("Bot token (it stays hidden)", _check_token, hidden=True)
+        token = answers.bot_token or ask("Bot token (it stays hidden)", _check_token, hidden=True)
         say("Asking Telegram…")
         from hushgate.setup import pairing  # It takes seconds, so not before the first question.
 
@@ -116,53 +136,40 @@ def _connect_bot(answers: Answers) -> Answers:
             warn(str(error))
     say(f"The token works: the bot is @{name}.")
     if answers.owner_id is not None:
-        return answers._replace(bot_token=token)
+        return {"token": token, "owner_id": answers.owner_id}
     code = f"{secrets.randbelow(10**8):08}"
     say(f"\nTo show that you are its owner, send the code {code} to @{name},")
     say(f"or open https://t.me/{name}?start={code} and press Start. Waiting…")
     sys.stdout.flush()
     owner = pairing.wait_for_code(bot, code)
     say(f"Got it from {owner.name} (id {owner.id}).\n")
-    return answers._replace(bot_token=token, owner_id=owner.id)
+    return {"token": token, "owner_id": owner.id}
 
 
 def _ask_preferences(answers: Answers) -> Answers:
-    said: dict[str, Any] = {"timezone": answers.timezone or _ask("Time zone", Zone, _machine_zone())}
+    said: dict[str, Any] = {"timezone": answers.timezone or ask("Time zone", Zone, _machine_zone())}
     for name, question in _QUESTIONS.items():
-        said[name] = getattr(answers, name) or _ask(question, _CHECKS[name], "none")
+        said[name] = getattr(answers, name) or ask(question, _CHECKS[name], "none")
     return answers._replace(**said)
 
 
-def _ask(question: str, check: Callable[[str], object], default: str | None = None, *, hidden: bool = False) -> str:
-    """Asks until the answer is good. One that may be declined comes back empty."""
-    while True:
-        text: str = typer.prompt(question, default, hide_input=hidden).strip()
-        if default in _NO and text.lower() in _NO:
-            return ""
-        try:
-            check(text)
-        except ValueError as error:
-            warn(f"  {error}")
-        else:
-            return text
-
-
-def _config_text(answers: Answers) -> str:
+def _config_text(answers: Answers, platform: str, keys: guides.Keys) -> str:
     def line(key: str, value: object, example: str = "", indent: str = "") -> str:
         return (
             f"{indent}{key}: {json.dumps(str(value), ensure_ascii=False)}" if value else f"{indent}# {key}: {example}"
         )
 
+    listen = traits_of(platform).hosted and guides.listen_address(answers.public_url or "")
     return f"""\
-# This file holds the bot's token, so only you can read it.
+# This file may hold tokens, so only you can read it.
 # `hushgate config check` shows every setting. SIGHUP reloads all here but `platforms` and `data_dir`.
 
 platforms:
-  telegram:
-{line("token", answers.bot_token, indent="    ")}
-    owner_id: {answers.owner_id}  # nobody else is obeyed
-{line("api_url", answers.api_url, "https://api.telegram.org", "    ")}
+  {platform}:{"".join(f"\n    {key}: {json.dumps(value)}" for key, value in keys.items()) or " {}"}
 
+# Where your phone reaches the gateway. Links and buttons start with it.
+{line("public_url", answers.public_url, "https://hushgate.example.com")}
+{f"http:\n{line('listen', listen, indent='  ')}\n" if listen else ""}
 # Days, quiet hours and the digest go by this zone.
 {line("timezone", answers.timezone)}
 
@@ -195,9 +202,29 @@ def _write(path: Path, text: str) -> None:
     say(f"Wrote {path}.")
 
 
-def _send_test(bot: Telegram | None) -> None:
-    from hushgate.setup import pairing
+def _send_test(name: str, settings: Settings) -> None:
+    from actors.runtime.clock import SystemClock
+    from platforms.base import Envelope, Host, PlatformError
+    from platforms.registry import open_platform
 
-    assert bot is not None
-    pairing.send_test(bot)
+    part = Part("hushgate\nThis is a test. What needs you will arrive here.", bold=len("hushgate"))
+    try:
+        with closing(open_platform(name, Host(LiveSettings(settings), SystemClock()))) as platform:
+            platform.send(part, Envelope(fingerprint(new_flow_id())))
+    except PlatformError as error:
+        raise Failure(f"the config is written, but the test message failed: {error}") from None
     say("Sent a test message: look at your phone.")
+
+
+def _show_phone_steps(settings: Settings) -> None:
+    from hushgate.setup import phones
+
+    url, listen = str(settings.public_url), settings.http.listen
+    if guides.listen_address(url):
+        say(f"The gateway will listen on {listen}, in plain HTTP. Do that only on a network that you trust.")
+    else:
+        say(f"Have a reverse proxy pass {url} on to http://{listen}.")
+    if ntfy := settings.platforms.ntfy:
+        phones.show_ntfy_steps(url, ntfy.topic, ntfy.token.reveal())
+    else:
+        phones.show_push_steps(url)

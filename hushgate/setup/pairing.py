@@ -2,18 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import closing
 from typing import NamedTuple
 
 from aiogram import Bot, exceptions
 
 from config import platforms
 from hushgate.client import Failure
-from platforms.base import Envelope, PlatformError
-from platforms.telegram.platform import FAILURES, Telegram, classify, close_bot, open_bot
+from platforms.telegram.platform import FAILURES, classify, close_bot, open_bot
 from platforms.telegram.updates import KINDS
-from protocols.deliveries import Part
-from protocols.events import fingerprint, new_flow_id
 from protocols.text import one_line
 
 _WAIT_MINUTES = 10
@@ -38,15 +34,6 @@ def wait_for_code(config: platforms.Telegram, code: str) -> Owner:
         return _call(config, lambda bot: asyncio.wait_for(_sender_of(code, bot), _WAIT_MINUTES * 60))
     except TimeoutError:
         raise Failure(f"the code did not come within {_WAIT_MINUTES} minutes; nothing was written") from None
-
-
-def send_test(config: platforms.Telegram) -> None:
-    text = "hushgate\nThis is a test. What needs you will arrive here."
-    try:
-        with closing(Telegram(config)) as telegram:
-            telegram.send(Part(text, bold=len("hushgate")), Envelope(fingerprint(new_flow_id())))
-    except PlatformError as error:
-        raise Failure(f"the config is written, but the test message failed: {error}") from None
 
 
 async def _sender_of(code: str, bot: Bot) -> Owner:

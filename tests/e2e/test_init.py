@@ -1,6 +1,8 @@
 """The guided set-up, in a real terminal and against the loopback Telegram."""
 
 import io
+import re
+import socket
 import sys
 from contextlib import closing
 
@@ -10,7 +12,9 @@ import pytest
 from config import loader
 from config.state.folder import DataFolder, Owner
 from hushgate.cli import main
-from tests.support.harness import eventually
+from tests.support.chats import STAND_INS
+from tests.support.harness import eventually, request
+from tests.support.standins.phone_apps import basic
 from tests.support.standins.telegram import GROUP, OWNER
 
 
@@ -75,6 +79,50 @@ def test_a_stranger_gets_from_a_token_to_a_ping_through_the_gateway(live_telegra
     hushgate.ok("send", "Hello")
     eventually(lambda: len(live_telegram.pings) == 2, 60)
     assert live_telegram.pings[1].text.endswith("Hello")
+
+
+def accept_the_defaults(child):
+    for question in ("Time zone", "Quiet hours", "Repeat a critical", "An outside URL"):
+        answer(child, question, "")
+    child.expect(pexpect.EOF)
+    return child.logfile_read.getvalue()
+
+
+def test_ntfy_is_offered_with_a_qr_code_and_the_password_that_is_shown_works(hushgate):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    with terminal("init") as child:
+        answer(child, "(?s)telegram.*ntfy.*push.*slack.*discord.*Which", "ntfy")
+        answer(child, "Its address", f"http://{address}")
+        answer(child, "iPhone", "")
+        shown = accept_the_defaults(child)
+    assert "█" in shown and f"ntfy://{address}/hushgate?secure=false" in shown
+    assert not loader.load(loader.usual_path()).platforms.ntfy.wake_iphone
+    hushgate.config, user = None, basic(re.search(r"password +(\w+)", shown)[1])
+    hushgate.start()
+    hushgate.ok("send", "Hello")
+    eventually(lambda: b"Hello" in request(f"http://{address}", "GET", "/hushgate/json?poll=1", headers=user).body, 60)
+
+
+def test_push_is_set_up_by_flags_and_needs_https(init):
+    flags, bare = ("--platform", "push", "--public-url"), {"token": None, "owner": None}
+    assert "needs an https" in init(*flags, "http://gate.example", **bare)
+    assert init(*flags, "https://gate.example", **bare) is None
+    settings = loader.load(loader.usual_path())
+    assert (settings.deliver_to, str(settings.http.listen)) == (("push",), "127.0.0.1:8470")
+
+
+@pytest.mark.parametrize("name", ["slack", "discord"])
+def test_a_chat_is_guided_to_a_test_message(name):
+    with (
+        STAND_INS[name]() as chat,
+        terminal("init", "--platform", name, "--api-url", chat.settings["api_url"]) as child,
+    ):
+        answer(child, "Bot token", token := chat.settings.get("bot_token") or chat.settings["token"])
+        if name == "slack":
+            answer(child, "App-level token", chat.settings["app_token"])
+        answer(child, "Your (member|user) ID", str(chat.settings["owner_id"]))
+        assert token not in accept_the_defaults(child) and "This is a test" in chat.messages[0].text
 
 
 def test_an_existing_config_stays_unless_the_owner_agrees(tmp_path, live_telegram):
