@@ -24,7 +24,7 @@ platforms:
     token: ${TELEGRAM_TOKEN}
     owner_id: 1001
 
-deliver_to: [telegram]             # default: the first configured of telegram, discord, slack, apprise
+deliver_to: [telegram]             # default: the first configured of telegram, discord, slack, ntfy, push, apprise
 quiet_hours: 22:00-07:00           # default: none
 
 burst:
