@@ -55,14 +55,14 @@ class _Server:
         since = query.get("since") or ("all" if polling else "none")
         place = start_after(self._phones.store, since, self._now())
         stream = WebSocketStream(request) if kind == "ws" else PlainStream(request, kind)
-        self._admit(stream, reader)
+        changed = self._admit(stream, reader)
         try:
-            await stream.response.prepare(request)
             with suppress(ConnectionError, TimeoutError, Unavailable):
+                await stream.response.prepare(request)
                 if polling:
                     await self._poll(stream, place, reader)
                     return stream.response
-                await self._follow(stream, place, reader, since)
+                await self._follow(stream, place, reader, since, changed)
             stream.abort()
         finally:
             self._streams.pop(stream, None)
@@ -85,13 +85,14 @@ class _Server:
         # A proxy may pass on only what is under /ntfy.
         return Reader(phone, self._config.topic, page, f"{page}/ntfy" if request.path.count("/") > 2 else page)
 
-    def _admit(self, stream: PlainStream, reader: Reader) -> None:
+    def _admit(self, stream: PlainStream, reader: Reader) -> Signal:
         for gone in [each for each in self._streams if not each.is_open]:
             self._streams.pop(gone)[1].fire()
         phones = [phone for phone, _ in self._streams.values()]
         if len(phones) >= MAX_STREAMS or phones.count(reader.phone.id) >= MAX_STREAMS_OF_A_PHONE:
             raise TooManyStreams(f"a token may have {MAX_STREAMS_OF_A_PHONE} connections, and all {MAX_STREAMS}")
-        self._streams[stream] = reader.phone.id, Signal(asyncio.get_running_loop())
+        self._streams[stream] = reader.phone.id, (changed := Signal(asyncio.get_running_loop()))
+        return changed
 
     async def _one(self, id_: str, kind: str, reader: Reader) -> web.Response:
         """An iPhone that has been woken asks for this."""
@@ -110,8 +111,8 @@ class _Server:
             await stream.arrived()
         await self._phones.fetched(reader.phone, ids)
 
-    async def _follow(self, stream: PlainStream, place: int, reader: Reader, since: str) -> None:
-        store, changed = self._phones.store, self._streams[stream][1]
+    async def _follow(self, stream: PlainStream, place: int, reader: Reader, since: str, changed: Signal) -> None:
+        store = self._phones.store
         unconfirmed: list[str] = [since] if store.number_of(since) else []
         written = asyncio.Event()
 

@@ -1,8 +1,11 @@
 """What ntfy and Web Push share: tokens in messages, revoking, and messages that no phone fetches."""
 
+from contextlib import closing
+
 import pytest
 
 from platforms.phone_store import KEPT_FOR
+from supervisors.direct_line import DirectLine
 from tests.support.harness import observation, request
 
 ASK = {"source": "ci", "text": "Deploy?", "kind": "ask", "choices": ["yes", "no"]}
@@ -54,6 +57,31 @@ def test_with_no_next_platform_the_trace_still_says_so(phone_app, start_listenin
     flow = gateway.send(FIRE)
     gateway.stride(80)
     assert (gateway.kinds(flow).count("delivery.unfetched"), gateway.audit().problems) == (1, [])
+
+
+def test_news_that_bypasses_the_store_reaches_the_phone_and_the_next_platform(phone_app, reserve, start_listening):
+    gateway = start_listening(phone_app, reserve)
+    services = gateway.gateway.services
+    with closing(DirectLine(services.settings, services.folder, services.clock)) as line:
+        line.fault("store", "The store is gone\nRestore it.")
+        reserve.wait_for(lambda: reserve.pings)
+    gateway.settle()
+    assert ["The store is gone" in each.text for each in phone_app.pings + reserve.pings] == [True, True]
+
+
+def test_a_copy_that_waits_for_its_platform_leaves_the_first_message_whole(open_chat, reserve, start_listening):
+    gateway = start_listening(app := open_chat("ntfy"), reserve)
+    app.online = False
+    reserve.go_down()
+    gateway.send(observation("disk"))
+    gateway.send(observation("queue", source="billing"))
+    gateway.stride(420)
+    reserve.come_up()
+    gateway.stride(60)
+    app.online = True
+    gateway.settle()
+    assert (app.taps(app.messages[0], "Ack"), app.toasts) == (200, ["Acknowledged: 1 incident."])
+    assert "queue" in str(reserve.messages) and gateway.audit().problems == []
 
 
 def test_a_token_does_one_thing_to_one_message(phone_app, start_listening):
