@@ -84,6 +84,7 @@ TITLES = {
     "stream.snapshot.part": "Part of a snapshot",
     "stream.snapshot": "A snapshot was taken",
     "stream.pruned": "Old history was removed",
+    "hushgate.upgrade.required": "The store was upgraded",
     "bridge.observed": "Seen on Redis",
     "bridge.would.send": "Would have been sent",
     "bridge.exported": "Outcomes were published",

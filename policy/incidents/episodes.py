@@ -45,7 +45,8 @@ def long_lapsed(stored: Incident, now: datetime) -> bool:
 
 def resolves_an_older(stored: Incident, evidence: Evidence) -> bool:
     start, end = evidence.started_at, evidence.ended_at or evidence.ends_at
-    if evidence.state != "resolved" or start is None or stored.episode is None:
+    # Alertmanager fills in an omitted start with the end.
+    if evidence.state != "resolved" or start is None or start == end or stored.episode is None:
         return False
     live = stored.episode.start
     return start < live and end <= live if end else live - start > _CLEARLY

@@ -63,6 +63,7 @@ def test_send_has_a_flag_for_every_field_and_an_id_makes_it_safe_to_repeat(hushg
         "notBefore": "2999-01-01T00:00:00Z",
         "expiresAt": "2999-01-02T00:00:00Z",
         "evidence": {"evidence": {"n": 1}},
+        "storedAnnotations": {"severity": "error"},
     }
 
 

@@ -158,7 +158,7 @@ def soon(gateway, code):
 
 
 def test_a_platform_that_failed_often_and_has_recovered(start_gateway, telegram):
-    gateway = start_gateway(heartbeat=LONG_LEASE)
+    gateway = start_gateway(heartbeat=LONG_LEASE, burst={"free": 10})
     telegram.go_down()
     gateway.send([message("failed", f"job-{n}") for n in range(10)])
     gateway.advance(5)
@@ -244,7 +244,7 @@ def samples(text):
 
 
 def test_metrics_pass_promtool_survive_a_restart_and_have_no_series_for_a_senders_names(start_gateway, needs):
-    gateway = start_gateway(platforms={})
+    gateway = start_gateway(platforms={}, burst={"free": 20})
     before = samples(gateway.request("GET", "/metrics").body)
     gateway.send([observation("disk", source=f'source "{n}"\n') for n in range(20)] * 2)
     gateway.stop()

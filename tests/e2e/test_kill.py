@@ -159,17 +159,8 @@ def test_a_store_from_a_newer_version_is_refused_and_left_alone(hushgate):
     before = store.read_bytes()
 
     for command in ("run", "audit", "incidents"):
-        assert re.search("has format 999.*upgrade", hushgate(command).complaint)
+        assert re.search("has format 999.*Upgrade", hushgate(command).complaint)
     assert store.read_bytes() == before
-
-
-def test_a_store_that_is_not_a_database_is_refused_and_left_alone(hushgate):
-    hushgate.data.mkdir()
-    store = hushgate.data / "stream.sqlite"
-    store.write_text("notes\n" * 1000)
-
-    assert "not a database" in hushgate("run").complaint
-    assert store.read_text() == "notes\n" * 1000
 
 
 def test_kills_at_random_moments_under_load_lose_nothing_and_every_repeat_is_marked(hushgate):

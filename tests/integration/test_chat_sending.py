@@ -27,7 +27,7 @@ def assert_all_is_delivered(gateway):
 
 @pytest.fixture
 def gateway(chat, start_listening):
-    return start_listening(chat)
+    return start_listening(chat, burst={"free": 20})
 
 
 # Loss and duplicates

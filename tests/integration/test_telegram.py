@@ -15,7 +15,7 @@ def say(text, source="ci", **fields):
 
 
 def from_many(*texts, **fields):
-    """Each from a source of its own, so that the burst gate gathers none."""
+    """Each from a source of its own, so that none is in its source's burst."""
     return [say(text, f"source-{text}", **fields) for text in texts]
 
 
@@ -64,7 +64,8 @@ def test_a_mass_outage_is_a_few_messages_that_name_every_condition(gateway, tele
 # Order and pace
 
 
-def test_pacing_never_trips_the_rate_limit(gateway, telegram):
+def test_pacing_never_trips_the_rate_limit(start_gateway, telegram):
+    gateway = start_gateway(burst={"free": 20})
     gateway.send([*from_many(*"abcdefghij"), say(FOUR_PARTS), *from_many(*"klmnop", severity="critical")])
     for step in range(20):
         gateway.send(say(f"step {step}", "job", kind="progress"))
@@ -75,7 +76,8 @@ def test_pacing_never_trips_the_rate_limit(gateway, telegram):
     assert_all_is_delivered(gateway)
 
 
-def test_a_critical_goes_at_once_and_ahead_of_a_queue(gateway, telegram):
+def test_a_critical_goes_at_once_and_ahead_of_a_queue(start_gateway, telegram):
+    gateway = start_gateway(burst={"free": 20})
     gateway.send(from_many(*"abcdefgh"))
     gateway.send(say("fire", severity="critical"))
     assert bodies(telegram) == [*"abc", "fire"]

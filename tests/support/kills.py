@@ -49,7 +49,7 @@ def _send_until(done, folder, name, accepted):
 
 def trial(hushgate, kills, seed=0):
     chance, accepted, done = random.Random(seed), [], threading.Event()
-    hushgate.configure(http={"listen": "127.0.0.1:0", "token": TOKEN})
+    hushgate.configure(http={"listen": "127.0.0.1:0", "token": TOKEN}, burst={"free": 1_000_000})
     folder, console = DataFolder(hushgate.data), hushgate.folder / "console"
     senders = [
         threading.Thread(target=_send_until, args=(done, folder, n, accepted), daemon=True) for n in range(FORMATS)
