@@ -1,7 +1,5 @@
 """Acts on messages that no phone has fetched: the trace says so, and the next platform gets a copy."""
 
-from typing import Any
-
 from actors.executor.attempts import Append, about
 from actors.runtime.services import Services
 from config.platforms import CONSOLE
@@ -45,7 +43,7 @@ class Unfetched:
         self.problem = f"{platform.name}: {problem}" if problem else None
         return 0 if overdue else min((_PATIENCE_SECONDS - age for _, age in awaited), default=None)
 
-    def _drafts(self, message_id: str) -> list[Draft[Any]]:
+    def _drafts(self, message_id: str) -> list[Draft]:
         name, views, services = self._platform.name, self._views, self._services
         posted_as = views.aggregate_posted_as(name, message_id)
         if posted_as is None or (aggregate := views.aggregate(posted_as)) is None:
@@ -58,7 +56,7 @@ class Unfetched:
         configured = services.settings.current.platforms.configured
         untried = (each for each in ours.platforms if each in configured and each not in tried)
         route = tuple(sorted(untried, key=lambda each: each in services.platforms_down))
-        drafts: list[Draft[Any]] = [about(aggregate, DeliveryUnfetched(ours.id, name, _WHY, copied=bool(route)))]
+        drafts: list[Draft] = [about(aggregate, DeliveryUnfetched(ours.id, name, _WHY, copied=bool(route)))]
         if route:
             note = f"(also sent here because no phone fetched it from {name})"
             copy = DeliveryRequested(
