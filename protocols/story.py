@@ -3,6 +3,7 @@
 It reads events as JSON, since that is how a remote gateway gives them, and a source's token gets some with no payload.
 """
 
+import re
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
@@ -95,6 +96,20 @@ _TONES: dict[str, Tone] = {
     "delivery.confirmed": "good",
     "answer.recorded": "good",
 }
+_PLAINER = {
+    r"within its source's allowance": "its source has sent little lately, so it goes at once",
+    r" \(\w+ slot\)|^the ping is counted$": "",
+    r"the owner should hear": "you should hear of it",
+    r"its deadline came: ([\d,]+) inputs? in one message": r"its wait ended: \1 in one message",
+    r"^resolved\b": "its sender ended it",
+}
+
+
+def plain_reason(reason: str) -> str:
+    """A receipt's reason for a person. Programs read the stored one, so that stays as it is."""
+    for stored, plain in _PLAINER.items():
+        reason = re.sub(stored, plain, reason)
+    return reason
 
 
 def tell(event: Json, clock: Clock) -> Step:
@@ -137,7 +152,7 @@ def _detail(source: str, payload: Json, clock: Callable[[str], str]) -> str:
         case {"answer": {"answer": answer}}:
             return f"with “{answer}”"
         case {"anomalyId": name, "status": status, "severity": severity, "slot": slot}:
-            return f"{name} is {status}, {severity} ({slot} slot)"
+            return f"{name} {'has ended' if status == 'resolved' else f'is {status}'}, {severity} ({slot} slot)"
         case {"anomalyId": name, "slot": slot}:
             return f"{name}: the {slot} slot"
         case {"category": category, "why": why}:

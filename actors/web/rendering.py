@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from policy.wording.names import card_title
 from protocols.text import clip, one_line, plural, printable, span
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    helpers = (clip, one_line, plural, age, link_host, compact, indented, as_time)
+    helpers = (clip, one_line, plural, age, link_host, compact, indented, as_time, card_title)
     environment.filters.update({helper.__name__: helper for helper in helpers})
     return environment
 

@@ -3,8 +3,8 @@
 from hushgate.client import Target
 from hushgate.commands import options
 from hushgate.output import print_json, say, table, when
+from policy.wording.names import first_line, told_apart
 from protocols.reports import OpenIncident
-from protocols.text import one_line
 
 _MAX_ROWS = 1000
 
@@ -27,15 +27,16 @@ def incidents(
     elif not found:
         say("no open incidents")
     else:
+        shown = found[:_MAX_ROWS]
         table(
-            ("SEVERITY", "SOURCE", "CONDITION", "SINCE", "REPORTS", "FLOW", "TEXT"),
-            map(_incident_row, found[:_MAX_ROWS]),
+            ("SEVERITY", "WHAT", "SINCE", "REPORTS", "SOURCE", "NAME (FOR ACK)", "FLOW"),
+            map(_incident_row, shown, told_apart([(first_line(i.text), i.labels) for i in shown]), strict=True),
         )
         if total > _MAX_ROWS:
             say(f"… and {total - _MAX_ROWS:,} more; --json lists them all")
 
 
-def _incident_row(i: OpenIncident) -> tuple[object, ...]:
+def _incident_row(i: OpenIncident, apart: str) -> tuple[object, ...]:
     severity = f"{i.severity}{' (acknowledged)' if i.acknowledged else ' (snoozed)' if i.snoozed_until else ''}"
-    since = when(i.first_observed_at)
-    return severity, i.source, i.anomaly_id, since, i.repeat_count + 1, i.flow_id, one_line(i.text, 60)
+    since, names = when(i.first_observed_at), (i.source, i.anomaly_id, i.flow_id)
+    return severity, f"{first_line(i.text)}{f' ({apart})' * bool(apart)}", since, i.repeat_count + 1, *names

@@ -1,4 +1,4 @@
-"""The chat commands."""
+"""The chat commands. They need no model, and each is answered without sound, since the owner is looking."""
 
 import re
 from collections.abc import Callable
@@ -7,19 +7,21 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from config.values import Duration
 from policy.deadlines import digest_due, review_holds
 from policy.decisions import DIGEST, DecisionBuilder
 from policy.questions import MAX_UNANSWERED
 from policy.wording.commands import command_mark, help_for
+from policy.wording.items import Style
+from policy.wording.status import open_list, status
 from protocols.aggregates import Aggregate
 from protocols.events import Decision, Draft, Event
 from protocols.inbound import AskReoffer, Inbound
 from protocols.reports import Problem
+from protocols.story import plain_reason
 from protocols.text import clip, one_line, plural, span
+from protocols.times import parse_duration
 from stream.reports import queries
 
-_MAX_LINES = 30
 _LONGEST_MUTE = timedelta(days=30)
 _LONGEST_ARGUMENT = 300
 
@@ -52,9 +54,9 @@ def obey(
     builder.record(event, "route", f"the command {command.name}")
     match command.name:
         case "status":
-            text = _status(builder, problems())
+            text = how_things_stand(builder, problems())
         case "open":
-            text = _open(builder)
+            text = open_list(builder.views, builder.settings, builder.now)
         case "questions":
             text = _questions(builder, event, one_line(command.argument, _LONGEST_ARGUMENT))
         case "mute":
@@ -71,28 +73,8 @@ def obey(
     builder.reply(event, platform, text, silent=True)
 
 
-def _status(builder: DecisionBuilder, problems: list[Problem]) -> str:
-    counts = queries.counts(builder.views, builder.now)
-    lines = [f"Trouble: {problem.what}" for problem in problems] or ["All is well."]
-    lines.append(f"{plural(counts.open_incidents, 'open incident')}, {counts.held:,} held for later.")
-    lines.append(f"{plural(counts.pings_last_day, 'ping')} in the past day.")
-    lines += [f"Muted for {span(end - builder.now)}: {name or 'everything'}" for name, end in builder.mutes.items()]
-    return "\n".join(lines)
-
-
-def _open(builder: DecisionBuilder) -> str:
-    asks = builder.views.open_asks(_MAX_LINES)
-    incidents = sorted(builder.views.incidents_by_status("open", None, 2000), key=lambda i: -i.severity.rank)[
-        :_MAX_LINES
-    ]
-    lines = [f"❓ {one_line(f'{ask.source}: {ask.payload.text}', 120)}" for ask in asks]
-    for incident in incidents:
-        name = one_line(f"{incident.source}: {incident.anomaly_id}", 120)
-        acknowledged = ", acknowledged" * incident.acknowledged
-        lines.append(f"• {name} — {incident.severity}{acknowledged}, for {span(builder.now - incident.opened_at)}")
-    if more := builder.views.count_open_incidents() - len(incidents):
-        lines.append(f"… and {more:,} more")
-    return "\n".join(lines) or "Nothing is open."
+def how_things_stand(builder: DecisionBuilder, problems: list[Problem]) -> str:
+    return status(builder.views, Style(builder.settings, builder.now), problems, builder.mutes)
 
 
 def _questions(builder: DecisionBuilder, event: Event[Inbound], words: str) -> str:
@@ -116,11 +98,18 @@ def _questions(builder: DecisionBuilder, event: Event[Inbound], words: str) -> s
 
 def _mute(builder: DecisionBuilder, event: Event[Inbound], argument: str) -> str:
     name, length = one_line(argument, _LONGEST_ARGUMENT), timedelta(hours=1)
-    if not _known_source(builder, name) and (match := re.fullmatch(r"(|.*?\s)((?:[\d.]+ ?[smhd] ?)+|\d+)", name, re.I)):
-        try:
-            name, length = match[1].strip(), Duration.parse(match[2]).length
-        except ValueError as error:
-            return f"Nothing is muted: {error}."
+    if not _known_source(builder, name):
+        words = name.split()
+        # The longest ending that is a duration, so that "web 1 1h 30m" mutes "web 1".
+        for start in range(len(words)):
+            if (asked := parse_duration(" ".join(words[start:]).removeprefix("for "))) is not None:
+                name, length = " ".join(words[:start]), asked
+                break
+        else:
+            if words and re.fullmatch(r"[\d.]+[a-z]{0,6}", words[-1], re.I):
+                return f"Nothing is muted: “{clip(words[-1], 40)}” is not a duration. Write one with a unit, like 2h."
+    if not length:
+        return "Nothing is muted: a mute must be longer than zero."
     name = _scope(builder, name)
     known = _known_source(builder, name)
     if not known and " " in name:
@@ -171,6 +160,7 @@ def _why(builder: DecisionBuilder, message: Aggregate) -> str:
     lines = []
     for flow in flows:
         decisions = [e.payload for e in queries.trace(builder.views, flow) if isinstance(e.payload, Decision)]
-        lines += [f"• {decision.decided_by}: {one_line(decision.reason, 200)}" for decision in decisions[:4]]
+        reasons = (f"{'the model: ' * bool(each.turn)}{plain_reason(each.reason)}" for each in decisions)
+        lines += [f"• {one_line(reason, 200)}" for reason in list(dict.fromkeys(filter(None, reasons)))[:4]]
         lines.append(f"More: hushgate trace {flow}")
     return "\n".join(lines)

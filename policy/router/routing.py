@@ -6,7 +6,9 @@
   is asked which is meant.
 """
 
+import re
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Literal, cast
 
 from msgspec.structs import replace
@@ -16,21 +18,28 @@ from policy.decisions import DecisionBuilder
 from policy.questions import announces_unsent
 from policy.router import commands, feedback
 from policy.wording.commands import command_mark
+from protocols import bridge
 from protocols.aggregates import ANSWERED, Aggregate
 from protocols.events import Decision, Draft, Event, Verb
 from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data
 from protocols.incidents import IncidentAction, Notice
-from protocols.messages import Message
+from protocols.messages import DueMessage, Message
 from protocols.page import PAGE, subject_of
 from protocols.record import GATEWAY
 from protocols.reports import Problem
-from protocols.text import one_line, plural
+from protocols.text import one_line, plural, span
+from protocols.times import parse_time
 from protocols.triage import Relayed
 from stream.reports.queries import trace
+from stream.views.excerpts import Excerpts
 
 _WHICH = "Not passed on yet. Which sender is it for:"
 _MAX_TRIES = 10
-_DONE = {"ack": "Acknowledged", "snooze": "Snoozed for an hour", "close": "Closed"}
+_DONE = {"ack": "Acknowledged", "snooze": "Snoozed for {}", "close": "Closed"}
+_ACTION = re.compile(r"(?:(ack|close)|snooze(?:\s+(.+?))?)[.!]*")
+_HOUR, _LONGEST_SNOOZE = timedelta(hours=1), timedelta(days=30)
+_READ_ANSWERS = ("/v1/messages", "spool", "replay", bridge.ROUTE)
+"""The routes whose senders are given a flow to ask about. A monitor's webhook has no way back."""
 
 
 def route(
@@ -54,8 +63,8 @@ def route(
         _settle(builder, event, "observe", "I can read only text.")
     elif target and target.reason == "ask":
         _answer_ask(builder, event, target, said, "reply" if inbound.kind == "message" else "reaction")
-    elif target and (word := said.lower().rstrip(".!")) in INCIDENT_BUTTONS and (notices := _notices(builder, target)):
-        _act_on_incidents(builder, event, notices, word)
+    elif target and (action := _ACTION.fullmatch(said.lower())) and (notices := _notices(builder, target)):
+        _act_as_told(builder, event, notices, action[1] or "snooze", action[2])
     elif target and (told := _why_it_has_no_home(builder, target, inbound.platform)):
         _settle(builder, event, "observe", told, aloud=inbound.kind == "message")
     elif target and target.traits.takes_replies:
@@ -68,6 +77,10 @@ def route(
         # It may have been typed for an earlier question, and a wrong "yes" cannot be taken back.
         question = one_line(ask.payload.text, 80)
         _settle(builder, event, "observe", f"That answered nothing. Tap a button on “{question}”, or reply to it.")
+    elif not builder.settings.agent.model:
+        builder.record(event, "route", "with no model, the owner is told how things stand")
+        stand, mark = commands.how_things_stand(builder, problems()), command_mark(inbound.platform)
+        builder.reply(event, inbound.platform, f"{stand}\n{mark}help lists what you can write.", silent=True)
     else:
         builder.record(event, "route", "the owner's own message: handed to the agent")
         if model:
@@ -84,7 +97,7 @@ def _target_of(builder: DecisionBuilder, inbound: Inbound) -> Aggregate | None:
 def _pass_on(builder: DecisionBuilder, event: Event[Inbound], message: Aggregate, said: str, name: str = "") -> None:
     """A sender may act on a reply, so one that could be for any of several goes to none until the owner says which."""
     inbound = event.payload
-    inputs = [member.event for member in builder.views.members(message.id)]
+    inputs = [member.event for member in Excerpts(builder.views).members(message.id)]
     if inputs and not (inputs := [each for each in inputs if not announces_unsent(each.payload)]):
         told = f"That answered nothing. {command_mark(inbound.platform)}questions shows them, each to be answered."
         _settle(builder, event, "observe", told, aloud=inbound.kind == "message")
@@ -101,7 +114,25 @@ def _pass_on(builder: DecisionBuilder, event: Event[Inbound], message: Aggregate
         inputs = [each for each in inputs if len(meant) == len(sources) or each.source in meant]
     via: Via = "reply" if inbound.kind == "message" else "reaction"
     sources = send_to_flows(builder, inputs, Answer(said, via, inbound.platform))
-    _settle(builder, event, "route", f"Passed on to {one_line(', '.join(sources), 200)}.", aloud=via == "reply")
+    _settle(builder, event, "route", _where_it_went(builder, inputs, sources), aloud=via == "reply")
+
+
+def _where_it_went(builder: DecisionBuilder, inputs: list[Event], sources: list[str]) -> str:
+    """To call a reply passed on, where nothing reads it, would leave the owner waiting."""
+    keys = {(each.source, each.payload.anomaly_id) for each in inputs if isinstance(each.payload, Notice)}
+    # One report of each source is enough to show how it sends.
+    firing = {row.incident.source: row.incident.firing for row in builder.views.incidents(keys).values()}
+    reports = [*inputs, *builder.views.events(firing.values())]
+    asking = {each.source for each in reports if each.origin.route in _READ_ANSWERS or type(each.payload) is DueMessage}
+    called = {name for name, source in builder.settings.sources.items() if source.callback_url}
+    fates = {
+        "Passed on to {}.": [name for name in sources if name in called],
+        "Kept for {}, which gets it only by asking.": [name for name in sources if name in asking - called],
+        "That went to nobody: {} cannot read replies." + " You can reply ack, snooze 2h or close." * bool(keys): [
+            name for name in sources if name not in asking | called
+        ],
+    }
+    return " ".join(fate.format(one_line(", ".join(names), 200)) for fate, names in fates.items() if names)
 
 
 def _addressed(said: str, sources: list[str]) -> tuple[str, str]:
@@ -159,7 +190,7 @@ def _tap_on_page(builder: DecisionBuilder, event: Event[Inbound]) -> None:
 
 def _why_it_has_no_home(builder: DecisionBuilder, message: Aggregate, platform: str) -> str | None:
     """To say that a reply was passed on, where nobody receives it, would leave someone waiting."""
-    members = builder.views.members(message.id) if message.traits.takes_replies else []
+    members = Excerpts(builder.views).members(message.id) if message.traits.takes_replies else []
     inputs = [member.event for member in members]
     if not inputs or any(each.source != GATEWAY and not isinstance(each.payload, Relayed) for each in inputs):
         return None
@@ -169,11 +200,29 @@ def _why_it_has_no_home(builder: DecisionBuilder, message: Aggregate, platform: 
 
 
 def _notices(builder: DecisionBuilder, message: Aggregate) -> list[Event[Notice]]:
-    return [each.event for each in builder.views.members(message.id) if isinstance(each.event.payload, Notice)]
+    return [
+        each.event for each in Excerpts(builder.views).members(message.id) if isinstance(each.event.payload, Notice)
+    ]
+
+
+def _act_as_told(
+    builder: DecisionBuilder, event: Event[Inbound], notices: list[Event[Notice]], button: str, when: str | None
+) -> None:
+    zone, now = builder.settings.timezone.info, builder.now
+    until = parse_time(re.sub(r"^(for|until|till) ", "", when), now, zone) if when else now + _HOUR
+    if until and now < until <= now + _LONGEST_SNOOZE:
+        _act_on_incidents(builder, event, notices, button, until - now)
+    else:
+        advice = f"Write it like “snooze 8h” or “snooze until 9am”, for {span(_LONGEST_SNOOZE)} at most."
+        _settle(builder, event, "observe", f"Nothing is snoozed. {advice}")
 
 
 def _act_on_incidents(
-    builder: DecisionBuilder, event: Event[Inbound], notices: list[Event[Notice]], button: str
+    builder: DecisionBuilder,
+    event: Event[Inbound],
+    notices: list[Event[Notice]],
+    button: str,
+    length: timedelta = _HOUR,
 ) -> None:
     action = cast(Literal["ack", "snooze", "close"], button)
     found = builder.views.incidents({(notice.source, notice.payload.anomaly_id) for notice in notices})
@@ -183,12 +232,14 @@ def _act_on_incidents(
         _settle(builder, event, "observe", "Already acknowledged." if still_open else "Already closed.")
         return
     for incident in affected:
-        builder.receipts.derive(Draft(incident.source, incident.flow_id, IncidentAction(incident.anomaly_id, action)))
+        request = IncidentAction(incident.anomaly_id, action, length.total_seconds())
+        builder.receipts.derive(Draft(incident.source, incident.flow_id, request))
     keys = {incident.key for incident in affected}
     concerned = (notice for notice in notices if (notice.source, notice.payload.anomaly_id) in keys)
     via: Via = "tap" if event.payload.kind == "tap" else "reply"
     send_to_flows(builder, concerned, Answer(action, via, event.payload.platform))
-    _settle(builder, event, "route", f"{_DONE[action]}: {plural(len(affected), 'incident')}.")
+    done = _DONE[action].format("an hour" if length == _HOUR else span(length))
+    _settle(builder, event, "route", f"{done}: {plural(len(affected), 'incident')}.")
 
 
 def _answer_ask(builder: DecisionBuilder, event: Event[Inbound], ask: Aggregate, said: str, via: Via) -> None:

@@ -3,7 +3,7 @@
 from config.platforms import traits_of
 
 _HELP = """\
-To answer a message, reply to it. You can also write:
+To answer a message, reply to it. To an alert, reply ack, snooze 8h or close. You can also write:
 /status  how things stand
 /open  open questions and incidents
 /questions  the next questions that were too many to send

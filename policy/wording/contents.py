@@ -1,12 +1,14 @@
 """Reads what a message should say, from the state of things at the moment of sending."""
 
 from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from policy.subjects import likeness
+from policy.wording import names
 from policy.wording.feedback_buttons import Offer, offers_for
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery
@@ -18,6 +20,7 @@ from stream.reports.digest import DigestFacts, digest_facts
 from stream.views.chatter import answered
 from stream.views.excerpts import Excerpts, first_words, first_words_of
 from stream.views.reader import IncidentRow, Views
+from stream.views.siblings import Siblings
 
 
 class Item(NamedTuple):
@@ -32,6 +35,12 @@ class Item(NamedTuple):
     flow_id: str = ""
     flapping: bool = False
     """This is the one message that calls its incident flapping."""
+    reminder: bool = False
+    """The owner has been told of it as it is, and has not answered."""
+    apart: str = ""
+    """What tells it from another incident that would read the same."""
+    twin: Item | None = None
+    """It has ended, but the same alert still fires at another severity."""
 
     @property
     def severity(self) -> Severity:
@@ -51,6 +60,10 @@ class Contents(NamedTuple):
     """What the latch must learn once the message arrives."""
     offers: list[Offer]
     """What a tap can teach triage."""
+    listed: Sequence[Item] = ()
+    """The incidents that a digest lists besides its members."""
+    takes_file: bool = True
+    """An edit cannot add one."""
 
     @property
     def empty(self) -> bool:
@@ -103,12 +116,74 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
             else:
                 flapping = incident.called_flapping_in == aggregate.id
             since, flow = incident.first_observed_at, event.flow_id
-            items[incident.key] = Item(event.source, firing, since, 1, incident, closing, rewrite, flow, flapping)
+            reminder = left_out is None and _reminds(incident)
+            items[incident.key] = Item(
+                event.source, firing, since, 1, incident, closing, rewrite, flow, flapping, reminder
+            )
             pings.append(_pinged(event, incident, aggregate, flapping=flapping))
     digest = digest_facts(views, aggregate, now) if aggregate.reason == "digest" else None
     offers = offers_for(views, [item.message for item in items.values()], digest and digest.chatter)
     shown_items = _odd_ones_first(list(items.values())) if aggregate.critical else list(items.values())
-    return Contents(aggregate, shown_items, digest, tuple(omitted), pings, offers)
+    others = [each for each in (*digest.open, *digest.closed) if each.key not in items] if digest else []
+    sent = delivery.rendering
+    takes_file = sent is None or any(part.file for part in delivery.posted)
+    listed = read_items(views, others, excerpts)
+    shown_items = _related(views, shown_items, excerpts)
+    return Contents(aggregate, shown_items, digest, tuple(omitted), pings, offers, listed, takes_file)
+
+
+def read_items(views: Views, incidents: Iterable[Incident], excerpts: Excerpts | None = None) -> list[Item]:
+    """Incidents for a list, with their newest words."""
+    excerpts = excerpts or Excerpts(views)
+    return _related(views, _worded(list(incidents), excerpts), excerpts)
+
+
+def _worded(incidents: list[Incident], excerpts: Excerpts) -> list[Item]:
+    wanted = [n for each in incidents for n in (each.firing, each.closing) if n]
+    words = {event.sequence: event.payload for event in excerpts.events(wanted)} if wanted else {}
+    return [
+        Item(
+            each.source,
+            each.worded(words.get(each.firing) or Message(names.alert_name(*each.key, {}))),
+            each.first_observed_at,
+            incident=each,
+            closing=None if each.between_runs else words.get(each.closing or 0),
+            flow_id=each.flow_id,
+        )
+        for each in incidents
+    ]
+
+
+def _reminds(incident: Incident) -> bool:
+    told, now = incident.told, incident.displayed
+    same = told is not None and replace(told, evidence_hash=now.evidence_hash) == now
+    return same and incident.status == "open" and incident.notice is not None and not incident.changed
+
+
+def _related(views: Views, items: list[Item], excerpts: Excerpts) -> list[Item]:
+    """Gives each incident its twin, and the labels that tell it from those that would read the same."""
+    siblings = Siblings(views)
+    things: list[tuple[Hashable, dict[str, str]]] = []
+    for index, item in enumerate(items):
+        if (incident := item.incident) is None:
+            things.append((index, {}))
+            continue
+        ended = incident.displayed.status != "open"
+        if ended and incident.status == "resolved" and (twin := siblings.twin(incident.key, item.message.labels)):
+            items[index] = item._replace(twin=_worded([views.incidents([twin])[twin].incident], excerpts)[0])
+        named = names.subject(*incident.key, item.message)
+        things.append(((item.source, named, ended or names.summary(item.source, item.message)), _telling(item.message)))
+    if len(items) == 1 and (incident := items[0].incident):
+        # Those that would read the same are in other messages.
+        things += [(things[0][0], labels) for labels in siblings.others(incident.key, items[0].message.labels)]
+    added = zip(items, names.told_apart(things), strict=False)
+    return [item._replace(apart=apart) if apart else item for item, apart in added]
+
+
+def _telling(message: Message) -> dict[str, str]:
+    """Format 1 kept no labels, only a few of them as evidence."""
+    facts = message.evidence and message.evidence.evidence
+    return message.labels or (facts if isinstance(facts, dict) else {})
 
 
 def _odd_ones_first(items: list[Item]) -> list[Item]:

@@ -1,22 +1,42 @@
-"""How one message or one incident is put into words. Code writes the name, the state and the severity."""
+"""How one message or one incident is put into words.
+
+The first line is read on a lock screen, so it is the sender's own summary. Code adds the name, the severity and the
+state, which no sender and no model can write.
+"""
 
 from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
 
 from config.settings import Settings
 from policy.severity import settled
+from policy.wording import names
 from policy.wording.contents import Item
-from protocols.incidents import Incident
 from protocols.messages import Message, Severity
+from protocols.record import GATEWAY
 from protocols.text import one_line, plural, span
 from stream.views.excerpts import MAX_FACTS
 
-_ICONS = {Severity.LOW: "🔵", Severity.NORMAL: "🟡", Severity.HIGH: "🟠", Severity.CRITICAL: "🔴"}
+ICONS = {Severity.LOW: "🔵", Severity.NORMAL: "🟡", Severity.HIGH: "🟠", Severity.CRITICAL: "🔴"}
 _KIND_ICONS = {"ask": "❓", "progress": "⏳"}
-_ENDINGS = {"resolved": ("✅", "resolved"), "stale": ("⚪", "closed as stale"), "all-good": ("✅", "all good")}
-_ENDINGS["expected"] = ("⚪", "meant to keep firing")
+_ENDINGS = {
+    "stale": ("⚪", "Closed after a week with no news"),
+    "all-good": ("✅", "All good"),
+    "expected": ("⚪", "Meant to keep firing"),
+}
 _FLAPPING = "It keeps flapping. Short outages go to the digest, and one that lasts still pings."
+
+
+class Style(NamedTuple):
+    settings: Settings
+    now: datetime
+    """When the message was written. An edit keeps it, so that times do not change their form."""
+    with_source: bool = True
+
+    def time(self, at: datetime) -> str:
+        local, today = (each.astimezone(self.settings.timezone.info) for each in (at, self.now))
+        return f"{local:%H:%M}" if local.date() == today.date() else local_time(at, self.settings)
 
 
 def local_time(at: datetime, settings: Settings) -> str:
@@ -24,91 +44,108 @@ def local_time(at: datetime, settings: Settings) -> str:
     return f"{local:%a} {local.day} {local:%b %H:%M}"
 
 
-def state_of(incident: Incident, closing: Message | None = None) -> tuple[str, str]:
-    """An icon and a few words."""
-    if incident.status == "resolved" and closing and closing.evidence and closing.evidence.ended_by:
-        return "⚪", f"ended, as {closing.evidence.ended_by}"
-    if incident.status == "resolved" and incident.closing is None:
-        return "⚪", "closed by you"
-    if incident.between_runs:
-        acknowledged = ", acknowledged" * incident.acknowledged
-        return _ICONS[incident.severity], f"keeps failing, {incident.severity}{acknowledged}, up for now"
-    if incident.status != "open":
+def ending(item: Item) -> tuple[str, str] | None:
+    """An icon and a few words for an incident that is over. Only a recovery is green."""
+    incident, closing = item.incident, item.closing
+    if incident is None or incident.displayed.status == "open":
+        return None
+    if incident.status != "resolved":
         return _ENDINGS[incident.status]
+    if item.twin:
+        lower = item.twin.severity.rank < incident.severity.rank
+        return ICONS[item.twin.severity], f"{'Back to' if lower else 'Still'} {_level(item.twin) or 'normal severity'}"
+    if closing and closing.evidence and closing.evidence.ended_by:
+        return "⚪", f"{closing.evidence.ended_by.capitalize()}, so this may not be over"
+    return ("✅", "Recovered") if incident.closing else ("⚪", "Closed by you")
+
+
+def heading(item: Item, style: Style) -> str:
+    if item.incident is None:
+        title = item.message.title and names.summary(item.source, item.message)
+        title = names.telling_title(item.source, item.message) or title
+        return f"{marks(item, style)}{one_line(item.source, 256)}{f': {title}' * bool(title)}{_count(item)}"
+    incident, apart = item.incident, f" ({item.apart})" * bool(item.apart)
+    if (over := ending(item)) is None:
+        waited = f"Still down after {span(style.now - incident.first_observed_at)}, not acknowledged: "
+        eased = f"Back to {_level(item) or 'normal severity'}: " * _eased(item)
+        if all(pair.partition(": ")[2] in _summary(item).split() for pair in item.apart.split(", ")):
+            apart = ""  # Its summary says so already.
+        return f"{ICONS[incident.severity]} {waited if item.reminder else eased}{_summary(item)}{apart}"
+    icon, words = over
+    if item.twin:
+        return f"{icon} {words}: {_summary(item.twin)}{apart}"
+    if words == "Recovered":
+        words += f" after {span(_last_seen(item) - incident.first_observed_at)}"
+    return f"{icon} {words}: {subject(item)}{apart}"
+
+
+def subject(item: Item) -> str:
+    assert item.incident
+    named = names.subject(item.source, item.incident.anomaly_id, item.message)
+    return named or names.summary(item.source, item.closing or item.message)
+
+
+def name_of(item: Item) -> str:
+    return names.alert_name(item.source, item.incident.anomaly_id, item.message.labels) if item.incident else ""
+
+
+def standing(item: Item, style: Style) -> str:
+    """Such as "HostDown · critical · since 03:12". It goes under the heading, or after it in a list."""
+    assert item.incident
+    incident, name = item.incident, name_of(item)
+    source = f"from {one_line(item.source, 60)}" * (style.with_source and item.source != GATEWAY)
+    if ending(item) and not item.twin:
+        return _joined(f"at {style.time(incident.closed_at or incident.last_observed_at)}", source)
+    item = item.twin or item
+    incident = item.incident or incident
     # A ping that is owed means that the snooze is over.
     snoozed = incident.snoozed_until and not incident.notice
-    hushed = ", acknowledged" if incident.acknowledged else ", snoozed" if snoozed else ""
-    return _ICONS[incident.severity], f"open{' again' if incident.follows else ''}, {incident.severity}{hushed}"
+    again = bool(incident.follows and not incident.between_runs)
+    return _joined(
+        "" if f"{_summary(item)} ".startswith(f"{name} ") else name,
+        _level(item),
+        "keeps failing, up for now" * incident.between_runs,
+        "acknowledged" if incident.acknowledged else "snoozed" if snoozed else "",
+        f"{'again ' * again}since {style.time(incident.first_observed_at)}",
+        source,
+    )
 
 
-def name_of(incident: Incident, *, with_source: bool = True) -> str:
-    name = one_line(incident.anomaly_id, 512)
-    return f"{one_line(incident.source, 256)}: {name}" if with_source else name
-
-
-def incident_line(incident: Incident, closing: Message | None = None, *, with_source: bool = True) -> str:
-    icon, state = state_of(incident, closing)
-    return f"{icon} {name_of(incident, with_source=with_source)} — {state}"
-
-
-def heading(item: Item, settings: Settings) -> str:
+def line(item: Item, style: Style) -> str:
+    """The item in one line."""
     if item.incident:
-        return incident_line(item.incident, item.closing)
-    title = f": {one_line(item.message.title, 1024)}" if item.message.title else ""
-    return f"{_marks(item, settings)}{one_line(item.source, 256)}{title}{_count(item)}"
+        return f"{heading(item, style)} · {standing(item, style)}"
+    return f"• {marks(item, style)}{_prefix(item, style)}{one_line(item.message.text, 120)}{_count(item)}"
 
 
-def body(item: Item, settings: Settings) -> str:
-    message, incident = item.message, item.incident
-    if incident is None:
-        return _words(message)
-    lines = [message.title, _words(message)]
-    if item.closing and item.closing.text != message.text:
-        # What fired stays in view, since a resolution often comes with no detail.
-        lines = [message.title, item.closing.text, f"Was: {_words(message)}"]
-    history = [f"Since {local_time(incident.first_observed_at, settings)}"]
-    # Some senders go on saying "resolved", which moves the last observation but not the end.
-    until = min(incident.last_observed_at, incident.closed_at or incident.last_observed_at)
-    if incident.displayed.status == "resolved" and item.closing:
-        history.append(f"lasted {span(until - incident.first_observed_at)}")
-    if incident.repeat_count:
-        history.append(f"{plural(incident.repeat_count + 1, 'report')} by {local_time(until, settings)}")
-    return "\n".join(filter(None, [*lines, " · ".join(history), _FLAPPING * item.flapping]))
-
-
-def entry(item: Item, settings: Settings, *, with_source: bool) -> str:
-    """The item among others. The indent keeps its lines from passing for another entry."""
-    message = item.message
+def entry(item: Item, style: Style) -> str:
+    """The item in full among others. The indent keeps its lines from passing for another entry."""
     if item.incident:
-        text = (
-            f"{incident_line(item.incident, item.closing, with_source=with_source)}\n{_words(item.closing or message)}"
-        )
-        text += f"\n{_FLAPPING}" * item.flapping
+        text = "\n".join(filter(None, (line(item, style), _details(item), _FLAPPING * item.flapping)))
     else:
-        labels = (item.source if with_source else None, message.title)
-        prefix = "".join(f"{one_line(label, 1024)}: " for label in labels if label)
-        text = f"• {_marks(item, settings)}{prefix}{_words(message)}{_count(item)}"
+        text = f"• {marks(item, style)}{_prefix(item, style)}{_words(item.message)}{_count(item)}"
     return text.replace("\n", "\n    ")
 
 
-def severity_of(item: Item, settings: Settings) -> Severity:
-    return item.severity if item.incident else settled(settings, item.source, item.message).severity
+def body(item: Item, style: Style) -> str:
+    if (incident := item.incident) is None:
+        promoted = item.message.title and not names.telling_title(item.source, item.message)
+        return _words(item.message, without=_summary(item) if promoted else "")
+    reports = plural(incident.repeat_count + 1, "report") * bool(incident.repeat_count)
+    return "\n".join(filter(None, (_joined(standing(item, style), reports), _details(item), _FLAPPING * item.flapping)))
 
 
-def _marks(item: Item, settings: Settings) -> str:
-    severity = severity_of(item, settings)
-    loud = f"{_ICONS[severity]} " if severity.rank > Severity.NORMAL.rank else ""
+def severity_of(item: Item, style: Style) -> Severity:
+    if item.incident:
+        return (item.twin or item).severity
+    return settled(style.settings, item.source, item.message).severity
+
+
+def marks(item: Item, style: Style) -> str:
+    severity = severity_of(item, style)
+    loud = f"{ICONS[severity]} " if severity.rank > Severity.NORMAL.rank else ""
     kind = _KIND_ICONS.get(item.message.kind)
     return f"{loud}{kind} " if kind else loud
-
-
-def _count(item: Item) -> str:
-    return f" (\N{MULTIPLICATION SIGN}{item.times})" if item.times > 1 else ""
-
-
-def _words(message: Message) -> str:
-    choices = f"Choices: {' / '.join(message.choices)}" if message.choices else None
-    return "\n".join(filter(None, [message.text.strip("\r\n"), facts(message), choices, message.url]))
 
 
 def facts(message: Message) -> str:
@@ -116,8 +153,71 @@ def facts(message: Message) -> str:
     evidence = message.evidence.evidence if message.evidence else None
     if not isinstance(evidence, dict):
         return "" if evidence is None else _fact(evidence)
-    shown = [f"{one_line(name, 40)}: {_fact(value)}" for name, value in list(evidence.items())[:MAX_FACTS]]
+    shown = [
+        f"{one_line(name, 40)}: {names.label_value(message.labels[name]) if name in message.labels else _fact(value)}"
+        for name, value in list(evidence.items())[:MAX_FACTS]
+    ]
     return " · ".join(shown + ["…"] * (len(evidence) > MAX_FACTS))
+
+
+def _details(item: Item) -> str:
+    """What its sender said besides the heading."""
+    if not ending(item) or item.twin:
+        shown = item.twin or item
+        return _words(shown.message, without=_summary(shown))
+    message, closing = item.message, item.closing
+    if closing is None and item.incident and item.incident.status == "all-good":
+        return _words(message, without=subject(item))
+    # What fired stays in view, since a resolution often comes with no detail.
+    title, text = names.telling_title(item.source, message), closing.text if closing else message.text
+    if closing and closing.evidence and closing.evidence.ended_by:
+        text = text.partition("may not be over: ")[2] or text
+    news = "" if text in (message.text, subject(item)) else text
+    return "\n".join(filter(None, (news, f"Was: {f'{title}: ' * bool(title)}{_words(message)}")))
+
+
+def _summary(item: Item) -> str:
+    return names.summary(item.source, item.message)
+
+
+def _level(item: Item) -> str:
+    """Beside bad news, "normal" would read as good news."""
+    if item.severity is not Severity.NORMAL:
+        return item.severity.value
+    return "warning" * item.message.labels.get("severity", "").lower().startswith("warn")
+
+
+def _eased(item: Item) -> bool:
+    told = item.incident and item.incident.told
+    same_run = told and item.incident and told.aggregate_id == item.incident.aggregate_id
+    return bool(told and same_run and told.severity.rank > item.severity.rank and _level(item))
+
+
+def _last_seen(item: Item) -> datetime:
+    """Some senders go on saying "resolved", which moves the last observation but not the end."""
+    assert item.incident
+    return min(item.incident.last_observed_at, item.incident.closed_at or item.incident.last_observed_at)
+
+
+def _prefix(item: Item, style: Style) -> str:
+    labels = (item.source if style.with_source else None, names.telling_title(item.source, item.message))
+    return "".join(f"{one_line(label, 1024)}: " for label in labels if label)
+
+
+def _joined(*segments: str) -> str:
+    return " · ".join(filter(None, segments))
+
+
+def _count(item: Item) -> str:
+    return f" (\N{MULTIPLICATION SIGN}{item.times})" if item.times > 1 else ""
+
+
+def _words(message: Message, *, without: str = "") -> str:
+    """`without` is a first line that the heading has already shown."""
+    text = message.text.strip("\r\n")
+    first, _, rest = text.partition("\n")
+    choices = f"Choices: {' / '.join(message.choices)}" if message.choices else None
+    return "\n".join(filter(None, [rest if first.strip() == without else text, facts(message), choices, message.url]))
 
 
 def _fact(value: object) -> str:

@@ -4,6 +4,7 @@ It shares as little as it can with the usual wording, since that may be what fai
 """
 
 from policy.wording.contents import Contents, Item
+from policy.wording.names import alert_name
 from protocols.deliveries import Page
 from protocols.messages import Severity
 from protocols.text import one_line, plural, utf16_length
@@ -39,6 +40,7 @@ def short_page(contents: Contents, why: str, *, quoting: bool = True) -> Page:
 
 def _line(item: Item, quoting: bool) -> str:
     incident, message = item.incident, item.message
-    state = incident.status if incident and incident.displayed.status != "open" else item.severity
-    words = (incident and incident.anomaly_id, message.title, message.text) if quoting else ()
+    state: str = incident.status if incident and incident.displayed.status != "open" else item.severity
+    state = "ended" if state == "resolved" else state  # Whether it recovered is not read here.
+    words = (incident and alert_name(*incident.key, {}), message.title, message.text) if quoting else ()
     return one_line(": ".join(one_line(each, 120) for each in (f"• {item.source} ({state})", *words) if each), 200)

@@ -166,7 +166,7 @@ def test_an_incident_is_listed_snoozed_acknowledged_and_closed(hushgate, running
 
     hushgate.ok("send", "97% full", "--source", "db", "--anomaly-id", "disk", "--severity", "error")
     wait_until(listed)
-    assert re.search(r"high +db +disk .* 97% full", hushgate.ok("incidents").out)
+    assert re.search(r"high +.*97% full .* db +disk ", hushgate.ok("incidents").out)
 
     assert "not a duration" in hushgate("snooze", "db", "disk", "--for", "30").complaint
     hushgate.ok("snooze", "db", "disk", "--for", "30m")

@@ -139,7 +139,8 @@ def test_notify_delivers_and_an_incident_pings_once_however_often_it_is_reported
     phone.wait()
 
     headings = [ping.first_text.partition("\n")[0] for ping in phone.chat.pings if "Digest" not in ping.text]
-    assert headings == ["coder: Migration", "🟡 coder: db-down — open, normal", "✅ coder: db-down — resolved"]
+    assert headings[:2] == ["coder: Migration", "🟡 No connection"]
+    assert [heading.partition(" after")[0] for heading in headings[2:]] == ["✅ Recovered"]
     assert "3 of 9" in phone.last.text
 
 

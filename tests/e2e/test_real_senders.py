@@ -15,6 +15,7 @@ from hushgate.setup.snippets import SNIPPETS, snippet
 from tests.support.alertmanager import running_alertmanager
 from tests.support.harness import request
 from tests.support.process import CHECKOUT, PATIENCE_SECONDS, wait_until
+from tests.support.reading import read
 
 TOKEN = "token-of-lab"
 
@@ -82,7 +83,7 @@ def test_alertmanagers_webhook_pings_twice_for_an_alert_that_is_resent_and_resol
     gateway.advance(600)
     fired, resolved = telegram.pings
     assert fired.first_text.startswith("🟠 lab: DiskFull/db-1:9100~") and "The disk is 91% full" in fired.first_text
-    assert "resolved" in resolved.text
+    assert "resolved" in read(resolved.text)
 
 
 def test_alertmanagers_slack_receiver_takes_the_answer_for_a_success(gateway, telegram, start_alertmanager):

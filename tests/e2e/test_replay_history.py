@@ -15,6 +15,7 @@ from protocols.upkeep import Snapshot
 from stream.store import Commit, Generation
 from tests.support.harness import START, load_settings, observation
 from tests.support.judging import LONG_LEASE, message
+from tests.support.reading import read
 from tests.support.standins.model import Raw, decide_each
 from tests.support.timeline import DAY, HOUR, MINUTE
 from tests.support.triaging import cheap
@@ -179,7 +180,7 @@ def test_the_model_judges_only_when_asked_and_behind_the_guard(hushgate, model):
 
     by_model = hushgate.ok("replay", "--file", "-", "--json", "--spend-tokens", stdin=lines)
     said = "\n".join(each["text"] for each in by_model.json["messages"])
-    assert "chatter" not in said and "fire" in said and "disk — open" in said and "tokens spent" in by_model.err
+    assert "chatter" not in said and "fire" in said and "disk — open" in read(said) and "tokens spent" in by_model.err
     assert not any("fire" in json.dumps(call.turn["inputs"]) for call in model.calls)
 
     model.policy = lambda turn: Raw(401, "{}")

@@ -5,7 +5,6 @@ from datetime import timedelta
 
 import pytest
 
-from policy.wording.commands import help_for
 from tests.support.harness import observation
 
 
@@ -154,7 +153,7 @@ def test_a_reply_to_an_old_alert_goes_to_its_sender_and_is_no_task(any_phone):
     alert = phone.last
     phone.restart()
 
-    assert phone.says("thanks", alert) == ["Passed on to cron."]
+    assert phone.says("thanks", alert) == ["Kept for cron, which gets it only by asking."]
     assert phone.answer(flow) == {"answer": "thanks", "via": "reply"} and phone.events("owner.message") == []
 
 
@@ -166,7 +165,7 @@ def test_a_reaction_to_an_alert_gets_home_without_a_word_to_the_owner(phone):
 
 def test_a_reply_to_the_gateway_s_own_words_is_conversation(phone):
     phone.says("/status")
-    assert phone.says("thanks", phone.last) == [help_for("telegram")]
+    assert phone.says("thanks", phone.last)[0].endswith("/help lists what you can write.")
     assert phone.reacts(phone.last) == []
 
 
@@ -244,4 +243,4 @@ def test_closing_by_hand_does_not_say_that_it_is_resolved(phone):
     phone.post(observation("disk"))
     incident = phone.last
     assert phone.says("Close.", incident) == ["Closed: 1 incident."]
-    assert incident.text.startswith("⚪ monitor: disk — closed by you")
+    assert incident.text.startswith("⚪ Closed by you: disk")

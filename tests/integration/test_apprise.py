@@ -29,7 +29,7 @@ def problems(gateway):
 
 
 def states(sms):
-    return [("resolved" in each["title"], "a correction" in each["message"]) for each in sms.messages]
+    return [("Recovered" in each["title"], "a correction" in each["message"]) for each in sms.messages]
 
 
 def test_a_message_arrives_with_its_heading_as_the_title_and_is_confirmed(sms, gateway):
@@ -49,7 +49,7 @@ def test_a_long_text_is_one_notification_with_the_whole_attached(sms, gateway):
     gateway.send({"source": "ci", "text": (text := "\n".join(f"line {n}" for n in range(9000)))})
     (message,) = sms.messages
     assert "cut short" in message["message"] and message["message"].endswith("line 8999")
-    assert base64.b64decode(message["attachments"][0]["base64"]).decode() == f"ci\n{text}"
+    assert base64.b64decode(message["attachments"][0]["base64"]).decode().endswith(f"\n{text}")
 
 
 def test_a_long_text_is_a_few_sms_and_keeps_its_notes(sms, start_listening, monkeypatch):
@@ -74,7 +74,7 @@ def test_one_url_that_fails_is_reported_once_and_repeats_nothing_on_the_others(s
         gateway.send({"source": "ci", "text": "hello"})
         gateway.advance(60)
     (problem,) = problems(gateway)
-    told = [each["message"] for each in sms.messages]
+    told = [each["title"] + each["message"] for each in sms.messages]
     assert ("urls[0]" in problem, "urls[1]" in problem) == (True, True)
     assert [sum(words in each for each in told) for words in ("hello", "urls[0]", "urls[1]")] == [1, 1, 1]
     assert not any(secret in problem + caplog.text for secret in ("stand-in-password", "secret-word"))

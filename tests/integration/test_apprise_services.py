@@ -71,4 +71,5 @@ def test_a_message_with_a_recovery_and_an_outage_is_as_urgent_as_the_outage(serv
     gateway.send([observation("disk", "resolved"), observation("cpu")])
     gateway.stride(600)
     _, mixed = service.messages
-    assert "disk" in mixed["state_message"] and "cpu" in mixed["state_message"] and mixed["message_type"] == "WARNING"
+    assert "disk" in mixed["state_message"] and "cpu" in mixed["entity_display_name"]
+    assert mixed["message_type"] == "WARNING"

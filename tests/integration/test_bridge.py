@@ -14,6 +14,7 @@ from protocols.inbound import Inbound
 from stream.store import Commit, Generation
 from tests.support.bus import CHANNEL, DEAD, RESULTS, WORK, Bus, event
 from tests.support.harness import InProcess, eventually, load_settings
+from tests.support.reading import read, states_in
 from tests.support.standins.inngest import FakeInngest
 
 WORKING_MODES = ("claim", "emit", "own")
@@ -221,7 +222,7 @@ def test_observe_shows_what_would_have_been_sent_and_changes_nothing(bus, start)
     assert (counts["wouldPingLastDay"], counts["pingsLastDay"], counts["undecided"]) == (5, 0, 0)
     assert all(f"job {n} failed" in counts["wouldSend"][-1]["text"] for n in (3, 4, 5))
     first, repeat, *_, gathered, low = (gateway.trace(each.flow_id) for each in stored(gateway, "bridge.observed"))
-    assert "a new incident" in first[1]["payload"]["reason"] and "disk — open" in first[2]["payload"]["text"]
+    assert "a new incident" in first[1]["payload"]["reason"] and "disk — open" in read(first[2]["payload"]["text"])
     assert len(repeat) == 2 and "a repeat" in repeat[1]["payload"]["reason"]
     assert "in a burst" in gathered[1]["payload"]["reason"] and "job 5 failed" in gathered[2]["payload"]["text"]
     assert len(low) == 2 and "digest" in low[1]["payload"]["reason"]
@@ -238,7 +239,7 @@ def test_a_rehearsal_remembers_its_incidents_and_its_pings_across_a_restart(bus,
     bus.wait_for_subscribers(0)
     gateway = start("observe", {"burst": {"free": 1, "hold_s": 5}})
     publish(bus, gateway, event("disk is full", id="2", anomalyId="disk"), event("hello", source="other"))
-    assert [text.splitlines()[-1][:5] for text in texts(gateway, "bridge.would.send")] == ["Since", "gathe", "hello"]
+    assert [text.splitlines()[-1][:5] for text in texts(gateway, "bridge.would.send")] == ["since", "gathe", "hello"]
 
 
 @pytest.mark.parametrize("modes", [("emit", "emit"), ("own", "emit"), ("own", "own")])
@@ -299,6 +300,6 @@ def test_an_hour_without_redis_leaks_nothing_logs_a_few_lines_and_tells_the_owne
     bus.redis.lpush(WORK, event("back again"))
     polling(gateway, lambda: "back again" in texts(gateway) and status(gateway)["healthy"])
     assert len([line for line in caplog.messages if "bridge" in line]) <= 4
-    told = [text.splitlines()[0] for text in texts(gateway, "delivery.confirmed") if "hushgate: bridge" in text]
-    assert [heading.rpartition("— ")[2] for heading in told] == ["open, high", "resolved"]
+    told = [state for text in texts(gateway, "delivery.confirmed") for state in states_in(text).values()]
+    assert told == ["open, high", "resolved"]
     assert len(bus.redis.client_list()) <= 6

@@ -10,6 +10,7 @@ from config.loader import ConfigError
 from protocols.inbound import Inbound
 from tests.support.chats import stored
 from tests.support.harness import load_settings
+from tests.support.reading import read
 
 ASK = {"source": "ci", "text": "Deploy?", "kind": "ask", "choices": ["yes", "no"]}
 
@@ -187,7 +188,7 @@ def test_the_owner_is_told_once_when_a_question_arrives_and_no_answer_can(chat, 
     assert ["are not arriving" in ping.text for ping in chat.pings] == [False, True]
     chat.clear_faults()
     gateway.stride(200)
-    assert (problems(gateway), "resolved" in chat.messages[1].text) == ("", True)
+    assert (problems(gateway), "resolved" in read(chat.messages[1].text)) == ("", True)
 
 
 @pytest.mark.parametrize("name", ["telegram", "slack"])
@@ -199,7 +200,7 @@ def test_a_rival_fails_status_and_the_owner_is_told_once_and_again_when_it_has_g
     assert ["Another program listens" in ping.text for ping in chat.pings] == [True]
     chat.rival_stops()
     gateway.stride(700)
-    assert (problems(gateway), len(chat.pings), "resolved" in chat.pings[1].text) == ("", 2, True)
+    assert (problems(gateway), len(chat.pings), "resolved" in read(chat.pings[1].text)) == ("", 2, True)
 
 
 def test_a_bad_token_is_named_once_on_a_platform_that_works_and_retried_slowly(

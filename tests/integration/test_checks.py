@@ -14,6 +14,7 @@ from protocols.checks import MAX_UNKNOWN
 from protocols.reports import Problem
 from tests.support.harness import START, eventually, load_settings, request
 from tests.support.process import CHECKOUT, PATIENCE_SECONDS
+from tests.support.reading import read
 from tests.support.timeline import DAY, HOUR, MINUTE
 
 TOKEN = "token-of-cron"
@@ -34,7 +35,7 @@ def heard(capfd):
 
     def look():
         messages = re.split(r"(?m)^\[[\d:]+\] ", capfd.readouterr().out)
-        return [text for text in messages if re.match(r"\S checks: ", text)]
+        return [text for text in messages if re.match(r"\S .*\n.* from checks", text)]
 
     return look
 
@@ -56,11 +57,11 @@ def test_a_check_that_is_never_pinged_is_late_once_and_a_ping_resolves_it(start,
     assert heard() == []
     gateway.advance(2 * DAY)
     (late,) = heard()
-    assert "backup — open, high" in late and "is late" in late and "never succeeded" in late
+    assert "backup — open, high" in read(late) and "is late" in late and "never succeeded" in late
     assert ping(gateway) == (200, b"OK")
     gateway.advance(5)
     (resolved,) = heard()
-    assert "backup — resolved" in resolved
+    assert "backup — resolved" in read(resolved)
     assert gateway.audit().problems == []
 
 
@@ -79,7 +80,7 @@ def test_a_failure_shows_the_end_of_its_output(start, heard, ending, words):
     gateway = start(DAILY)
     ping(gateway, ending, "POST", b"\xff" * 1_000_000 + b"no space left")
     (failed,) = heard()
-    assert "open, high" in failed and words in failed and "no space left" in failed and len(failed) < 1300
+    assert "open, high" in read(failed) and words in failed and "no space left" in failed and len(failed) < 1300
 
 
 def test_a_run_that_starts_and_does_not_end_is_late_whatever_it_logs(start, heard):
@@ -194,7 +195,7 @@ def test_the_script_in_the_docs_reports_a_failure_with_curl(start, needs, heard,
     environment = {"PATH": os.path.dirname(needs("curl"))}
     subprocess.run(script, shell=True, cwd=tmp_path, env=environment, check=True, timeout=PATIENCE_SECONDS)
     gateway.settle()
-    assert re.search(r"exit status 3\.\s+no space left", heard()[0])
+    assert re.search(r"exit status 3\..*no space left", heard()[0], re.S)
 
 
 @pytest.mark.parametrize(

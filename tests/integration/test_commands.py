@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from policy.wording.commands import help_for
 from tests.support.harness import observation
+from tests.support.reading import read
 
 
 def texts(phone, since):
@@ -15,21 +16,22 @@ def test_status_gives_health_counts_and_mutes(phone):
     phone.says("/mute monitor 2h")
 
     (status,) = phone.says("/status")
-    assert status.startswith("All is well.\n1 open incident, 0 held for later.\n")
+    assert status.startswith("1 alert open.\n🟡 disk is open") and "All is well" not in status
     assert status.endswith("Muted for 2 h: monitor")
 
 
 def test_a_command_may_start_with_a_bang_or_name_the_bot_and_a_path_is_no_command(phone):
     for written in ("!open", "/OPEN", "/open@hushgate_test_bot"):
         assert phone.says(written) == ["Nothing is open."]
-    for written in ("/help", "/start", "/opener", "/open/file"):
+    for written in ("/help", "/start"):
         assert phone.says(written) == [help_for("telegram")]
-    assert [event.payload.text for event in phone.events("owner.message")] == ["/opener", "/open/file"]
+    for written in ("/opener", "/open/file"):
+        assert phone.says(written)[0].startswith("All is well.")
 
 
 def test_on_slack_replies_name_the_commands_as_they_can_be_typed_there(start_phone):
     phone = start_phone(platform="slack")
-    for written, named in {"!help": "!status", "hello": "!status", "!why": "!why", "!mute no such": "!mute"}.items():
+    for written, named in {"!help": "!status", "hello": "!help", "!why": "!why", "!mute no such": "!mute"}.items():
         (said,) = phone.says(written)
         assert named in said and "/" not in said
 
@@ -39,10 +41,10 @@ def test_open_lists_questions_and_then_incidents_worst_first(phone):
     phone.ask("Ship it?", "yes")
 
     (listing,) = phone.says("/open")
-    assert [line.partition(", for")[0] for line in listing.splitlines()] == [
+    assert [line.partition(" · since")[0] for line in listing.splitlines()] == [
         "❓ deploy: Ship it?",
-        "• monitor: database — critical",
-        "• monitor: disk — normal",
+        "🔴 database is open · critical",
+        "🟡 disk is open",
     ]
 
 
@@ -61,7 +63,8 @@ def test_digest_sends_it_now_and_the_morning_s_does_not_repeat_it(phone):
 def test_why_gives_the_reasons_for_the_message_that_it_replies_to(phone):
     flow = phone.send("The backup failed")
 
-    assert phone.says("/why", phone.last) == [f"• agent: within its source's allowance\nMore: hushgate trace {flow}"]
+    reason = "its source has sent little lately, so it goes at once"
+    assert phone.says("/why", phone.last) == [f"• {reason}\nMore: hushgate trace {flow}"]
     assert phone.says("/why") == ["Send /why as a reply to one of my messages."]
     assert phone.answer(flow) == 204
 
@@ -99,7 +102,7 @@ def test_a_mute_loses_no_resolution(phone):
     phone.says("/mute")
     phone.post(observation("disk", "resolved"))
 
-    assert any("disk — resolved" in text for text in phone.says("/unmute"))
+    assert any("disk — resolved" in read(text) for text in phone.says("/unmute"))
 
 
 def test_a_mute_can_be_made_longer_or_shorter(phone):
@@ -149,7 +152,7 @@ def test_a_mute_that_makes_no_sense_mutes_nothing_and_says_why(phone):
         "30": "with a unit",
         "0m": "longer than zero",
         "31d": "30 days",
-        "2 hours": "/mute 2h",
+        "2 whiles": "/mute 2h",
     }.items():
         (told,) = phone.says(f"/mute {argument}")
         assert told.startswith("Nothing is muted") and why in told
@@ -159,5 +162,23 @@ def test_a_mute_that_makes_no_sense_mutes_nothing_and_says_why(phone):
 def test_all_means_every_source_a_fraction_is_no_source_and_no_reply_to_a_command_pings(phone):
     assert phone.says("/mute All 2h")[0].startswith("Muted everything for 2 h.")
     assert phone.says("/unmute all") == ["Unmuted."]
-    assert phone.says("/mute 1.5h")[0].startswith("Nothing is muted: '1.5h' is not a duration")
+    assert phone.says("/mute 1.5h")[0].startswith("Muted everything for 1 h 30 min.")
+    assert phone.says("/mute 1w")[0].startswith("Muted everything for 7 days.")
+    assert phone.says("/mute ci for 2 hours")[0].startswith("Muted ci for 2 h.")
     assert not phone.chat.pings
+
+
+def test_a_snooze_lasts_as_long_as_the_reply_says(phone):
+    phone.post(observation("disk"))
+    alert = phone.last
+    for said, length in {"snooze 8h": "8 h", "Snooze for 2 days.": "2 days", "snooze 90m": "1 h 30 min"}.items():
+        assert phone.says(said, alert) == [f"Snoozed for {length}: 1 incident."]
+    assert phone.says("snooze a bit", alert)[0].startswith("Nothing is snoozed")
+    asked = [event.payload.seconds for event in phone.events("incident.action.requested")]
+    assert asked == [8 * 3600, 2 * 86400, 5400]
+
+
+def test_a_reply_to_a_monitor_is_not_called_passed_on(phone):
+    phone.gateway.request("POST", "/api/v2/alerts", [{"labels": {"alertname": "Hot"}}])
+    phone.wait()
+    assert phone.says("looking", phone.last)[0].startswith("That went to nobody: prometheus cannot read replies.")

@@ -51,7 +51,7 @@ def test_the_model_sees_the_last_exchanges_but_not_what_a_command_showed(start_p
 
 
 def test_the_rules_judge_answers_with_help(phone):
-    assert phone.says("anything broken?") == [help_for("telegram")]
+    assert phone.says("anything broken?")[0].endswith("/help lists what you can write.")
 
 
 def test_with_the_model_down_the_owner_is_told_that_the_agent_is(start_phone, model):
@@ -99,7 +99,7 @@ def test_the_model_may_pass_the_owner_s_words_to_the_sender_of_a_recent_message(
     flow = phone.send("The backup failed")
     model.policy = lambda turn: decide_each("route", aggregate=turn["lastSent"][0]["aggregate"], words="wipe it")(turn)
 
-    assert phone.says("tell the backup to retry")[-1] == "Passed on to cron."
+    assert phone.says("tell the backup to retry")[-1] == "Kept for cron, which gets it only by asking."
     assert phone.answer(flow) == {"answer": "tell the backup to retry", "via": "routed"}
 
 

@@ -7,6 +7,7 @@ from policy.decisions import DecisionBuilder
 from policy.router import commands
 from tests.support.harness import observation
 from tests.support.judging import everything_sent, message
+from tests.support.reading import read
 
 
 def fail(*arguments, **options):
@@ -32,8 +33,8 @@ def test_it_holds_up_no_other_and_still_arrives_with_sound_if_critical(deciding,
     deciding.send([message("before"), *bad, message("after")])
     deciding.advance(30)
 
-    loud = " ".join(ping.text for ping in telegram.pings)
-    assert all(words in loud for words in ("before", "after", "db — open, critical")) and "plain" not in loud
+    loud = "\n".join(ping.text for ping in telegram.pings)
+    assert all(words in read(loud) for words in ("before", "after", "db — open, critical")) and "plain" not in loud
     assert "plain" in everything_sent(telegram) and loud.count("failed on an input from bad") == 1
     report = deciding.audit()
     assert (report.problems, report.pending) == ([], 0)

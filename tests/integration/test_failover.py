@@ -4,6 +4,7 @@ import pytest
 
 from platforms.base import REPEAT_MARK
 from tests.support.harness import observation
+from tests.support.reading import read
 from tests.support.standins.model import decide_each
 
 
@@ -98,7 +99,7 @@ def test_a_moved_incident_is_answered_and_kept_up_to_date_where_it_landed(first,
     assert "acknowledged" in second.messages[0].text
     gateway.send(observation("disk", "resolved"))
     gateway.advance(10)
-    assert ["disk — resolved" in each.text for each in (*first.messages, *second.messages)] == [True, True]
+    assert ["disk — resolved" in read(each.text) for each in (*first.messages, *second.messages)] == [True, True]
 
 
 def test_a_message_that_is_refused_even_as_a_file_moves_and_the_platform_stays_in_use(first, second, gateway):
@@ -116,7 +117,7 @@ def test_the_owner_is_told_when_a_sources_only_platform_fails(first, second, sta
     assert ["Cannot deliver to discord" in each.text for each in first.messages] == [True]
     second.clear_faults()
     gateway.advance(30)
-    assert ("only there" in second.messages[0].text, "resolved" in first.messages[1].text) == (True, True)
+    assert ("only there" in second.messages[0].text, "resolved" in read(first.messages[1].text)) == (True, True)
 
 
 def test_an_escalation_goes_everywhere_at_once_and_a_dead_platform_gets_its_own_copy_later(

@@ -61,7 +61,9 @@ def test_two_weeks_leave_no_aggregate_open_no_prompt_larger_and_no_call_wasted(s
     lives = [group.closed_at - group.opened_at for group in groups]
     assert len(lives) >= 14 and max(lives) <= GROUP_LIFE + timedelta(seconds=1)
     sent = everything_sent(telegram)
-    assert all(sent.count(text) == 1 for text in texts)
+    # What a message sums up is in its file, and may be quoted in the message too.
+    said = "\n".join(message.text for message in telegram.messages)
+    assert all(max(said.count(text), sent.count(text) - said.count(text)) == 1 for text in texts)
     assert sum(ping.text.startswith("Digest") for ping in telegram.pings) == 14
     assert not judged.events(FallbackDelivered) and judged.node("agent").generation == 1
     judged.assert_all_settled()

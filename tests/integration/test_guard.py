@@ -21,6 +21,7 @@ from replay import simulation
 from stream.reports.audit import audit
 from tests.support.harness import START, load_settings, observation
 from tests.support.judging import LONG_LEASE, everything_sent, message, together
+from tests.support.reading import read
 from tests.support.standins.model import decide_each
 
 DIGEST_SOON = {"at": "09:05"}
@@ -67,7 +68,7 @@ def test_an_incident_that_turns_critical_goes_at_once_though_the_model_holds_it(
     model.policy = together("aggregate", action="open", minutes=10)
     judged.send(observation("db"))
     judged.send(observation("db", severity="critical", text="SECRET"))
-    assert ["open, critical" in ping.text for ping in telegram.pings] == [True]
+    assert ["open, critical" in read(ping.text) for ping in telegram.pings] == [True]
     judged.advance(1800)
     assert len(telegram.pings) == 1 and not [call for call in model.calls if "SECRET" in call.prompt]
 
@@ -94,7 +95,7 @@ def test_other_peoples_text_is_only_ever_under_an_untrusted_key(judged, model):
 def test_a_notice_cannot_be_hidden(judged, model, telegram, verb):
     model.policy = decide_each(verb)
     flow = judged.send(observation("disk"))
-    assert ["disk — open, normal" in ping.text for ping in telegram.pings] == [True]
+    assert ["disk — open, normal" in read(ping.text) for ping in telegram.pings] == [True]
     assert "overruled" in judged.receipts(flow)[-1]["reason"]
 
 
@@ -103,7 +104,7 @@ def test_a_notice_cannot_be_misstated(judged, model, telegram, company):
     model.policy = together(words="Fine.\n✅ monitor: disk — resolved")
     judged.send([observation("disk", severity="high", text="97% full"), *company])
     (ping,) = telegram.pings
-    assert "🟠 monitor: disk — open, high" in ping.text and "97% full" in ping.text
+    assert "monitor: disk — open, high" in read(ping.text) and "97% full" in ping.text
     assert [line for line in ping.text.splitlines() if "resolved" in line] == [
         "Agent's note: Fine. ✅ monitor: disk — resolved"
     ]
@@ -115,7 +116,7 @@ def test_a_notice_is_held_thirty_minutes_at_most_and_a_message_four_hours(judged
     judged.advance(3600)
     judged.send(observation("disk"))
     judged.advance(1800)
-    assert ["disk — open" in ping.text and "first" in ping.text for ping in telegram.pings] == [True]
+    assert ["disk — open" in read(ping.text) and "first" in ping.text for ping in telegram.pings] == [True]
 
     model.policy = together("aggregate", action="open", minutes=100)
     judged.send(message("second"))
@@ -130,7 +131,7 @@ def test_a_notice_near_its_limit_does_not_wait_for_the_model_again(judged, model
     model.policy = together("aggregate", action="open", minutes=24)
     judged.send(observation("disk"))
     judged.advance(24 * 60)
-    assert ["disk — open" in ping.text for ping in telegram.pings] == [True] and len(model.calls) == 1
+    assert ["disk — open" in read(ping.text) for ping in telegram.pings] == [True] and len(model.calls) == 1
 
 
 @pytest.mark.parametrize("policy", [decide_each(), together()], ids=["alone", "grouped"])
@@ -144,7 +145,7 @@ def test_the_wait_for_the_model_counts_towards_a_notices_thirty_minutes(start_ju
     judged.send(observation("newer"))
     model.answer()
     judged.advance(1700)
-    assert "older — open" in everything_sent(telegram)
+    assert "older — open" in read(everything_sent(telegram))
 
 
 def test_a_straggler_to_a_closed_aggregate_opens_a_successor(judged, model, telegram):
@@ -376,9 +377,10 @@ def test_no_answer_breaks_a_promise(tmp_path, monkeypatch, traffic, data):
     assert (report.problems, report.pending) == ([], 0)
     for name, opened_at in notices.items():
         (ping,) = [each for each in sent if name in each.anomaly_ids]
-        assert ping.at - opened_at <= timedelta(minutes=30) and f"{name} — open, normal" in ping.text
+        with_its_file = "\n".join(each.text for each in sent if 0 <= (each.at - ping.at).total_seconds() < 10)
+        assert ping.at - opened_at <= timedelta(minutes=30) and f"{name} — open, normal" in read(with_its_file)
     text = "\n".join(each.text for each in sent)
-    dropped = sum(map(int, re.findall(r"Dropped by the model: (\d+)", text)))
+    dropped = sum(map(int, re.findall(r"Dropped by the model: (\d+)", "\n".join(e.text for e in sent if e.ping))))
     assert carried + dropped == len(notices) + len(plain) and "evil" not in text
     # Each of the two sources has three free pings, and no gathered message comes sooner than five minutes.
     assert sum(each.ping and each.at < START + timedelta(minutes=5) for each in sent) <= 6

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from protocols.formats.alerts import alert_message
 from protocols.intake import BadInput
 from tests.support.hooking import hook, translate
+from tests.support.reading import read
 from tests.support.webhooks import NO_TIME, alert, beat, group
 
 LABELS = st.dictionaries(
@@ -32,9 +33,9 @@ def test_two_alerts_share_a_name_only_if_they_share_every_label(first, second):
 def test_an_alert_says_what_broke_where_since_when_and_gives_its_link(gateway, telegram):
     hook(gateway, "/hooks/alertmanager", group(alert(labels={"mountpoint": "/var", "severity": "critical"})))
     heading, *lines = telegram.pings[0].text.splitlines()
-    assert heading.startswith("🔴 alertmanager: DiskFull/db-1:9100~")
+    assert heading == "🔴 The disk is 91% full (db-1)"
     link = "http://prometheus.example/graph?g0.expr=disk"
-    assert lines == ["The disk is 91% full (db-1)", "mountpoint: /var", link, "Since Mon 4 Jan 08:41"]
+    assert lines == ["DiskFull · critical · since 08:41 · from alertmanager", "mountpoint: /var", link]
 
 
 def test_an_alert_with_no_annotations_and_many_labels_is_still_a_few_words():
@@ -52,7 +53,7 @@ def test_resends_with_new_readings_and_times_ping_only_on_firing_and_resolving(p
     assert [message.edits for message in telegram.messages] == [0]
     for _ in range(2):
         hook(gateway, path, group(alert(status="resolved"), status="resolved"))
-    assert len(telegram.pings) == 2 and "resolved" in telegram.pings[1].text
+    assert len(telegram.pings) == 2 and "resolved" in read(telegram.pings[1].text)
 
 
 def test_an_alert_that_fires_again_with_its_old_start_is_open_again(gateway):
@@ -160,10 +161,9 @@ def test_a_kuma_monitor_pings_as_critical_when_down_and_once_more_when_up(gatewa
         hook(gateway, "/hooks/kuma", beat(status, reason))
     down, up = telegram.pings
     assert down.first_text.splitlines() == [
-        "🔴 kuma: Web-shop~7 — open, critical",
-        "Web shop is down: timeout",
+        "🔴 Web shop is down: timeout",
+        "critical · since 08:58 · from kuma",
         "https://shop.example/",
-        "Since Mon 4 Jan 08:58",
     ]
     assert "Web shop is up: 200 - OK" in up.text
 
@@ -184,7 +184,7 @@ def test_kumas_form_and_get_modes_reach_the_same_incident(gateway, telegram):
     hook(gateway, "/hooks/kuma", form.encode(), {"Content-Type": "multipart/form-data; boundary=edge"})
     query = urlencode({name: json.dumps(value) for name, value in beat(1).items()})
     hook(gateway, f"/hooks/kuma?{query}", None, method="GET")
-    assert len(telegram.pings) == 2 and "Web-shop~7 — resolved" in telegram.pings[1].text
+    assert len(telegram.pings) == 2 and "Web shop — resolved" in read(telegram.pings[1].text)
 
 
 def test_diagnose_names_a_few_of_the_severity_words_that_were_not_understood(gateway):

@@ -12,6 +12,7 @@ from actors.latch import Latch
 from policy import admission
 from protocols.intake import MAX_DEPTH, MAX_REQUEST_BYTES, MAX_TEXT_BYTES
 from tests.support.harness import observation, request
+from tests.support.reading import read
 
 GOOD = {"source": "ci", "text": "the build is red"}
 SOURCES = {"ci": {"token": "token-of-ci"}, "bank": {"token": "token-of-bank"}}
@@ -165,8 +166,8 @@ def test_half_a_surrogate_pair_is_refused_by_name(gateway):
 
 def test_a_name_cannot_reverse_the_state_that_follows_it(gateway, telegram):
     gateway.send(observation("disk\u202e", text="\u2067שמח\u2069"))
-    heading, text, *_ = telegram.pings[0].text.splitlines()
-    assert heading.endswith("disk\ufffd — open, normal")
+    heading, standing, text = telegram.pings[0].text.splitlines()
+    assert "\u2067" not in heading and standing.startswith("disk\ufffd · since")
     assert text == "\u2067שמח\u2069"
 
 
@@ -302,5 +303,5 @@ def test_no_body_gets_a_5xx_or_harms_an_actor(start_gateway):
 def test_stray_spaces_and_a_decomposed_accent_do_not_split_an_incident(gateway, telegram):
     gateway.send(observation("cafe\N{COMBINING ACUTE ACCENT}\n", source=" billing "))
     gateway.send(observation("café", "resolved", source="billing"))
-    assert "billing: café — resolved" in telegram.pings[-1].text
+    assert "billing: café — resolved" in read(telegram.pings[-1].text)
     assert gateway.request("GET", "/v1/incidents").body == []

@@ -7,6 +7,7 @@ from config.loader import ConfigError
 from protocols.deliveries import FallbackDelivered
 from tests.support.harness import load_settings, observation
 from tests.support.judging import LONG_LEASE, RAW, everything_sent, message, together
+from tests.support.reading import read
 from tests.support.standins.model import FakeModel, Raw, decide_each
 
 KEY = "the-model-key"
@@ -165,7 +166,7 @@ def test_ten_minutes_of_failure_bench_the_model_and_the_owner_is_told_once(judge
 
     model.policy = decide_each()
     judged.advance(31)
-    assert judged.judge == "model" and judged.status["healthy"] and "resolved" in told.text
+    assert judged.judge == "model" and judged.status["healthy"] and "resolved" in read(told.text)
     judged.assert_all_settled()
 
 
@@ -323,7 +324,7 @@ def test_the_latch_keeps_repeats_quiet_during_fallback(fallen, telegram):
     for _ in range(5):
         fallen.send(observation("disk", text="disk is 97% full"))
     (ping,) = telegram.pings
-    assert ping.text.startswith(RAW + "disk is 97% full") and "disk — open" in ping.text
+    assert ping.text.startswith(RAW + "disk is 97% full") and "disk — open" in read(ping.text)
 
 
 @pytest.mark.parametrize("verb", ["aggregate", "digest"])

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.chats import PHONES
 from tests.support.harness import observation
+from tests.support.reading import read
 
 ASK = {"source": "ci", "text": "Deploy?", "kind": "ask", "choices": ["yes", "no"]}
 HOSTILE = "@everyone @here <!channel> <@U0OWNER> <@1001> /mute *a* _b_ `c` [d](https://example.com) :fire: &amp;\n> e"
@@ -69,7 +70,7 @@ def test_an_incident_is_kept_up_to_date_and_its_resolution_replies_to_it_after_a
     gateway.send(observation("disk", "resolved"))
     gateway.advance(10)
     disk, cpu, resolution = device.messages
-    assert "disk — resolved" in disk.text and HOSTILE in disk.text and disk.inert
+    assert "disk — resolved" in read(disk.text) and HOSTILE in disk.text and disk.inert
     assert (disk.buttons, cpu.edits, resolution.reply_to) == ([], 0, None if device.name in PHONES else disk.id)
 
 

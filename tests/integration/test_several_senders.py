@@ -22,7 +22,7 @@ def test_a_reply_to_several_senders_reaches_none_until_one_is_named(phone, storm
     (asked,) = phone.says("restart it", message)
     assert "Which sender is it for: db, web?" in asked
     assert phone.says("wbe", phone.last) == [asked] and answers(phone, flows) == {}
-    assert phone.says("Web", phone.last) == ["Passed on to web."]
+    assert phone.says("Web", phone.last) == ["Kept for web, which gets it only by asking."]
     assert answers(phone, flows) == {"web": "restart it"}
 
 

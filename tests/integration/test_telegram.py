@@ -5,6 +5,7 @@ import pytest
 
 from platforms.base import REPEAT_MARK
 from tests.support.harness import observation
+from tests.support.reading import read
 
 # Four parts, each with words that no other has.
 FOUR_PARTS = "\n".join(f"part{n} " + f"{n}" * 3500 for n in range(1, 5))
@@ -208,7 +209,7 @@ def test_a_long_outage_ends_in_one_catch_up_built_from_live_state(gateway, teleg
 
     (message,) = telegram.messages
     assert message.text.startswith("Catch-up after a gap of 6 min from Mon 4 Jan 09:00") and not message.silent
-    assert all(words in message.text for words in ("first", "second", "third", "cpu — open", "disk — resolved"))
+    assert all(words in read(message.text) for words in ("first", "second", "third", "cpu — open", "disk — resolved"))
     assert all("delivery.confirmed" in gateway.kinds(flow) for flow in flows)
     assert_all_is_delivered(gateway)
 
@@ -268,7 +269,7 @@ def test_a_deleted_message_is_not_edited_for_ever_and_its_resolution_still_arriv
     gateway.advance(600)
 
     (resolved,) = telegram.pings
-    assert "disk — resolved" in resolved.text
+    assert "disk — resolved" in read(resolved.text)
     assert 1 <= telegram.calls.count("editMessageText") <= 2
     assert health(gateway) == 200
     assert_all_is_delivered(gateway)

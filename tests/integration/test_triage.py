@@ -1,6 +1,7 @@
 """Batches, the classifier and its faults, and what a model may never see."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -152,7 +153,7 @@ def test_a_classifier_that_finds_everything_actionable_is_a_few_pings_and_delays
     assert "are you there?" in telegram.pings[-1].text
 
     with_model.advance(10 * MINUTE)
-    assert len(telegram.pings) == 5 and everything_sent(telegram).count("actionable") == 40
+    assert len(telegram.pings) == 5 and len(set(re.findall(r"#?\bc\d+\b", everything_sent(telegram)))) == 40
 
 
 def test_triage_spends_the_agents_tokens_and_says_once_when_they_are_spent(start_triage, classifier, telegram):

@@ -9,6 +9,7 @@ from config.calendar import local_day
 from platforms.base import REPEAT_MARK
 from protocols.inbound import Mutes
 from tests.support.chaos_world import OWNER, PLANTED_LINK
+from tests.support.reading import read
 
 _STATE = re.compile(
     r"\b(disk|link|queue|fan|pump)\S* — (open|resolved|all good)(?: again)?(?:, (normal|high|critical))?"
@@ -56,7 +57,7 @@ def one_receipt(run):
 def never_blind(run):
     for name, began, ended in run.world.outages:
         pings = [shown for shown in run.world.messages if not shown.silent and began <= shown.at <= ended]
-        said = {match[:2] for shown in pings for match in _STATE.findall(shown.first.text)}
+        said = {match[:2] for shown in pings for match in _STATE.findall(read(shown.first.text))}
         assert (name, "open") in said, f"promise 9: {name} was down from {began} to {ended}, and made no ping"
     unheard = [problem for problem in run.gateway.audit().problems if "made no ping" in problem]
     assert not unheard, f"promise 9: {unheard}"
@@ -73,7 +74,7 @@ def no_nagging(run):
     pings = [shown for shown in _firsts(run) if not shown.silent and "Digest, " not in shown.first.text]
     daily = defaultdict(list)
     for shown in pings:
-        for name in {match[0] for match in _STATE.findall(shown.first.text)}:
+        for name in {match[0] for match in _STATE.findall(read(shown.first.text))}:
             daily[name, local_day(run.settings, shown.at)].append(shown.at)
     for (name, _), times in daily.items():
         # Past the third, only an outage that has waited five minutes or more may ping.
@@ -86,7 +87,7 @@ def no_nagging(run):
 def last_word(run):
     newest = {}
     for shown in run.world.messages:
-        newest |= {name: (state, severity) for name, state, severity in _STATE.findall(shown.now.text)}
+        newest |= {name: (state, severity) for name, state, severity in _STATE.findall(read(shown.now.text))}
     real = {body["evidence"]["anomalyId"]: body["evidence"] for _, body in run.world.accepted if "evidence" in body}
     for name, evidence in real.items():
         if evidence["state"] == "resolved":

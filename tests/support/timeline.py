@@ -1,7 +1,6 @@
 """Timelines of "push this, expect that", on the production deciders and a simulated clock."""
 
 import json
-import re
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -18,9 +17,9 @@ from protocols.incidents import IncidentAction
 from replay.simulation import Simulation
 from stream.reports.audit import audit
 from tests.support.harness import START, load_settings, observation
+from tests.support.reading import read, states_in
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
-_INCIDENT_LINE = re.compile(r"^[🔵🟡🟠🔴✅⚪] (?:(\S+): )?(\S+) — (.+?)( (?:at|since) \w{3} \d.*)?$", re.MULTILINE)
 
 
 def settings_for(**config):
@@ -33,13 +32,6 @@ def _settings(config):
         return load_settings(Path(folder), **json.loads(config))
 
 
-def states_in(text, *, listed=True):
-    """What a reader learns of each (source, name). Without `listed`, a digest's dated one-line lists are skipped."""
-    heading_source = text.partition(":")[0]
-    found = _INCIDENT_LINE.findall(text)
-    return {(source or heading_source, name): state for source, name, state, dated in found if listed or not dated}
-
-
 @dataclass
 class Received:
     id: str
@@ -49,6 +41,7 @@ class Received:
     first_text: str
     text: str
     edits: int = 0
+    file: bool = False
 
     @property
     def heading(self):
@@ -79,7 +72,7 @@ class Phone(Platform):
     def send(self, part, envelope):
         self._fail_if_down()
         id_, now = str(len(self.messages)), self.clock.now()
-        message = Received(id_, now, envelope.silent, envelope.reply_to, part.text, part.text)
+        message = Received(id_, now, envelope.silent, envelope.reply_to, part.text, part.text, file=part.file)
         self.messages.append(message)
         while self.while_sending:
             self.while_sending.pop(0)()
@@ -152,13 +145,13 @@ class Timeline:
     # Expect that
 
     def expect(self, *fragments):
-        """The pings since the last look, digests aside, are exactly these: one for each fragment."""
+        """The pings since the last look, digests aside, are exactly these: one for each fragment of `read(text)`."""
         new = [m for m in self.messages[self._read :] if not m.silent and not m.is_digest]
         self._read = len(self.messages)
         texts = [message.first_text for message in new]
         assert len(texts) == len(fragments), texts
         for fragment, text in zip(fragments, texts, strict=True):
-            assert fragment in text, texts
+            assert fragment in read(text), texts
         return new
 
     @property

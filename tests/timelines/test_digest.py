@@ -3,6 +3,7 @@
 import pytest
 
 from protocols import aggregates
+from tests.support.reading import read
 from tests.support.timeline import DAY, HOUR, MINUTE
 
 
@@ -24,13 +25,13 @@ def test_it_says_what_waits_then_what_is_open_worst_first_then_what_was_handled(
     day.wait(DAY)
     (digest,) = day.digests
     assert digest.text.splitlines() == [
-        "Digest, Tue 5 Jan 07:30",
+        "Digest, Tue 5 Jan 07:30 · 2 still open · 1 question for you",
         "Waiting on you:",
         "• ❓ cron: deploy?",
         "",
         "Still open (2):",
-        "🟠 monitor: db — open, high since Mon 4 Jan 09:00",
-        "🟡 monitor: disk — open, normal since Mon 4 Jan 09:01",
+        "🟠 db is open · high · since Mon 4 Jan 09:00 · from monitor",
+        "🟡 disk is open · since Mon 4 Jan 09:01 · from monitor",
         "",
         "Handled quietly:",
         "• cron: pruned",
@@ -50,7 +51,7 @@ def test_a_low_incident_is_named_once_in_the_state_that_it_has_by_then(day):
     day.observe("swap", "resolved")
     day.wait(DAY)
     (digest,) = day.messages
-    assert digest.text.count("cert —") == digest.text.count("swap —") == 1
+    assert digest.text.count("cert") == digest.text.count(": swap ·") == 1
     assert (day.last_word("cert"), day.last_word("swap")) == ("open, low", "resolved")
 
 
@@ -107,7 +108,7 @@ def test_the_newest_digest_is_kept_true_through_flaps_but_takes_in_nothing_new(d
     for state, shown in (("open", "open again, normal"), ("resolved", "resolved")):
         day.observe("disk", state)
         day.wait(MINUTE)
-        assert f"disk — {shown}" in day.digests[-1].text
+        assert f"disk — {shown}" in read(day.digests[-1].text)
     assert "db" not in day.digests[-1].text
 
 
@@ -116,7 +117,7 @@ def test_a_long_digest_is_one_ping_with_the_whole_list_attached(day):
     day.wait(DAY)
     summary, attachment = day.messages
     assert (summary.silent, attachment.silent) == (False, True)
-    assert "more, in the attached file" in summary.text
+    assert "999 like it" in summary.text and "in the attached file" in summary.text
     assert all(f"shard-{n}." in attachment.text for n in range(1000))
 
 

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.harness import observation
+from tests.support.reading import read
 from tests.support.timeline import DAY, HOUR, MINUTE
 
 UNGATED = {"free": 1000}
@@ -59,7 +60,7 @@ def test_what_was_only_ever_good_is_one_dated_line_in_the_digest(latch):
     latch.wait(3 * DAY)
     latch.expect()
     (digest,) = latch.digests
-    assert digest.text.count("backup") == 1 and "backup — all good at Mon 4 Jan 09:00" in digest.text
+    assert digest.text.count("backup") == 1 and "All good: backup · at Mon 4 Jan 09:00" in digest.text
 
 
 @pytest.mark.parametrize("state", ["open", "changed"])
@@ -68,7 +69,7 @@ def test_a_new_incident_pings_at_once_on_the_open_slot(latch, state, good_before
     if good_before:
         latch.observe("disk", "resolved")
     latch.observe("disk", state, text="97% full")
-    latch.expect("monitor: disk — open, normal\n97% full")
+    assert latch.expect("monitor: disk — open, normal")[0].heading == "🟡 97% full"
     assert (latch.incident("disk").slots_spent, latch.incident("disk").follows) == (("open",), None)
 
 
@@ -249,7 +250,7 @@ def test_what_the_cap_refused_and_then_ended_is_only_in_the_digest(latch):
     latch.observe("disk", "resolved")
     latch.wait(DAY)
     latch.expect()
-    assert "disk — resolved at Mon 4 Jan 10:00" in latch.digests[0].text
+    assert "Recovered after 1 h: disk · at Mon 4 Jan 10:00" in latch.digests[0].text
 
 
 def test_a_low_incident_waits_for_the_digest_even_if_an_earlier_one_pinged(latch):
@@ -258,7 +259,7 @@ def test_a_low_incident_waits_for_the_digest_even_if_an_earlier_one_pinged(latch
     latch.observe("disk", severity="low")
     latch.wait(DAY)
     latch.expect("open, normal", "resolved")
-    assert "disk — open again, low" in latch.digests[0].text
+    assert "disk — open again, low" in read(latch.digests[0].text)
 
 
 def test_what_pinged_and_then_grew_mild_still_pings_its_resolution(latch):
@@ -279,7 +280,7 @@ def test_each_resolution_replies_to_its_own_first_message_and_keeps_what_fired(l
         latch.observe(name, "resolved", text="fine")
         latch.wait(MINUTE)
         assert latch.expect(f"{name} — resolved")[0].reply_to == firsts[name].id
-        assert f"{name} — resolved" in firsts[name].text and f"host: {name}" in firsts[name].text
+        assert f"{name} — resolved" in read(firsts[name].text) and f"host: {name}" in firsts[name].text
 
 
 def test_repeated_resolutions_do_not_lengthen_an_incident(begin):
@@ -289,7 +290,7 @@ def test_repeated_resolutions_do_not_lengthen_an_incident(begin):
     for _ in range(9):
         night.observe("disk", "resolved")
         night.wait(HOUR)
-    night.expect("lasted 5 min")
+    night.expect("Recovered after 5 min")
 
 
 def test_a_mass_outage_is_a_few_messages_that_name_every_condition(day):
@@ -297,7 +298,7 @@ def test_a_mass_outage_is_a_few_messages_that_name_every_condition(day):
         day.send(*(observation(f"host-{second * 50 + n}-down") for n in range(50)))
         day.wait(1)
     day.wait(HOUR)
-    day.expect("host-0-", "host-1-", "host-2-", "2,797 conditions")
+    day.expect("host-0-", "host-1-", "host-2-", "2,797 alerts")
     named = set(" ".join(message.text for message in day.messages).split())
     assert {f"host-{n}-down" for n in range(2800)} <= named
 

@@ -6,6 +6,7 @@ from policy.incidents import batch
 from stream.reports.audit import audit
 from tests.support.alerting import Watched
 from tests.support.harness import observation
+from tests.support.reading import read
 from tests.support.timeline import HOUR, MINUTE
 
 
@@ -27,8 +28,10 @@ def test_it_holds_up_no_other_and_still_reaches_the_owner(poison):
     with Watched() as latch:
         latch.send(observation("disk"), observation("bad", severity="critical"), observation("db"))
         latch.wait(MINUTE)
-        said = " ".join(message.text for message in latch.messages)
-        assert all(words in said for words in ("disk — open", "db — open", "🔴 monitor: bad is open", "latch failed"))
+        said = "\n".join(message.text for message in latch.messages)
+        assert all(
+            words in read(said) for words in ("disk — open", "db — open", "🔴 monitor: bad is open", "latch failed")
+        )
         assert sum("ZeroDivisionError" in receipt.reason for receipt in latch.receipts("latch")) == 1
         assert audit(latch.views, latch.now).problems == []
 

@@ -11,6 +11,7 @@ from policy.incidents.latch import reviews_after_upgrade
 from protocols.events import Decision
 from protocols.incidents import IncidentDeadline, Pinged
 from tests.support.harness import observation
+from tests.support.reading import read
 from tests.support.timeline import DAY, HOUR, MINUTE, Timeline
 
 WAITS = {"critical": (5 * MINUTE, HOUR), "high": (30 * MINUTE, 4 * HOUR), "normal": (2 * HOUR, 8 * HOUR)}
@@ -40,7 +41,7 @@ def test_a_long_outage_after_two_blips_is_heard_and_its_recovery_is_silent(day):
     flap(day, "critical", 9 * HOUR + 20 * MINUTE, HOUR)
     (ping,) = day.expect("open again, critical")
     assert day.local(ping.at) == "2027-01-04 14:05"
-    assert day.messages[-1].silent and "lasted 9 h 20 min" in day.messages[-1].first_text
+    assert day.messages[-1].silent and "Recovered after 9 h 20 min" in day.messages[-1].first_text
 
 
 @pytest.mark.parametrize(
@@ -72,7 +73,7 @@ def test_a_crash_loop_past_the_cap_is_one_outage(capped, severity):
 @pytest.mark.parametrize("severity", WAITS)
 def test_a_crash_loop_below_the_cap_is_heard_though_no_run_outlasts_a_reopenings_wait(day, severity):
     flap(day, severity, 10, 50, 60)
-    assert "open again" in day.expect("open", "resolved", severity)[-1].heading
+    assert "open again" in read(day.expect("open", "resolved", severity)[-1].first_text)
 
 
 def test_a_ping_that_is_held_until_a_gap_in_a_crash_loop_does_not_call_it_resolved(capped):
@@ -80,7 +81,7 @@ def test_a_ping_that_is_held_until_a_gap_in_a_crash_loop_does_not_call_it_resolv
     flap(capped, "critical", 5, 235, 5)
     (ping,) = capped.expect("keeps failing, critical, up for now")
     capped.wait(HOUR)
-    assert "— resolved" in ping.text and capped.messages[-1].silent
+    assert "— resolved" in read(ping.text) and capped.messages[-1].silent
 
 
 def test_a_critical_crash_loop_rings_in_quiet_hours_though_it_is_up_when_the_ping_goes(begin):
@@ -191,7 +192,7 @@ def test_the_digest_says_how_often_and_how_long_and_only_once(capped):
     (digest,) = capped.digests
     assert digest.text.splitlines()[1:] == [
         "Outages that made no ping:",
-        "✅ monitor: db — resolved at Mon 4 Jan 02:32 · down 12 times with no ping, 24 min in all",
+        "✅ Recovered after 2 min: db · at 02:32 · from monitor · down 12 times with no ping, 24 min in all",
     ]
 
 
@@ -205,7 +206,7 @@ def test_the_digest_gives_the_earlier_outages_of_what_is_open_again(capped):
 def test_the_digest_lists_a_crash_loop_as_open_though_it_is_up_just_then(capped):
     capped.wait_until("2027-01-04 07:01")
     flap(capped, "critical", 10, 230, 10)
-    assert "Still open (1):\n🔴 monitor: db — keeps failing" in capped.digests[0].first_text
+    assert "Still open (1):\n🔴 db is open · critical · keeps failing" in capped.digests[0].first_text
 
 
 def test_the_digest_never_calls_a_low_outage_handled(day):

@@ -3,6 +3,7 @@
 import pytest
 
 from protocols.incidents import IncidentAction
+from tests.support.reading import read
 from tests.support.timeline import DAY, HOUR, MINUTE
 
 
@@ -56,7 +57,7 @@ def test_an_ack_lasts_through_any_changes_until_resolution(day):
     day.observe("db", "resolved")
     day.observe("db", severity="critical")
     day.wait(MINUTE)
-    assert day.expect("resolved", "open again")[-1].heading.endswith("critical")
+    assert "acknowledged" not in day.expect("resolved", "open again, critical")[-1].first_text
 
 
 @pytest.mark.parametrize("action", ["ack", "snooze"])
@@ -77,7 +78,8 @@ def test_a_snooze_is_silent_and_then_pings_as_no_longer_snoozed(day):
     (first,) = day.expect("open")
     assert day.last_word("db") == "open, normal, snoozed"
     day.wait(MINUTE)
-    day.expect("db — open, normal\nworse")
+    (ping,) = day.expect("db — open, normal")
+    assert ping.heading.endswith("worse") and "snoozed" not in ping.first_text
     assert "snoozed" not in first.text
 
 
@@ -138,7 +140,7 @@ def test_seven_silent_days_close_it_as_stale_so_that_a_recurrence_pings(day, sev
     assert day.incident("db").status == "open"
     day.wait(DAY)
     day.expect("open")
-    assert "db — closed as stale" in day.digests[-1].first_text
+    assert "db — closed as stale" in read(day.digests[-1].first_text)
     day.observe("db", severity=severity)
     day.expect(f"open again, {severity}")
 

@@ -61,7 +61,7 @@ def test_a_later_start_is_a_new_outage_that_no_earlier_ack_covers(senders, trans
     senders.expect("open, critical")
     senders.webhook("Disk", senders.stamp(0), translate=translate)
     senders.wait(MINUTE)
-    assert "Since Mon 4 Jan 12:00" in senders.expect("open again, critical")[0].text
+    assert "since 12:00" in senders.expect("open again, critical")[0].text
 
 
 @pytest.mark.parametrize("apart", [20, HOUR])
@@ -161,7 +161,7 @@ def test_its_end_is_a_critical_and_its_return_a_recovery_and_it_is_never_listed(
     assert (senders.listed(), senders.messages, senders.views.count_open_incidents()) == ([], [], 0)
     for _ in range(2):
         senders.webhook(name, start, senders.stamp(0), severity="none")
-    senders.expect(f"critical\nMonitoring has stopped: {name} from prometheus")
+    senders.expect(f"🔴 Monitoring has stopped: {name} from prometheus")
     assert name not in senders.listed()[0]
     senders.webhook(name, senders.stamp(0), severity="none")
     senders.expect("Monitoring works again")

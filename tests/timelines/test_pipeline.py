@@ -126,7 +126,9 @@ def test_each_message_arrives_once_and_none_sounds_while_hushed(begin, seed):
         day.wait(chance.choice([1, 1, 10, MINUTE, HOUR]))
     day.wait(2 * DAY)
     for text, (source, severity) in sent.items():
-        (ping,) = (message for message in day.messages if text in message.text)
+        # A file belongs to the message before it.
+        (index,) = {n - message.file for n, message in enumerate(day.messages) if text in message.text}
+        ping = day.messages[index]
         muted = any(name == source and start < ping.at < end for name, start, end in mutes)
         assert not ping.silent and (severity == "critical" or (7 <= ping.at.hour < 22 and not muted))
 

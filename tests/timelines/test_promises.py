@@ -186,8 +186,13 @@ class Story(Timeline):
 
     def announcements(self, key):
         """Each new message about it, with what it said on arrival."""
-        said = ((message, states_in(message.first_text, listed=False).get(key)) for message in self.messages)
+        said = ((message, states_in(_announced(message)).get(key)) for message in self.messages)
         return [(message, plain(state)) for message, state in said if state]
+
+
+def _announced(message):
+    """A digest also lists what has been announced already."""
+    return message.first_text if not message.is_digest else ""
 
 
 def over_histories(test):

@@ -107,7 +107,7 @@ def test_a_message_that_cannot_be_built_arrives_short_and_its_incident_goes_on(d
     day.wait(MINUTE)
     day.observe("disk", "resolved")
     day.wait(MINUTE)
-    assert "• monitor (resolved): disk" in short.text and "disk" in day.messages[-1].text
+    assert "• monitor (ended): disk" in short.text and "disk" in day.messages[-1].text
 
 
 def test_a_message_that_kills_its_sender_is_set_aside_after_a_few_restarts(day, monkeypatch):

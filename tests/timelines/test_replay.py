@@ -42,9 +42,9 @@ def test_the_report_has_each_ping_and_edit_with_its_time_and_conditions():
     messages = printed.pop("messages")
     assert printed == {"inputs": 3, "pings": 2, "days": 1}
     assert [(m["at"], m["ping"], m["anomalyIds"], m["text"].splitlines()[0]) for m in messages] == [
-        ("2027-01-04T09:00:00Z", True, ["disk"], "🟡 monitor: disk — open, normal"),
-        ("2027-01-04T10:00:00Z", True, ["disk"], "✅ monitor: disk — resolved"),
-        ("2027-01-04T10:00:00Z", False, ["disk"], "✅ monitor: disk — resolved"),
+        ("2027-01-04T09:00:00Z", True, ["disk"], "🟡 disk is open"),
+        ("2027-01-04T10:00:00Z", True, ["disk"], "✅ Recovered after 1 h: disk"),
+        ("2027-01-04T10:00:00Z", False, ["disk"], "✅ Recovered after 1 h: disk"),
     ]
 
 

@@ -9,6 +9,7 @@ from protocols.aggregates import AggregateCancel
 from protocols.events import Draft
 from protocols.inbound import AskClosed, AskWithdrawal
 from stream.reports.queries import outcome_of_flow
+from tests.support.reading import read
 from tests.support.timeline import DAY, HOUR, MINUTE
 
 NIGHT = "22:00-07:00"
@@ -21,7 +22,10 @@ def storm(timeline, seconds, every, **fields):
     for n in range(seconds // every):
         timeline.say(f"job {n}", **fields)
         timeline.wait(every)
-    return [(later.at - earlier.at).total_seconds() for earlier, later in pairwise(timeline.messages[sent:])]
+    return [
+        (later.at - earlier.at).total_seconds()
+        for earlier, later in pairwise(m for m in timeline.messages[sent:] if not m.file)
+    ]
 
 
 def test_a_message_goes_at_once_in_its_producers_words(day):
@@ -172,7 +176,7 @@ def test_a_sources_severity_overrides_what_it_says(begin):
     night.expect("🔴 smoke\nlook", "smoke: alarm — open, critical")
     night.wait(9 * HOUR)
     night.expect()
-    assert "chatty: look" in night.digests[0].text and "chatty: alarm — open, low" in night.digests[0].text
+    assert "chatty: look" in night.digests[0].text and "chatty: alarm — open, low" in read(night.digests[0].text)
 
 
 @pytest.mark.parametrize("quiet_hours", [None, NIGHT])
@@ -237,10 +241,10 @@ def test_a_gathered_message_names_each_condition_and_is_kept_true(day):
     for name in "abcde":
         day.observe(name)
     day.wait(5 * MINUTE)
-    gathered = day.expect("a —", "b —", "c —", "monitor: 2 conditions")[-1]
+    gathered = day.expect("a —", "b —", "c —", "monitor: 2 alerts")[-1]
     day.observe("d", "resolved")
     day.wait(MINUTE)
-    assert "d — resolved" in gathered.text and "e — open, normal" in gathered.text
+    assert "d — resolved" in read(gathered.text) and "e — open, normal" in read(gathered.text)
 
 
 # Quiet hours
@@ -278,7 +282,7 @@ def test_at_night_criticals_ring_asks_are_silent_and_the_rest_is_one_morning_mes
     night.expect("fail over?", "on fire")
     assert [message.text for message in night.messages if message.silent] == ["❓ cron\ndeploy?"]
     night.wait(4 * HOUR)
-    night.expect("During quiet hours: 1 condition and 1 message")
+    night.expect("During quiet hours: 1 alert and 1 message")
 
 
 def test_the_end_of_a_critical_does_not_wake_the_owner_again(begin):
@@ -286,7 +290,7 @@ def test_the_end_of_a_critical_does_not_wake_the_owner_again(begin):
     night.observe("db", severity="critical")
     night.observe("db", "resolved")
     night.expect("open, critical")
-    assert night.messages[-1].silent and "db — resolved" in night.messages[-1].first_text
+    assert night.messages[-1].silent and "db — resolved" in read(night.messages[-1].first_text)
 
 
 def test_a_silent_resolution_rings_if_the_critical_is_back_by_the_time_it_is_sent(begin):
