@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -56,7 +56,7 @@ class Contents(NamedTuple):
     digest: DigestFacts | None
     omitted: tuple[int, ...]
     """Members that expired, or whose ping is no longer owed."""
-    pings: list[Draft[Any]]
+    pings: list[Draft]
     """What the latch must learn once the message arrives."""
     offers: list[Offer]
     """What a tap can teach triage."""
@@ -90,7 +90,7 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
     aged = now - ((aggregate.closed_at or now) - aggregate.opened_at) if gated else now
 
     items: dict[object, Item] = {}
-    omitted, pings = [], []
+    omitted, pings = [], list[Draft]()
     for event, times, rewrite in members:
         payload, rewrite = event.payload, None if aggregate.raw else rewrite
         found = incidents[event.source, payload.anomaly_id] if type(payload) is Notice else None
@@ -198,7 +198,7 @@ def read_outline(views: Views, aggregate: Aggregate, delivery: Delivery) -> Cont
     plain, notices = first_words(views, aggregate.id, newest=1 if aggregate.reason == "progress" else -1)
     items = [Item(source, message, aggregate.opened_at, flow_id=flow) for source, flow, message in plain]
     incidents = Excerpts(views).incidents({(event.source, event.payload.anomaly_id) for event in notices})
-    pings = []
+    pings: list[Draft] = []
     for event in notices:
         if found := incidents.pop((event.source, event.payload.anomaly_id), None):
             incident, flow = found.incident, event.flow_id
