@@ -7,7 +7,7 @@ from typing import Any
 
 from actors.runtime.services import DISK
 from actors.runtime.worker import Worker
-from config.state.folder import write_durably
+from config.state.folder import low_water_mark, write_durably
 from protocols.events import HOST
 from protocols.messages import Severity
 from protocols.reports import Problem
@@ -15,7 +15,6 @@ from protocols.reports import Problem
 ANOMALY = "disk-space"
 _MIB = 1024 * 1024
 _RESERVE_BYTES = 16 * _MIB
-_LOW_BYTES = 256 * _MIB
 
 
 class DiskWatch(Worker):
@@ -37,7 +36,7 @@ class DiskWatch(Worker):
                 if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                     raise
         journal.disk_full = not folder.reserve.exists()
-        low = self._free < min(_LOW_BYTES, total // 4)
+        low = self._free < low_water_mark(total)
 
         where = f"the disk that holds {folder.path} on {HOST}"
         if journal.disk_full:

@@ -1,4 +1,7 @@
-"""Removes history that is past `retention_days`, once a day. It has one small commit under way at most."""
+"""Removes history that is past `retention_days`, once a day. It has one small commit under way at most.
+
+It also removes the files that no message names any more.
+"""
 
 from collections.abc import Generator
 from contextlib import suppress
@@ -26,12 +29,14 @@ class Pruner(Worker):
             self._stop_pruning()
             return _LOOK_SECONDS
         if self._steps is None:
+            self.services.files.sweep(self.views)
             self._steps = self._if_due()
             return 0 if self._steps else _LOOK_SECONDS
         try:
             self._unwritten = self._unwritten or next(self._steps)
         except StopIteration:
             self._steps = None
+            self.services.files.sweep(self.views)
             return _LOOK_SECONDS
         if self._unwritten is None:
             return 1

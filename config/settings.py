@@ -46,6 +46,10 @@ class Digest(Section, frozen=True):
     at: TimeOfDay = TimeOfDay("07:30")
 
 
+class Files(Section, frozen=True):
+    quota_mib: Annotated[int, Meta(ge=0)] = 1024
+
+
 class Latch(Section, frozen=True):
     remind_after: Duration | None = None
 
@@ -136,6 +140,7 @@ class Settings(Section, frozen=True, kw_only=True):
     redis: Redis = Redis()
     bridge: Bridge = Bridge()
     stream: Stream = Stream()
+    files: Files = Files()
     retention_days: Annotated[int, Meta(ge=1, le=36500)] = 90
 
     def __post_init__(self) -> None:

@@ -1,11 +1,12 @@
 """Talks to a running gateway. It imports little, since a command's whole run is mostly imports."""
 
 import http.client
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import msgspec
 
@@ -14,6 +15,8 @@ from config.state.folder import DataFolder
 
 if TYPE_CHECKING:
     from stream.views.reader import Views
+
+_UPLOAD_SECONDS = 120
 
 
 class Failure(Exception):
@@ -32,17 +35,37 @@ class Gone(Failure):
         self.why = why
 
 
+class Form(NamedTuple):
+    """A message's JSON with its files, each a name and its content."""
+
+    message: bytes
+    files: Sequence[tuple[str, bytes]]
+
+    def encoded(self) -> tuple[str, list[bytes]]:
+        """Its Content-Type, and its pieces."""
+        boundary, pieces = os.urandom(16).hex(), []
+        parts = ((f"name=file; filename*=UTF-8''{quote(name, safe='')}", content) for name, content in self.files)
+        for disposition, content in [("name=message", self.message), *parts]:
+            pieces += [
+                f"--{boundary}\r\nContent-Disposition: form-data; {disposition}\r\n\r\n".encode(),
+                content,
+                b"\r\n",
+            ]
+        return f"multipart/form-data; boundary={boundary}", [*pieces, f"--{boundary}--\r\n".encode()]
+
+
+Body = bytes | Form | None
+
+
 class Client(NamedTuple):
     urls: tuple[str, ...]
     """Tried in order."""
     token: str
 
-    def call[T](self, method: str, path: str, kind: type[T], body: bytes | None = None, timeout: float = 5) -> T:
+    def call[T](self, method: str, path: str, kind: type[T], body: Body = None, timeout: float = 5) -> T:
         return self.reach(method, path, kind, body, timeout)[1]
 
-    def reach[T](
-        self, method: str, path: str, kind: type[T], body: bytes | None = None, timeout: float = 5
-    ) -> tuple[str, T]:
+    def reach[T](self, method: str, path: str, kind: type[T], body: Body = None, timeout: float = 5) -> tuple[str, T]:
         """The URL that answered, and its answer."""
         troubles = []
         for url in self.urls:
@@ -52,7 +75,7 @@ class Client(NamedTuple):
                 troubles.append(str(down))
         raise Down("; ".join(dict.fromkeys(troubles)))
 
-    def _call[T](self, url: str, method: str, path: str, kind: type[T], body: bytes | None, timeout: float) -> T:
+    def _call[T](self, url: str, method: str, path: str, kind: type[T], body: Body, timeout: float) -> T:
         try:
             status, data = self._exchange(url, method, path, body, timeout)
         except (OSError, http.client.HTTPException) as error:
@@ -69,13 +92,21 @@ class Client(NamedTuple):
         # A proxy in front of a remote gateway may answer 408 or 429.
         raise (Down if status >= 500 or status in (408, 429) else Failure)(complaint)
 
-    def _exchange(self, url: str, method: str, path: str, body: bytes | None, timeout: float) -> tuple[int, bytes]:
+    def _exchange(self, url: str, method: str, path: str, body: Body, timeout: float) -> tuple[int, bytes]:
         target = urlsplit(url)
         connect = http.client.HTTPSConnection if target.scheme == "https" else http.client.HTTPConnection
         connection = connect(target.netloc, timeout=timeout)
         try:
             headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
-            connection.request(method, target.path.rstrip("/") + path, body, headers)
+            content: bytes | list[bytes] | None
+            if isinstance(body, Form):
+                headers["Content-Type"], content = body.encoded()
+                headers["Content-Length"] = str(sum(map(len, content)))
+                connection.connect()  # A host that is down still costs only `timeout`.
+                connection.sock.settimeout(_UPLOAD_SECONDS)
+            else:
+                content = body
+            connection.request(method, target.path.rstrip("/") + path, content, headers)
             response = connection.getresponse()
             return response.status, response.read()
         finally:

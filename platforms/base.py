@@ -12,9 +12,11 @@ from msgspec.structs import replace
 from actors.runtime.clock import Clock
 from config.settings import LiveSettings
 from protocols.deliveries import Fault, Part
+from protocols.files import Upload
 from protocols.messages import Severity
 
 REPEAT_MARK = "(may be a repeat)"
+UPLOAD_SECONDS = 300
 
 
 class PlatformError(Exception):
@@ -24,6 +26,10 @@ class PlatformError(Exception):
         self.retry_after = retry_after
         self.spares_sending = False
         """It is a rate limit on another method or route than the one that posts a message."""
+
+
+class GaveWay(PlatformError):
+    """We broke off an upload, for a more urgent message's sake. It may have arrived."""
 
 
 @contextmanager
@@ -51,6 +57,10 @@ class Limits(NamedTuple):
     edits: bool = True
     files: bool = True
     """False: it is given each page as one part, however long, and fits that to its services itself."""
+    upload_bytes: int = 0
+    """The largest of a sender's files that it takes."""
+    uploads_with_text: bool = False
+    """They come in the `Envelope` of a message's first part. Otherwise each follows the message, by `upload`."""
 
 
 class Doubt(NamedTuple):
@@ -68,6 +78,7 @@ class Envelope(NamedTuple):
     doubt: Doubt | None = None
     severity: Severity = Severity.HIGH
     """Of the worst in it that has not recovered. The default suits the gateway's news of its own faults."""
+    uploads: tuple[Upload, ...] = ()
 
 
 def marked_as_repeat(part: Part) -> Part:
@@ -75,7 +86,7 @@ def marked_as_repeat(part: Part) -> Part:
 
 
 class Platform(ABC):
-    """Calls block, are made from one thread, and raise only PlatformError."""
+    """Calls block, are made one at a time, and raise only PlatformError."""
 
     limits = Limits(text=1 << 30)
 
@@ -93,6 +104,10 @@ class Platform(ABC):
     @abstractmethod
     def edit(self, message_id: str, part: Part) -> None:
         """A part with no buttons removes those that the message had."""
+
+    def upload(self, upload: Upload, envelope: Envelope) -> str:
+        """Adds a file to the message `envelope.reply_to`, with no sound. Returns the id of what shows it."""
+        raise PlatformError("rejected", "it takes no files")
 
     @property
     def unusable(self) -> list[str]:

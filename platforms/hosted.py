@@ -11,6 +11,7 @@ from platforms.base import Envelope, Host, Platform, PlatformError
 from platforms.blocking import BlockingLoop
 from platforms.phone_store import Kept, PhoneStore
 from protocols.deliveries import Part
+from protocols.files import Upload
 from protocols.messages import Severity
 from stream.store import Unavailable
 
@@ -28,6 +29,10 @@ class HostedPlatform(Platform):
     def look_at_phones(self) -> str | None:
         """Takes in phones that have come or gone. Returns what the owner must do before any message can arrive."""
         return None
+
+    def upload(self, upload: Upload, envelope: Envelope) -> str:
+        """A notification holds one file, which the phone fetches from the gateway."""
+        return self.send(Part(upload.file.name, attachment=upload.file), envelope)
 
     def interrupt(self) -> None:
         self.loop.interrupt()

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from protocols.aggregates import Aggregate
+from protocols.files import File
 from protocols.record import Record
 
 Fault = Literal["unreachable", "unknown", "throttled", "blocked", "rejected"]
@@ -41,6 +42,8 @@ class Part(Record, frozen=True):
     file: bool = False
     buttons: tuple[Button, ...] = ()
     """At most 25."""
+    attachment: File | None = None
+    """For a platform whose phones fetch a sender's file from the gateway. The text is its name."""
 
 
 class Posted(Record, frozen=True):
@@ -117,6 +120,10 @@ class Rendering(Record, frozen=True):
     silent: bool = False
     chat: str | None = None
     """Where its message ids hold, on a platform that uses them again elsewhere."""
+    files: tuple[File, ...] = ()
+    """What the message says of its senders' files: each goes with it, or is `lost`."""
+    files_follow: bool = False
+    """They are uploaded once the text is out."""
 
 
 class PartConfirmed(Record, frozen=True):
@@ -166,6 +173,21 @@ class DeliveryEdited(Record, frozen=True):
     """The platform cannot edit, so a correction was sent. This stands for what it said."""
 
 
+class UploadAttempted(Record, frozen=True):
+    """Like the next, it is about the first of the delivery's `uploads`."""
+
+    delivery: int
+    platform: str
+
+
+class UploadFinished(Record, frozen=True):
+    delivery: int
+    platform: str
+    message_id: str = ""
+    error: str | None = None
+    """Why it was given up."""
+
+
 class Delivery(Record, frozen=True):
     """The fold of the events above."""
 
@@ -195,6 +217,9 @@ class Delivery(Record, frozen=True):
     set_aside: str | None = None
     """Why it is in its short form."""
     unfetched: bool = False
+    uploads: tuple[File, ...] = ()
+    """The files that have yet to follow its text."""
+    upload_tries: int = 0
     # Its place in the queue: see stream/views/queue.py.
     high: bool = False
     source: str | None = None

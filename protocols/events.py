@@ -144,6 +144,8 @@ type Payload = (
     | Annotated[deliveries.DeliveryUnfetched, "delivery.unfetched"]
     | Annotated[deliveries.DeliverySkipped, "delivery.skipped"]
     | Annotated[deliveries.DeliveryEdited, "delivery.edited"]
+    | Annotated[deliveries.UploadAttempted, "upload.attempted"]
+    | Annotated[deliveries.UploadFinished, "upload.finished"]
     | Annotated[deliveries.FallbackDelivered, "fallback.delivered"]
     | Annotated[deliveries.DeliveryMoved, "delivery.moved"]
     | Annotated[inbound.Inbound, "inbound.received"]

@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import Any, Literal
 
+from protocols.files import File
 from protocols.record import Record
 from protocols.text import one_line
 
@@ -127,6 +128,7 @@ class Message(Record, frozen=True):
 
     stated_severity: Severity | None = None
     """What its sender said, if the config overrode it: see policy/severity.py."""
+    files: tuple[File, ...] = ()
 
     @property
     def anomaly_id(self) -> str | None:

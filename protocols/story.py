@@ -49,6 +49,8 @@ TITLES = {
     "delivery.unfetched": "No phone has it yet",
     "delivery.skipped": "Not sent",
     "delivery.edited": "Its message was edited",
+    "upload.attempted": "Sending a file",
+    "upload.finished": "Done with a file",
     "delivery.moved": "Moved to another platform",
     "fallback.delivered": "Sent raw by fallback",
     "inbound.received": "Came in",

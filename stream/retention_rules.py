@@ -28,7 +28,8 @@ def _quiet(state: str) -> str:
 
 _INCIDENT_IS_OVER = f"""status != 'open' AND check_at IS NULL AND json_extract(state, '$.notice') IS NULL
                         AND {_quiet("incidents.state")}"""
-_DELIVERY_IS_OVER = "status != 'queued' AND NOT (status = 'sent' AND changed > as_of)"
+_DELIVERY_IS_OVER = """status != 'queued' AND NOT (status = 'sent' AND changed > as_of)
+                       AND json_extract(deliveries.state, '$.uploads') IS NULL"""
 _UNUSED_AGGREGATES = f"""
     SELECT id FROM aggregates WHERE id <= :cut AND NOT open
         AND NOT EXISTS (SELECT 1 FROM events WHERE aggregate = aggregates.id AND sequence > :cut)
@@ -107,6 +108,7 @@ _EVENTS = f"""sequence IN (
 HISTORY = (
     Removal("events", _EVENTS),
     Removal("receipts", _gone("receipts.input")),
+    Removal("files", _gone("files.input")),
     Removal("exchanges", _gone("exchanges.sequence")),
     Removal("message_ids", "NOT EXISTS (SELECT 1 FROM events WHERE events.flow = message_ids.flow)"),
 )

@@ -105,6 +105,10 @@ CREATE INDEX deliveries_queued_by_source ON deliveries (
 CREATE INDEX deliveries_outdated ON deliveries (platform, not_before)
     WHERE status = 'sent' AND changed > as_of;
 CREATE INDEX deliveries_pinged ON deliveries (pinged_at) WHERE pinged_at IS NOT NULL;
+
+-- See stream/views/files.py.
+CREATE TABLE files (digest TEXT, input INTEGER, PRIMARY KEY (digest, input)) WITHOUT ROWID;
+CREATE INDEX deliveries_uploading ON deliveries (platform) WHERE json_extract(state, '$.uploads') IS NOT NULL;
 """
 
 

@@ -29,6 +29,7 @@ from protocols.record import GATEWAY
 from protocols.reports import ActorReport, Judgment, Problem, Status
 from protocols.text import plural, span
 from protocols.upkeep import FormatRequired
+from stream import file_backup
 from stream.migrations import FORMAT_VERSION
 from stream.reports import queries
 from stream.store import Commit, Generation, Unavailable
@@ -100,6 +101,8 @@ class Gateway:
                 folder.reserve.unlink(missing_ok=True)
             self._secrets.append(folder.ensure_token())
             damage = check_at_start(folder, is_copy=self._settings.current.stream.backend == "redis")
+            if damage is None:
+                file_backup.unpack(folder.store, folder.files)
             self._control = resources.enter_context(closing(_listen("127.0.0.1", 0)))
             self._listen_in_public(inherited)
             resources.callback(self._leave_public)

@@ -1,19 +1,31 @@
 """One platform as its sender calls it. Sending and editing share its pace, its health and its log of attempts."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from msgspec.structs import replace
+
+from actors.executor.attaching import Attacher
 from actors.executor.attempts import Append, AttemptLog
 from actors.executor.building import Builder
 from actors.executor.pacing import Link, Pacer
 from actors.runtime.actor import log
 from actors.runtime.clock import Clock
 from config.settings import LiveSettings
-from platforms.base import Platform, PlatformError
+from platforms.base import UPLOAD_SECONDS, GaveWay, Platform, PlatformError
+from policy.wording.contents import Contents
 from protocols.aggregates import Aggregate
-from protocols.deliveries import Delivery, DeliveryFailed
+from protocols.deliveries import Delivery, DeliveryFailed, Page
+from stream.files import FileStore
 from stream.views.reader import Views
+
+_GRACE_SECONDS = 1
+"""Most uploads are over by then, and one that is broken off may arrive twice."""
+_CRITICAL_SECONDS = 10
+_LOOK_SECONDS = 0.05
 
 
 class SdkError(PlatformError):
@@ -22,14 +34,28 @@ class SdkError(PlatformError):
 
 class Channel:
     def __init__(
-        self, name: str, platform: Platform, views: Views, append: Append, settings: LiveSettings, clock: Clock
+        self,
+        name: str,
+        platform: Platform,
+        views: Views,
+        append: Append,
+        settings: LiveSettings,
+        clock: Clock,
+        files: FileStore | None,
     ) -> None:
         self.name, self.platform, self.views, self.settings, self.clock = name, platform, views, settings, clock
         self.chat = settings.current.platforms.chat_of(name)
         self.link = Link()
         self.pacer = Pacer(platform.limits, clock.monotonic())
         self.attempts = AttemptLog(append)
+        self.attacher = Attacher(name, platform.limits, files, settings)
         self.builder = Builder(name, views, self.attempts, settings, clock.now())
+
+    def page(self, delivery: Delivery, contents: Contents, room: int, now: datetime) -> Page:
+        """With a last line about its files, if it has any."""
+        files = self.attacher.of(delivery, contents).line
+        page = self.builder.page(delivery, contents, room - len(files), now)
+        return replace(page, body=f"{page.body}\n{files}".lstrip("\n")) if files else page
 
     @contextmanager
     def calling(self) -> Iterator[None]:
@@ -45,6 +71,24 @@ class Channel:
         finally:
             self.pacer.spend(self.clock.monotonic())
         self.link.worked()
+
+    def giving_way[T](self, upload: Callable[[], T], delivery: Delivery) -> T:
+        """Makes the call while it watches the queue. Raises GaveWay if it had to break it off."""
+        with_text = delivery.state == "queued"
+        # In real time, which is what an upload takes.
+        deadline = time.monotonic() + (_CRITICAL_SECONDS if with_text and delivery.critical else 2 * UPLOAD_SECONDS)
+        with ThreadPoolExecutor(1, f"{self.name}-upload") as thread:
+            call, broken_off = thread.submit(upload), False
+            wait([call], _GRACE_SECONDS)
+            while not call.done():
+                queued = (each for each in self.views.queued(self.name, self.clock.now(), 2) if each.id != delivery.id)
+                urgent = any(each.critical or (each.high and not with_text) for each in queued)
+                if broken_off := broken_off or urgent or time.monotonic() > deadline:
+                    self.platform.interrupt()
+                wait([call], _LOOK_SECONDS)
+        if broken_off and call.exception():
+            raise GaveWay("unknown", "its upload was broken off, so that no urgent message waits for it")
+        return call.result()
 
     def pause(self, error: PlatformError, *, connecting: bool = False) -> None:
         if error.fault != "throttled" and (self.link.error is None or self.link.error.fault != error.fault):

@@ -1,7 +1,8 @@
 """Works through one platform's queue, a call at a time. All that it must not forget is in the stream.
 
 Each step takes the message whose turn it is (stream/views/queue.py) and sends a part of it (sending.py). With none
-waiting, it brings a sent one up to date (editing.py). When the platform stays down, its queue moves to the next.
+waiting, it brings a sent one up to date (editing.py), or uploads a file (uploading.py). When the platform stays down,
+its queue moves to the next.
 """
 
 from datetime import datetime
@@ -12,11 +13,13 @@ from actors.executor.building import SetAside
 from actors.executor.channel import Channel
 from actors.executor.editing import Editor
 from actors.executor.sending import Sending
+from actors.executor.uploading import Uploader
 from actors.runtime.clock import Clock
 from config.settings import LiveSettings
 from platforms.base import Platform, PlatformError
 from protocols.aggregates import GAP_SECONDS
 from protocols.deliveries import Delivery
+from stream.files import FileStore
 from stream.views.reader import Views
 
 _MOVED_AT_ONCE = 10_000
@@ -34,9 +37,11 @@ class Deliverer:
         settings: LiveSettings,
         clock: Clock,
         down: set[str],
+        files: FileStore | None = None,
     ) -> None:
         """`down` is shared by all deliverers: the platforms that have been given up on for now."""
-        self._channel = channel = Channel(name, platform, views, append, settings, clock)
+        self._channel = channel = Channel(name, platform, views, append, settings, clock, files)
+        self._uploader = Uploader(channel)
         self._name, self._views, self._append, self._clock, self._down = name, views, append, clock, down
         self._sending, self._editor, self._attempts = Sending(channel, down), Editor(channel), channel.attempts
         self.link = channel.link
@@ -71,6 +76,9 @@ class Deliverer:
             self.link.idle()
         waits += [self.link.shunned_until - self._clock.monotonic()] if self._name in self._down else []
         if (wait := self._editor.step(now)) is not None:
+            waits.append(wait)
+        # Not straight after an edit: the queue is looked at first.
+        if (wait is None or wait > 0) and (wait := self._uploader.step()) is not None:
             waits.append(wait)
         return min(waits, default=None)
 

@@ -54,7 +54,7 @@ class Editor:
         editable = delivery.posted[first : first + 1] if delivery.set_aside else delivery.posted
 
         def lay_out(contents: Contents) -> list[Part]:
-            page = channel.builder.page(delivery, contents, limit - parts.SLACK - len(footer), now)
+            page = channel.page(delivery, contents, limit - parts.SLACK - len(footer), now)
             return parts.lay_out_again(page, footer, limit, editable)
 
         as_of, _, laid_out = channel.builder.build(delivery, aggregate, now, lay_out)
@@ -77,7 +77,7 @@ class Editor:
 
         def lay_out(contents: Contents) -> tuple[corrections.Correction, Part] | None:
             if owed := corrections.owed(channel.views, channel.settings.current, contents, delivery, now):
-                page = channel.builder.page(delivery, contents, channel.platform.limits.text, now)
+                page = channel.page(delivery, contents, channel.platform.limits.text, now)
                 return owed, parts.lay_out_as_one(page, corrections.NOTE)
             return None
 

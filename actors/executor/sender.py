@@ -52,6 +52,7 @@ class Sender(Worker):
                 self.services.settings,
                 self.clock,
                 self.services.platforms_down,
+                self.services.files,
             )
         waits = self._deliverer.step(), self._unfetched.step() if self._unfetched else None
         self._tell_owner(self._deliverer)

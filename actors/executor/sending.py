@@ -5,6 +5,9 @@ A message that the platform refuses steps aside for the others, and is tried in 
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import partial
+
+from msgspec.structs import replace
 
 from actors.executor.attempts import about
 from actors.executor.channel import Channel, SdkError
@@ -12,7 +15,7 @@ from actors.executor.pacing import Suspects
 from actors.runtime.actor import log
 from actors.runtime.backoff import backoff
 from config.platforms import CONSOLE
-from platforms.base import Doubt, Envelope, PlatformError, marked_as_repeat
+from platforms.base import Doubt, Envelope, GaveWay, PlatformError, marked_as_repeat
 from policy import sending
 from policy.wording import parts
 from policy.wording.contents import Contents
@@ -21,6 +24,7 @@ from protocols import deliveries as sent
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery, Part, Rendering
 from protocols.events import Draft, fingerprint
+from protocols.files import MAX_FILES
 from protocols.inbound import AskReoffer
 from protocols.messages import Severity
 from protocols.text import span
@@ -57,7 +61,7 @@ class Sending:
                 page = channel.builder.short_page(contents, refusal) if form == "short" else bare
                 return [parts.lay_out_briefly(page)]
             # A fifth is left for edits to grow into.
-            page = channel.builder.page(delivery, contents, limits.text * 4 // 5 - len(footer), now)
+            page = channel.page(delivery, contents, limits.text * 4 // 5 - len(footer), now)
             if as_file:
                 return parts.lay_out_as_file(page, delivery.error or "")
             return parts.lay_out(page, footer, limits.text) if limits.files else [parts.lay_out_as_one(page, footer)]
@@ -78,6 +82,9 @@ class Sending:
         else:
             silent = clearance.silent or _is_silent(delivery, contents)
             rendering = Rendering(as_of, footer, contents.omitted, tuple(laid_out[1:]), silent, channel.chat)
+            if (files := channel.attacher.of(delivery, contents)).sent or files.lost:
+                told = files.sent + files.lost[:MAX_FILES]
+                rendering = replace(rendering, files=told, files_follow=not limits.uploads_with_text)
             self._send(delivery, aggregate, laid_out, rendering, contents, set_aside)
 
     def _skip(self, delivery: Delivery, aggregate: Aggregate, why: str) -> None:
@@ -98,17 +105,20 @@ class Sending:
         if delivery.maybe_elsewhere and not delivery.posted:
             part = marked_as_repeat(part)
         since = delivery.doubt_since if delivery.in_doubt else None
+        with_text = rendering.files if rendering and not rendering.files_follow else ()
         envelope = Envelope(
             key=fingerprint((aggregate.flow_id, delivery.id, len(delivery.posted))),
             silent=rendering.silent if rendering else True,
             reply_to=self._anchor(contents) if contents and not delivery.rejections else None,
             doubt=Doubt(since, (channel.clock.now() - since).total_seconds()) if since else None,
             severity=contents.severity if contents else Severity.LOW,
+            uploads=tuple(channel.attacher.upload(file) for file in with_text if not file.lost),
         )
         channel.attempts.attempt(aggregate, delivery)
         try:
             with channel.calling():
-                message_id = channel.platform.send(part, envelope)
+                send = partial(channel.platform.send, part, envelope)
+                message_id = channel.giving_way(send, delivery) if envelope.uploads else send()
         except PlatformError as error:
             self._failed(delivery, aggregate, error)
             return
@@ -139,6 +149,8 @@ class Sending:
         if error.fault == "rejected":
             log.warning("%s refused message %s: %s", channel.name, aggregate.flow_id, error)
             wait = _wait_after_refusal(delivery)
+        elif isinstance(error, GaveWay):
+            channel.attacher.too_slow.add(delivery.id)
         elif error.spares_sending:
             wait = error.retry_after
         elif unknown and self.suspects.to_blame(delivery.id):

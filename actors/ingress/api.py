@@ -5,14 +5,17 @@ from typing import Annotated, Literal
 
 import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 
 from actors.ingress.gate import Caller, NotFound, Route, reply
 from actors.ingress.privacy import as_seen_by
 from actors.ingress.reception import Reception, parse
+from actors.ingress.uploads import FORM, receiving
 from actors.runtime.signal import Signal
 from protocols import intake
 from protocols.aggregates import AggregateCancel
 from protocols.events import Draft, new_flow_id
+from protocols.formats.form import read_form
 from protocols.inbound import Answer, AskClosed, AskWithdrawal
 from protocols.incidents import IncidentAction
 from protocols.intake import BadInput, Submission
@@ -20,6 +23,7 @@ from protocols.judgment import DrillRequested
 from protocols.record import GATEWAY
 from stream.reports import queries
 from stream.store import Unavailable
+from stream.views.files import is_repeat
 
 MAX_WAIT_SECONDS = 300
 
@@ -66,11 +70,22 @@ class Api:
         return reply({"healthy": healthy}, 200 if healthy else 503)
 
     async def _messages(self, request: web.Request, caller: Caller) -> web.Response:
+        if request.content_type == FORM:
+            return await self._message_with_files(request, caller)
         body = await self._reception.body(request)
         parsed = await parse(body, lambda: intake.read_request(body, caller.source))
         flows = await self._reception.accept([parsed] if isinstance(parsed, Submission) else parsed, request, caller)
         answers = [{"flowId": flow} for flow in flows]
         return reply(answers[0] if isinstance(parsed, Submission) else answers, 202)
+
+    async def _message_with_files(self, request: web.Request, caller: Caller) -> web.Response:
+        async with receiving(request, self._reception) as uploads:
+            source, message = read_form(await uploads.read_form(refuse_large=True), caller.source)
+            # A repeat is not stored, so its files must not take older ones' room.
+            if message.id is None or not await self._read(lambda views: is_repeat(views, source, message.id)):
+                message = replace(message, files=await uploads.keep())
+            (flow,) = await self._reception.accept([Submission(source, message)], request, caller)
+        return reply({"flowId": flow}, 202)
 
     async def _flow(self, request: web.Request, caller: Caller) -> web.Response:
         flow = request.match_info["flow"]

@@ -4,6 +4,8 @@ import asyncio
 import gzip
 import io
 import zlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from aiohttp import web
 
@@ -17,26 +19,33 @@ _TOO_LARGE = f"the request is over the limit of {MAX_REQUEST_BYTES >> 20} MiB"
 _BODY = web.RequestKey("body", bytes)
 
 
+@asynccontextmanager
+async def cut_short_is_bad_input(seconds: float) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except web.RequestPayloadError, ConnectionError:
+        raise BadInput("the body is cut short") from None
+    except TimeoutError:
+        raise BadInput(f"the body took over the limit of {seconds} s to arrive") from None
+
+
 class Bodies:
     def __init__(self) -> None:
         self._bytes_in_flight = 0
 
     async def read(self, request: web.Request) -> bytes:
         stated, encoding = request.content_length, request.headers.get("Content-Encoding", "identity").lower()
-        try:
-            if stated is not None and stated <= SMALL_BYTES and encoding == "identity":
-                if request.content.is_eof():  # The usual case, which needs no timer.
-                    return await request.read()
-                async with asyncio.timeout(_UPLOAD_SECONDS):
-                    return await request.read()
+        small = stated is not None and stated <= SMALL_BYTES and encoding == "identity"
+        if small and request.content.is_eof():  # The usual case, which needs no timer.
+            return await request.read()
+        async with cut_short_is_bad_input(_UPLOAD_SECONDS):
+            if small:
+                return await request.read()
             # A signed body is read once for its signature, and again by its route.
             if _BODY not in request:
                 request[_BODY] = await self._read_large(request, encoding)
             return request[_BODY]
-        except web.RequestPayloadError, ConnectionError:
-            raise BadInput("the body is cut short") from None
-        except TimeoutError:
-            raise BadInput(f"the body took over the limit of {_UPLOAD_SECONDS} s to arrive") from None
 
     async def _read_large(self, request: web.Request, encoding: str) -> bytes:
         """It counts as it arrives, since a stated length costs its sender nothing, and until it is answered."""
@@ -57,10 +66,9 @@ class Bodies:
 
         if handling := asyncio.current_task():
             handling.add_done_callback(lambda _: hold(0))
-        async with asyncio.timeout(_UPLOAD_SECONDS):
-            async for chunk in request.content.iter_any():
-                hold(held + len(chunk))
-                chunks.append(chunk)
+        async for chunk in request.content.iter_any():
+            hold(held + len(chunk))
+            chunks.append(chunk)
         body = b"".join(chunks)
         if encoding == "gzip":
             hold(len(body := await asyncio.to_thread(_unpacked, body)))

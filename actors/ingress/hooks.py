@@ -3,19 +3,20 @@
 from functools import partial
 from itertools import product
 
+import msgspec
 from aiohttp import web
 from msgspec.structs import replace
 
 from actors.ingress.gate import Caller, Gate, Handler, Signed, offered_tokens, reply
 from actors.ingress.reception import Reception, parse
+from actors.ingress.uploads import FORM, Uploads, receiving
+from protocols.encoding import decode_text
 from protocols.events import new_flow_id
 from protocols.formats import ntfy
 from protocols.formats.table import FORMATS, Format
 from protocols.formats.wire import Fields, Post
 from protocols.intake import Submission
 from protocols.messages import Message
-
-_POST = web.RequestKey("post", Post)
 
 
 def add_routes(app: web.Application, reception: Reception) -> None:
@@ -42,19 +43,25 @@ def _add_ntfy_account(app: web.Application, gate: Gate) -> None:
 
 
 def _handler(sender: Format, reception: Reception) -> Handler:
-    async def read(request: web.Request) -> Post:
-        """Once only, since a large body counts against a limit each time that it is asked for."""
-        if _POST not in request:
-            headers = {name.lower(): value for name, value in request.headers.items()}
-            parts = Fields(headers), Fields(request.query), Fields(request.match_info)
-            body, services = await reception.body(request), reception.services
-            zone = services.settings.current.timezone.info
-            request[_POST] = Post(body, *parts, services.clock.now(), new_flow_id(), zone)
-        return request[_POST]
+    def head(request: web.Request) -> Post:
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        parts, services = (Fields(headers), Fields(request.query), Fields(request.match_info)), reception.services
+        return Post(b"", *parts, services.clock.now(), new_flow_id(), services.settings.current.timezone.info)
+
+    async def read(request: web.Request, uploads: Uploads) -> Post:
+        post = head(request)
+        if (name := sender.upload_name(post)) is not None:
+            body = await uploads.read_raw(name)
+        elif sender.embeds_files and request.content_type == FORM:
+            fields = await uploads.read_form(refuse_large=False)
+            body = msgspec.json.encode({name: decode_text(value) for name, value in fields.items()})
+        else:
+            body = await (uploads.read_base64() if sender.embeds_files else reception.body(request))
+        return post._replace(body=body, files=await uploads.attached())
 
     async def signed(request: web.Request) -> Signed | None:
         if sender.signature and sender.signature.header in request.headers:
-            return Signed(*sender.signature.read(await read(request)))
+            return Signed(*sender.signature.read(head(request)._replace(body=await reception.body(request))))
         return None
 
     async def renamed(source: str, message: Message) -> Message:
@@ -65,10 +72,11 @@ def _handler(sender: Format, reception: Reception) -> Handler:
         return replace(message, evidence=replace(evidence, anomaly_id=name))
 
     async def route(request: web.Request, caller: Caller) -> web.Response:
-        post, source = await read(request), caller.source or sender.name
-        messages = await parse(post.body, lambda: sender.translate(post))
-        submissions = [Submission(source, await renamed(source, message)) for message in messages]
-        flows = await reception.accept(submissions, request, caller)
+        async with receiving(request, reception) as uploads:
+            post, source = await read(request, uploads), caller.source or sender.name
+            messages = await parse(post.body, lambda: sender.translate(post))
+            submissions = [Submission(source, await renamed(source, message)) for message in messages]
+            flows = await reception.accept(submissions, request, caller)
         return _respond(200, await parse(post.body, lambda: sender.answer(post, messages, flows)))
 
     return reception.gate.guard_sender(

@@ -5,6 +5,7 @@ import secrets
 from contextlib import suppress
 from functools import partial
 from typing import Annotated
+from urllib.parse import quote
 
 import msgspec
 from aiohttp import web
@@ -122,10 +123,17 @@ class Phones:
         events = await self.reception.read(lambda views: trace(views, flow))
         return next((event.payload for event in events if isinstance(event.payload, Decision)), None)
 
-    async def _read(self, request: web.Request) -> web.Response:
+    async def _read(self, request: web.Request) -> web.StreamResponse:
         grant = await self._grant("read", request.match_info["token"])
         if (message := self.store.message(grant.message_id, as_edited=True)) is None:
             raise NotFound("that message is no longer kept for phones; the page has it")
+        if file := message.part.attachment:
+            if not self._services.files.has(file):
+                raise NotFound("that file has made room for newer ones")
+            # Only what its bytes show to be a picture is for a browser to open.
+            disposition = f"{'inline' if file.picture else 'attachment'}; filename*=UTF-8''{quote(file.name, safe='')}"
+            headers = _ATTACHMENT_HEADERS | {"Content-Type": file.media_type, "Content-Disposition": disposition}
+            return web.FileResponse(self._services.files.path(file.digest), headers=headers)
         return web.Response(text=message.part.text, headers=_ATTACHMENT_HEADERS)
 
     async def _receipt(self, request: web.Request) -> web.Response:

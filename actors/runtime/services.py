@@ -16,6 +16,7 @@ from config.settings import LiveSettings
 from config.state.folder import DataFolder
 from policy import admission
 from protocols.mail import ToAgent, ToDriver
+from stream.files import FileStore
 from stream.schema import open_for_reading
 from stream.store import Commit, Outcome, Store, Unavailable
 from stream.views.reader import Views
@@ -134,6 +135,10 @@ class Services:
     driver: Address[ToDriver] = field(default_factory=Address)
     term: Term | None = None
     """With `stream.backend: redis`, this host's time as the owner."""
+    files: FileStore = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "files", FileStore(self.folder))
 
     @property
     def deposed(self) -> bool:

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 import msgspec
 from aiohttp import web
 
-from actors.ingress.gate import Caller, Handler, Unauthorized, refuse_in_json, reply
+from actors.ingress.gate import Caller, Handler, NotFound, Unauthorized, refuse_in_json, reply
 from actors.ingress.phones import PHONES
 from actors.ingress.reception import Reception
 from actors.web import phones, screens
@@ -56,6 +56,7 @@ def add_routes(app: web.Application, reception: Reception) -> None:
         app.router.add_get(f"/{name}", _fenced(partial(site.show, screen)))
     for name in _FILES:
         app.router.add_get(f"/{name}", _fenced(partial(_file, name)))
+    app.router.add_get("/v1/files/{digest:[0-9a-f]{64}}", _fenced(site.download))
     app.router.add_post("/tap", _fenced(site.tap))
     app.router.add_post("/session", _fenced(site.sign_in))
     app.router.add_delete("/session", _fenced(site.sign_out))
@@ -88,6 +89,15 @@ class _Site:
             lambda views: screens.show(screen, views, self._reception, request.query)
         )
         return web.Response(text=html, status=status, content_type="text/html")
+
+    async def download(self, request: web.Request) -> web.StreamResponse:
+        """Always as bytes to save, whatever its name and content, so that no browser runs it."""
+        if not self.from_owner(request):
+            raise Unauthorized("Only the owner may read a file.")
+        if not (path := self._reception.services.files.path(request.match_info["digest"])).is_file():
+            raise NotFound("This host does not have that file. It may have made room for newer ones.")
+        headers = {"Content-Type": "application/octet-stream", "Content-Disposition": "attachment"}
+        return web.FileResponse(path, headers=headers)
 
     async def tap(self, request: web.Request) -> web.Response:
         if not self.from_owner(request):

@@ -2,9 +2,10 @@
 
 import fcntl
 import os
+import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -48,6 +49,7 @@ class DataFolder:
         self.store = path / "stream.sqlite"
         self.reserve = path / "reserve"
         self.spool = path / "spool"
+        self.files = path / "files"
         self.token_file = path / "token"
         self.log_id = path / "log-id"
         """Names the log in Redis that the store is a copy of."""
@@ -108,9 +110,24 @@ class DataFolder:
             write_durably(self.token_file, os.urandom(24).hex().encode() + b"\n")
         return self.token()
 
-    def add_to_spool(self, body: bytes) -> None:
+    def add_to_spool(self, body: bytes, files: Sequence[tuple[str, bytes]] = ()) -> None:
+        """Its files go first, by number, into a folder beside it. One that does not fit is left out."""
         self.create()
-        write_durably(self.spool / f"{time.time_ns():020}-{os.getpid()}.json", body)
+        message = self.spool / f"{time.time_ns():020}-{os.getpid()}.json"
+        if files:
+            (beside := message.with_suffix(".files")).mkdir(mode=0o700)
+            write_durably(beside / "names", msgspec.json.encode([name for name, _ in files]))
+        for number, (_, content) in enumerate(files):
+            total, _, free = shutil.disk_usage(self.spool)
+            with suppress(OSError):
+                if free - len(content) >= low_water_mark(total):
+                    write_durably(beside / str(number), content)
+        write_durably(message, body)
+
+
+def low_water_mark(total: int) -> int:
+    """A disk with less free is nearly full. Files never take it there."""
+    return min(256 * 1024 * 1024, total // 4)
 
 
 def write_durably(path: Path, data: bytes) -> None:

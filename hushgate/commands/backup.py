@@ -20,10 +20,10 @@ def backup(
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
-    """Copy the store to one file, while the gateway runs or not."""
+    """Copy the store and its messages' files to one file, while the gateway runs or not."""
     import sqlite3
 
-    from stream import copies
+    from stream import copies, file_backup
     from stream.schema import StoreError, open_for_reading
     from stream.views.reader import Views
 
@@ -40,6 +40,7 @@ def backup(
         with copies.scratch(target.with_name(f".{target.name}.{os.getpid()}")) as draft:
             with closing(open_for_reading(folder.store, older_too=True)) as db:
                 copies.copy(db, draft)
+            file_backup.pack(draft, folder.files)
             with closing(Views(open_for_reading(draft, older_too=True))) as copy:
                 head = copy.head()
             move_durably(draft, target)

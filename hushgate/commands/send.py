@@ -4,18 +4,21 @@ import json
 import os
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from typer import Argument, Option
 
 from config import loader
-from hushgate.client import Client, Down, Failure, Target
+from hushgate.client import Client, Down, Failure, Form, Target
 from hushgate.commands import options
 from hushgate.output import print_json, say, warn
 from protocols import intake
 from protocols.encoding import decode_text
+from protocols.files import MAX_FILE_BYTES, MAX_FILES, TOO_LARGE, file_name
 
 _PATIENCE_SECONDS = 1.0
 Title = Annotated[str | None, Option(help="Shown above the text.")]
@@ -40,14 +43,22 @@ def send(
     observed_at: Annotated[str | None, Option(help="An RFC 3339 time.")] = None,
     evidence: Annotated[str | None, Option(help="A JSON object of facts.")] = None,
     label: Labels = None,
+    file: Annotated[
+        list[Path] | None, Option(readable=False, help="A picture or other file. Give it once for each.")
+    ] = None,
     config: options.Config = None,
     url: options.Url = None,
     token: options.Token = None,
     as_json: options.Json = False,
 ) -> None:
     """Send a message, and print what was decided. If the local gateway is down, it waits in the spool."""
+    files, left_out = _read_files(file or [])
+    text = read_text(text)
+    if file and not text.strip():
+        text = ", ".join(file_name(path.name) for path in file[:MAX_FILES])
+    noted = "\n".join([text, *(f"📎 {each}" for each in left_out)])
     body = encode(
-        text=read_text(text),
+        text=noted if len(noted.encode(errors="replace")) <= intake.MAX_TEXT_BYTES else text,
         source=source,
         id=(id_ := id_ or new_id()),
         title=title,
@@ -61,11 +72,32 @@ def send(
         notBefore=_time("--not-before", not_before),
         evidence=_evidence(_given(anomalyId=anomaly_id, state=state, observedAt=observed_at), evidence),
     )
-    sent = submit(Target(config, url, token), body)
+    sent = submit(Target(config, url, token), body, files)
     if as_json:
         print_json({"flowId": sent.flow, "spooled": sent.flow is None, "id": id_, "decisions": sent.decisions})
     else:
         say(str(sent))
+    if left_out:
+        raise Failure(f"the text was accepted, but {'; '.join(left_out)}")
+
+
+def _read_files(paths: list[Path]) -> tuple[list[tuple[str, bytes]], list[str]]:
+    """Their names and contents, and what to say of those that cannot go. The alert matters more than its log."""
+    files, left_out = [], []
+    for path in paths[:MAX_FILES]:
+        try:
+            with path.open("rb") as file:
+                content = file.read(MAX_FILE_BYTES + 1)
+            why = TOO_LARGE if len(content) > MAX_FILE_BYTES else None
+        except OSError as error:
+            why = f"it cannot be read ({error.strerror})"
+        if why:
+            left_out.append(f"{file_name(path.name)} did not come: {why}")
+        else:
+            files.append((file_name(path.name), content))
+    if len(paths) > MAX_FILES:
+        left_out.append(f"{len(paths) - MAX_FILES} more did not come: a message may have {MAX_FILES} files")
+    return files, left_out
 
 
 class Sent(NamedTuple):
@@ -92,19 +124,19 @@ def encode(**fields: object) -> bytes:
     return body
 
 
-def post(client: Client, body: bytes) -> str:
+def post(client: Client, body: bytes | Form) -> str:
     return client.call("POST", "/v1/messages", dict[str, str], body)["flowId"]
 
 
-def submit(target: Target, body: bytes) -> Sent:
+def submit(target: Target, body: bytes, files: Sequence[tuple[str, bytes]] = ()) -> Sent:
     try:
         client = target.client()
-        flow = post(client, body)
+        flow = post(client, Form(body, files) if files else body)
     except Down as down:
         if target.url:
             raise
         try:
-            (folder := target.folder()).add_to_spool(body)
+            (folder := target.folder()).add_to_spool(body, files)
         except OSError as error:
             raise Failure(f"not sent ({down}), and not spooled ({error})") from None
         if not (folder.store.exists() or loader.names_data_dir(loader.find(target.config))):

@@ -8,11 +8,21 @@ from discord import File
 from discord.http import MultipartParameters
 
 from config import platforms
-from platforms.base import Envelope, Limits, Platform, PlatformError, limited_separately, marked_as_repeat
+from platforms.base import (
+    REPEAT_MARK,
+    UPLOAD_SECONDS,
+    Envelope,
+    Limits,
+    Platform,
+    PlatformError,
+    limited_separately,
+    marked_as_repeat,
+)
 from platforms.blocking import BlockingLoop
 from platforms.discord.api import NO_MENTIONS, NO_PREVIEWS, TIMEOUT_SECONDS, Api
 from platforms.discord.markdown import inert
 from protocols.deliveries import Part
+from protocols.files import Upload
 
 _FILE_TIMEOUT_SECONDS = 45
 _NONCE_SECONDS = 120
@@ -24,7 +34,7 @@ _ROW = 5
 
 class Discord(Platform):
     # Of Discord's 2000, escaping may take half. The rest is for the bold heading and the repeat mark.
-    limits = Limits(text=980, per_second=1, burst=4)
+    limits = Limits(text=980, per_second=1, burst=4, upload_bytes=10 * 1024 * 1024)
 
     def __init__(self, config: platforms.Discord) -> None:
         self._config = config
@@ -49,6 +59,9 @@ class Discord(Platform):
                     raise
         return message_id
 
+    def upload(self, upload: Upload, envelope: Envelope) -> str:
+        return self._loop.run(lambda: self._post_file(upload, envelope))
+
     def edit(self, message_id: str, part: Part) -> None:
         with limited_separately():
             self._loop.run(lambda: self._patch(message_id, part))
@@ -61,14 +74,21 @@ class Discord(Platform):
 
     async def _post(self, part: Part, envelope: Envelope) -> tuple[str, object]:
         api, channel = await self._logged_in()
-        flags = NO_PREVIEWS | (_SILENT if envelope.silent else 0)
-        body = _body(part) | {"nonce": envelope.key, "enforce_nonce": True, "flags": flags}
-        if envelope.reply_to:
-            body["message_reference"] = {"message_id": envelope.reply_to, "fail_if_not_exists": False}
+        body = _body(part) | _addressing(envelope)
         async with api.calling(_FILE_TIMEOUT_SECONDS if part.file else TIMEOUT_SECONDS):
             with _request(part, body) as request:
                 message = await api.send_message(channel, params=request)
             return str(message["id"]), _looks(message)
+
+    async def _post_file(self, upload: Upload, envelope: Envelope) -> str:
+        api, channel = await self._logged_in()
+        doubt, name = envelope.doubt, upload.file.name
+        forgotten = doubt and not 0 <= doubt.seconds_ago <= _NONCE_SECONDS
+        body = _body(Part(REPEAT_MARK if forgotten else "")) | _addressing(envelope)
+        body["attachments"] = [{"id": 0, "filename": name}]
+        async with api.calling(UPLOAD_SECONDS):
+            with _with_file(body, File(upload.path, name), upload.file.media_type) as request:
+                return str((await api.send_message(channel, params=request))["id"])
 
     async def _patch(self, message_id: str, part: Part) -> None:
         api, channel = await self._logged_in()
@@ -95,6 +115,13 @@ class Discord(Platform):
             await self._api.close()
 
 
+def _addressing(envelope: Envelope) -> dict[str, Any]:
+    fields = {"nonce": envelope.key, "enforce_nonce": True, "flags": NO_PREVIEWS | (_SILENT if envelope.silent else 0)}
+    if envelope.reply_to:
+        fields["message_reference"] = {"message_id": envelope.reply_to, "fail_if_not_exists": False}
+    return fields
+
+
 def _body(part: Part) -> dict[str, Any]:
     """Names every field, so that an edit removes whatever the part does not have."""
     buttons = [{"type": 2, "style": 2, "label": button.label, "custom_id": button.data} for button in part.buttons]
@@ -109,8 +136,11 @@ def _body(part: Part) -> dict[str, Any]:
 def _request(part: Part, body: dict[str, Any]) -> MultipartParameters:
     if not part.file:
         return MultipartParameters(payload=body, multipart=None, files=None)
-    file = File(io.BytesIO(part.text.encode()), _FILE_NAME)
-    upload = {"name": "files[0]", "value": file.fp, "filename": _FILE_NAME, "content_type": "text/plain; charset=utf-8"}
+    return _with_file(body, File(io.BytesIO(part.text.encode()), _FILE_NAME), "text/plain; charset=utf-8")
+
+
+def _with_file(body: dict[str, Any], file: File, media_type: str) -> MultipartParameters:
+    upload = {"name": "files[0]", "value": file.fp, "filename": file.filename, "content_type": media_type}
     return MultipartParameters(None, [{"name": "payload_json", "value": json.dumps(body)}, upload], [file])
 
 

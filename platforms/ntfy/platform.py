@@ -8,6 +8,7 @@ from platforms.base import Envelope, Host, Limits
 from platforms.hosted import CRITICAL, HostedPlatform, priority_of, using_store
 from platforms.phone_store import Kept
 from protocols.deliveries import Part
+from protocols.files import MAX_FILE_BYTES
 
 _WAKE_SECONDS = 5
 _WAKE_PAUSE_SECONDS = 30
@@ -23,7 +24,9 @@ class Ntfy(HostedPlatform):
         assert config is not None
         self._config, self._wake_paused_until = config, 0.0
         # Android drops notifications that come faster. The iPhone app cannot replace one.
-        self.limits = Limits(text=4000, per_second=4, burst=10, edits=not config.wake_iphone)
+        self.limits = Limits(
+            text=4000, per_second=4, burst=10, upload_bytes=MAX_FILE_BYTES, edits=not config.wake_iphone
+        )
 
     @using_store()
     def send(self, part: Part, envelope: Envelope) -> str:

@@ -43,11 +43,12 @@ def encode_message(store: PhoneStore, message: Kept, reader: Reader) -> str:
             for index, button in enumerate(fitted(part.buttons, _MAX_BUTTONS))
         ],
     }
-    if part.file:
+    if part.file or part.attachment:
+        file = part.attachment
         fields["attachment"] = {
-            "name": "hushgate.txt",
-            "type": "text/plain",
-            "size": len(part.text.encode()),
+            "name": file.name if file else "hushgate.txt",
+            "type": file.media_type if file else "text/plain",
+            "size": file.size if file else len(part.text.encode()),
             "expires": message.expires,
             "url": f"{reader.base_url}/v1/attachments/{make_token(store, 'read', reader.phone.id, message)}",
         }

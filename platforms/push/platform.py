@@ -19,6 +19,7 @@ from platforms.phone_store import KEPT_FOR, Kept
 from platforms.phone_tokens import make_token
 from platforms.push.subscription import PublicResolver, Subscription, signing_key
 from protocols.deliveries import Part
+from protocols.files import MAX_FILE_BYTES
 from protocols.intake import BadInput
 from protocols.phones import OPEN_PAGE
 
@@ -33,7 +34,7 @@ _WORST_FIRST = ("unknown", "throttled", "unreachable", "rejected", "blocked")
 
 class Push(HostedPlatform):
     name = "push"
-    limits = Limits(text=1300, per_second=2, burst=10)
+    limits = Limits(text=1300, per_second=2, burst=10, upload_bytes=MAX_FILE_BYTES)
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
@@ -123,6 +124,7 @@ class Push(HostedPlatform):
     def _payload(self, phone_id: str, message: Kept) -> bytes:
         """actors/web/static/service-worker.js reads this."""
         (title, body), buttons = title_and_body(message.part), message.part.buttons
+        file = message.part.attachment
         whole = make_token(self.store, "read", phone_id, message)
         fields: dict[str, Any] = {
             "tag": message.first_id,
@@ -131,7 +133,8 @@ class Push(HostedPlatform):
             "at": message.at,
             "silent": message.priority == SILENT,
             "receipt": make_token(self.store, "receipt", phone_id, message) if message.priority == CRITICAL else None,
-            "attachment": whole if message.part.file else None,
+            "attachment": whole if message.part.file or file else None,
+            "picture": bool(file and file.picture),
             "buttons": [
                 {"label": label, "token": make_token(self.store, "tap", phone_id, message, data)}
                 for label, data in map(msgspec.structs.astuple, buttons[:_MAX_BUTTONS])

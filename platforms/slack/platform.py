@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from hashlib import sha256
 
 from config import platforms
-from platforms.base import Doubt, Envelope, Limits, Platform, limited_separately, marked_as_repeat
+from platforms.base import UPLOAD_SECONDS, Doubt, Envelope, Limits, Platform, limited_separately, marked_as_repeat
 from platforms.blocking import BlockingLoop
 from platforms.slack.api import (
     PAGE,
@@ -25,6 +25,7 @@ from platforms.slack.api import (
     text_at,
 )
 from protocols.deliveries import Button, Part
+from protocols.files import MAX_FILE_BYTES, Upload
 from protocols.text import clip, utf16_length
 
 _FILE_TIMEOUT_SECONDS = 45
@@ -45,7 +46,7 @@ _SHARE_SECONDS = 60
 
 class Slack(Platform):
     # Slack refuses blocks that total about 12,000 characters, and links and buttons count too.
-    limits = Limits(text=2000, per_second=1, burst=4)
+    limits = Limits(text=2000, per_second=1, burst=4, upload_bytes=MAX_FILE_BYTES)
 
     def __init__(self, config: platforms.Slack) -> None:
         self._config = config
@@ -60,6 +61,16 @@ class Slack(Platform):
         if not self._dm:
             self.connect()
         return self._loop.run(lambda: self._send(part, envelope))
+
+    def upload(self, upload: Upload, envelope: Envelope) -> str:
+        if not self._dm:
+            self.connect()
+        try:
+            return self._loop.run(lambda: self._attach(upload, envelope.reply_to or "", in_doubt=bool(envelope.doubt)))
+        except SlackError as error:
+            if error.code == "missing_scope":  # Text still works, so only this file is at fault.
+                error.fault = "rejected"
+            raise
 
     def edit(self, message_id: str, part: Part) -> None:
         if part.file:  # Slack cannot change one, and a new one would notify.
@@ -141,6 +152,23 @@ class Slack(Platform):
                     if any(file.get("id") == file_id for file in objects_at(message, "files")):
                         return field(message, "ts")
         return file_id
+
+    async def _attach(self, upload: Upload, ts: str, *, in_doubt: bool) -> str:
+        """By an edit of its message, since a new one would notify."""
+        web, call, file = self._api.web, self._api.call, upload.file
+        found = await call(web.conversations_history(channel=self._dm, latest=ts, inclusive=True, limit=1))
+        message = next((each for each in objects_at(found, "messages") if each.get("ts") == ts), None)
+        if message is None:
+            raise SlackError("rejected", "its message was deleted")
+        earlier = objects_at(message, "files")
+        if in_doubt and any((each.get("name"), each.get("size")) == (file.name, file.size) for each in earlier):
+            return ts
+        uploaded = await call(web.files_upload_v2(filename=file.name, file=str(upload.path)), UPLOAD_SECONDS)
+        ids = [*(text_at(each, "id") for each in earlier), field(uploaded, "file", "id")]
+        # An edit removes the blocks that it does not repeat.
+        same: Json = {"text": text_at(message, "text"), "blocks": objects_at(message, "blocks"), "parse": "none"}
+        await call(web.chat_update(channel=self._dm, ts=ts, file_ids=ids, **same))
+        return ts
 
     async def _earlier(self, part: Part, envelope: Envelope, doubt: Doubt) -> Json | None:
         web, is_it = self._api.web, partial(_is_attempt, part, envelope.key)

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Awaitable
-from typing import cast
+from typing import Any, cast
 
 from aiogram import Bot, exceptions
 from aiogram.client.session.aiohttp import AiohttpSession
 from aiogram.client.telegram import TelegramAPIServer
 from aiogram.types import (
     BufferedInputFile,
+    FSInputFile,
     InlineKeyboardButton,
     InlineKeyboardMarkup,
     InputMediaDocument,
@@ -19,9 +20,10 @@ from aiogram.types import (
 from aiohttp import ClientConnectorError
 
 from config import platforms
-from platforms.base import REPEAT_MARK, Envelope, Limits, Platform, PlatformError, marked_as_repeat
+from platforms.base import REPEAT_MARK, UPLOAD_SECONDS, Envelope, Limits, Platform, PlatformError, marked_as_repeat
 from platforms.blocking import BlockingLoop
 from protocols.deliveries import Part
+from protocols.files import MAX_FILE_BYTES, Upload
 from protocols.text import one_line, utf16_length
 
 FAILURES = (exceptions.AiogramError, UnicodeDecodeError)
@@ -29,6 +31,7 @@ FAILURES = (exceptions.AiogramError, UnicodeDecodeError)
 _TEXT_TIMEOUT_SECONDS = 15
 _FILE_TIMEOUT_SECONDS = 45
 _MAX_ENTITIES = 100
+_MAX_PHOTO_BYTES = 10 * 1024 * 1024
 _ROW_BUTTONS, _ROW_LABEL = 3, 12
 _NOT_THE_API = "the answer was not the Bot API's: Telegram, or a proxy on the way, is failing"
 _NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
@@ -39,7 +42,7 @@ _LINK_OR_TAPPABLE = re.compile(rf"https?://[\w-]+\.[\w.:-]+[/?][!#-;=?-~]*|(?P<t
 
 
 class Telegram(Platform):
-    limits = Limits(text=4096, per_second=1, burst=4)
+    limits = Limits(text=4096, per_second=1, burst=4, upload_bytes=MAX_FILE_BYTES)
 
     def __init__(self, config: platforms.Telegram) -> None:
         self._chat = config.owner_id
@@ -50,8 +53,7 @@ class Telegram(Platform):
         self._call(self._bot.get_me())
 
     def send(self, part: Part, envelope: Envelope) -> str:
-        reply_to = envelope.reply_to
-        reply = ReplyParameters(message_id=int(reply_to), allow_sending_without_reply=True) if reply_to else None
+        reply = _reply(envelope)
         # A bot can neither read its chat nor name a message in advance, so all it can do about a doubt is say so.
         if part.file:
             request = self._bot.send_document(
@@ -76,6 +78,23 @@ class Telegram(Platform):
                 reply_markup=_keyboard(part),
             )
         return str(self._call(request).message_id)
+
+    def upload(self, upload: Upload, envelope: Envelope) -> str:
+        file, content = upload.file, FSInputFile(upload.path, upload.file.name)
+        options: dict[str, Any] = {
+            "caption": REPEAT_MARK if envelope.doubt else None,
+            "disable_notification": True,
+            "reply_parameters": _reply(envelope),
+            "request_timeout": UPLOAD_SECONDS,
+        }
+        # As a photo, a GIF would stop moving.
+        if file.picture not in (None, "image/gif") and file.size <= _MAX_PHOTO_BYTES:
+            try:
+                return str(self._call(self._bot.send_photo(self._chat, content, **options)).message_id)
+            except PlatformError as error:
+                if error.fault != "rejected":  # One that is too long, too wide or damaged still goes as a document.
+                    raise
+        return str(self._call(self._bot.send_document(self._chat, content, **options)).message_id)
 
     def edit(self, message_id: str, part: Part) -> None:
         if part.file:
@@ -144,6 +163,11 @@ def classify(error: exceptions.AiogramError | UnicodeDecodeError, bot: Bot) -> P
         case exceptions.ClientDecodeError() | UnicodeDecodeError():
             return PlatformError("unknown", _NOT_THE_API)
     return PlatformError("unknown", said)
+
+
+def _reply(envelope: Envelope) -> ReplyParameters | None:
+    reply_to = envelope.reply_to
+    return ReplyParameters(message_id=int(reply_to), allow_sending_without_reply=True) if reply_to else None
 
 
 def _keyboard(part: Part) -> InlineKeyboardMarkup | None:

@@ -41,7 +41,7 @@ def _unlatched(event: Event[Any], reason: str) -> list[Draft[Any]]:
     if not (isinstance(payload, Message) and payload.evidence):
         return []
     title = f"{payload.anomaly_id} is {payload.evidence.state}"
-    plain = DueMessage(payload.text, title=title, url=payload.url, severity=payload.severity)
+    plain = DueMessage(payload.text, title=title, url=payload.url, severity=payload.severity, files=payload.files)
     return [Draft(event.source, event.flow_id, plain)]
 
 

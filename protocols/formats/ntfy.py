@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from protocols.formats import alertmanager, github
 from protocols.formats.emoji_codes import emoji_named
 from protocols.formats.go_template import render
-from protocols.formats.shaping import link, maybe_trial, notification, rated, with_file
+from protocols.formats.shaping import link, maybe_trial, notification, rated, with_files
 from protocols.formats.wire import Fields, Post
 from protocols.intake import BadInput
 from protocols.label_limits import kept_annotations, kept_labels
@@ -42,6 +42,7 @@ _PRIORITIES = {
 _HTTP_PRIORITY = re.compile(r"u=\d(, *i)?")  # Browsers and proxies add a `Priority` header of their own.
 _VIEW_ACTION = re.compile(r"(?:^|;) *(?:action=)?view *,[^;]*?(https?://[^\s,;\"']+)")
 _LONGEST_DELAY = timedelta(days=366)
+_NO_TEMPLATE = ("", "no", "0", "false")
 _MAX_TAGS = 20
 _MAX_TEMPLATED_BYTES = 64 * 1024
 _MAX_BODY_LINES = 100
@@ -58,8 +59,7 @@ class _Publication:
 
     def __init__(self, post: Post) -> None:
         self._post = post
-        # Apprise sends a file to the path of its topic, which is the base URL if that topic is called `ntfy`.
-        self._as_json = "topic" not in post.path and "filename" not in post.query
+        self._as_json = _is_json(post)
         self._body = post.json() if self._as_json else Fields(None)
         self.topic = post.path.text("topic") or self._body.text("topic") or "ntfy"
         if not re.fullmatch(TOPIC, self.topic):
@@ -73,11 +73,11 @@ class _Publication:
         """Its title, text and priority."""
         title, priority = self.option("title"), self.option("priority")
         text = self._body.text("message") or _parameter(self._post, "message").replace("\\n", "\n")
-        if self.template not in ("", "no", "0", "false") and not self._as_json:
+        if self.template not in _NO_TEMPLATE and not self._as_json:
             title, text, priority = _filled(self._post, title, text, priority)
-        elif self._post.body and not self._as_json:
-            text = _with_upload(text, self._post, self.option("filename"))
-        return title, text or "triggered", priority.strip().lower()
+        elif not self._as_json:
+            text = re.sub(r"\r\n?", "\n", self._post.text()).strip() or text
+        return title, with_files(text, self._post.files) or "triggered", priority.strip().lower()
 
     def tags(self) -> list[str]:
         written = ",".join(self._body.items("tags")) or _parameter(self._post, "tags")
@@ -87,6 +87,17 @@ class _Publication:
         views = [action.text("url") for action in self._body.each("actions") if action.text("action") == "view"]
         candidates = [self.option("click"), *views, *_VIEW_ACTION.findall(_parameter(self._post, "actions"))]
         return list(dict.fromkeys(filter(link, candidates)))[:4]
+
+
+def _is_json(post: Post) -> bool:
+    # Apprise sends a file to the path of its topic, which is the base URL if that topic is called `ntfy`.
+    return "topic" not in post.path and "filename" not in post.query
+
+
+def upload_name(head: Post) -> str | None:
+    """For a request whose body is not read yet: None if that cannot be a file, else any name that it is given."""
+    templated = _parameter(head, "template").strip().lower() not in _NO_TEMPLATE
+    return None if _is_json(head) or templated else _parameter(head, "filename")
 
 
 def translate(post: Post) -> list[Message]:
@@ -111,6 +122,7 @@ def translate(post: Post) -> list[Message]:
     message = replace(
         message, topic=sent.topic, not_before=_due(sent.option("delay"), post), stored_annotations=unshown
     )
+    message = replace(message, files=tuple(each.file for each in post.files))
     # Whether it is a test is read from its sender's own words, before the topic and the tags join them.
     return [replace(maybe_trial(message, post.nonce), text="\n".join(filter(None, lines)))]
 
@@ -176,12 +188,6 @@ def _filled(post: Post, title: str, text: str, priority: str) -> tuple[str, str,
         words = "\n".join(filter(None, [words, *said]))
     # A priority that cannot be worked out is passed on as it is, to be reported as not understood.
     return filled[0] or "", words, priority if filled[2] is None else filled[2]
-
-
-def _with_upload(text: str, post: Post, filename: str) -> str:
-    if not filename and "\0" not in (words := post.text()):
-        return re.sub(r"\r\n?", "\n", words).strip() or text
-    return with_file(text, filename, post.body)
 
 
 def _due(delay: str, post: Post) -> datetime | None:

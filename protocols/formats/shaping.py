@@ -2,12 +2,13 @@
 
 import mimetypes
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from protocols.encoding import decode_text, last_bytes
 from protocols.events import fingerprint
+from protocols.formats.wire import Attached
 from protocols.intake import MAX_TEXT_BYTES, BadInput, TooLarge
 from protocols.label_limits import kept_labels
 from protocols.messages import Message, Severity, rate
@@ -16,7 +17,7 @@ from protocols.text import one_line
 _MAX_URL = 8192
 _MAX_TITLE = 256
 _MAX_PART = 64
-_MAX_FILE_BYTES = 64 * 1024
+_GLIMPSE_BYTES = 500
 _BINARY = re.compile(r"(image|audio|video|font)/|application/(pdf|zip|vnd|msword|postscript)")
 _AWKWARD = re.compile(r"[^\w.:-]+")
 _WEB_ADDRESS = re.compile(r"https?://[^\s/?#@]+([/?#]\S*)?")
@@ -106,19 +107,19 @@ def maybe_trial(message: Message, nonce: str) -> Message:
     return trial(message, nonce) if is_a_test else message
 
 
-def with_file(text: str, name: str, content: bytes) -> str:
-    """A text file joins the message, and any other is only named. A file never takes the text over its limit."""
-    kind = mimetypes.guess_file_type(name)[0] or ""
-    end = last_bytes(content, _MAX_FILE_BYTES)
-    words = "" if _BINARY.match(kind) else decode_text(end).replace("\r\n", "\n").strip()
-    name = one_line(name, 100)
-    if words and "\0" not in words:
-        # The end of a log says why it failed.
-        about = f"the last {_MAX_FILE_BYTES >> 10} KiB of {name}" if len(end) < len(content) else f"from {name}"
-        if len((joined := f"{text}\n{words}\n({about.strip()})".strip()).encode()) < MAX_TEXT_BYTES:
-            return joined
-    return f"{text}\n{_not_kept(name)}".strip()
+def with_files(text: str, files: Sequence[Attached]) -> str:
+    """The end of a text file joins the message, since that is where a log says why it failed.
 
-
-def _not_kept(name: str) -> str:
-    return f"(A file came with this and was not kept: {name or 'it has no name'})"
+    A few lines do if the file was kept. They never take the text over its limit.
+    """
+    for file, tail in files:
+        is_binary = file.picture or _BINARY.match(mimetypes.guess_file_type(file.name)[0] or "")
+        end = tail if file.lost else last_bytes(tail, _GLIMPSE_BYTES)
+        words = "" if is_binary or "\0" in decode_text(tail) else decode_text(end).replace("\r\n", "\n").strip()
+        if words and len(end) < file.size:
+            words = "… " + (words.partition("\n")[2] or words)
+        if len((joined := f"{text}\n{words}".strip()).encode()) < MAX_TEXT_BYTES:
+            text = joined
+    if files and not text.strip():
+        return "Sent a picture" if files[0].file.picture else "Sent a file"
+    return text

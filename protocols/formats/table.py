@@ -26,6 +26,10 @@ class Format(NamedTuple):
     signature: Signature | None = None
     former_name: Callable[[str, list[str]], str] | None = None
     """Which of its source's open incidents a recovery ends, for a sender whose names can change."""
+    upload_name: Callable[[Post], str | None] = lambda head: None
+    """For a sender whose whole body may be a file: see `ntfy.upload_name`."""
+    embeds_files: bool = False
+    """It sends files in a multipart form, or in JSON fields called `base64`."""
 
 
 _WRITE = ("POST", "PUT")
@@ -48,7 +52,7 @@ FORMATS = (
     Format("github", _hook("github"), github.translate, signature=Signature("X-Hub-Signature-256", github.signature)),
     # Alertmanager takes any answer but exactly `ok` for a failure.
     Format("slack", _hook("slack"), slack.translate, lambda post, messages, flows: "ok", lambda status, cause: cause),
-    Format("apprise", _hook("apprise"), apprise.translate),
+    Format("apprise", _hook("apprise"), apprise.translate, embeds_files=True),
     Format(
         "ntfy",
         {
@@ -62,6 +66,7 @@ FORMATS = (
         ntfy.translate,
         ntfy.answer,
         ntfy.refusal,
+        upload_name=ntfy.upload_name,
     ),
     Format(
         "gotify",

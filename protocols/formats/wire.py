@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from protocols.encoding import decode_text
+from protocols.files import File
 from protocols.intake import MAX_DEPTH, BadInput, TooLarge, count_values, deeper_than, plausible
 
-_MAX_FORM_FIELDS = 100
-_MAX_FORM_BYTES = 2 * 1024 * 1024  # Undoing percent escapes takes about 80 times their size in memory.
+MAX_FORM_FIELDS = 100
+MAX_FORM_BYTES = 2 * 1024 * 1024  # Undoing percent escapes takes about 80 times their size in memory.
+TAIL_BYTES = 64 * 1024
 _OPENS_JSON = re.compile(r"\s*[{\[]")
 _BOUNDARY = re.compile(r'multipart/form-data.*?boundary="?([^";]+)', re.IGNORECASE)
 _PART_NAME = re.compile(rb'; *name="?([^";\r]*)')
@@ -62,7 +64,7 @@ class Fields:
             path, value = pending.pop()
             if isinstance(value, Mapping | list):
                 children = list(value.items() if isinstance(value, Mapping) else enumerate(value))
-                pending += [(f"{path}.{name}"[:200], child) for name, child in reversed(children[:_MAX_FORM_FIELDS])]
+                pending += [(f"{path}.{name}"[:200], child) for name, child in reversed(children[:MAX_FORM_FIELDS])]
             elif text := _as_text(value):
                 yield _as_text(f"{path[1:]}: {text}")
 
@@ -78,8 +80,15 @@ class Fields:
         return None
 
 
+class Attached(NamedTuple):
+    file: File
+    tail: bytes
+    """Its last `TAIL_BYTES`."""
+
+
 class Post(NamedTuple):
     body: bytes
+    """Without its files."""
     headers: Fields
     """By lower-case name."""
     query: Fields
@@ -90,6 +99,7 @@ class Post(NamedTuple):
     """Unlike that of any other request."""
     zone: tzinfo = UTC
     """The owner's."""
+    files: tuple[Attached, ...] = ()
 
     def text(self) -> str:
         return decode_text(self.body, self.headers.text("content-type"))
@@ -130,10 +140,10 @@ def read_json(text: str) -> Fields:
 def _read_form(body: bytes, content_type: str) -> dict[str, str]:
     boundary = _BOUNDARY.match(content_type)
     separator = b"\r\n--" + boundary[1].encode() if boundary else b"&"
-    if body.count(separator) > _MAX_FORM_FIELDS:
-        raise BadInput(f"the form is over the limit of {_MAX_FORM_FIELDS} fields")
-    if len(body) > _MAX_FORM_BYTES:
-        raise TooLarge(f"the form is over the limit of {_MAX_FORM_BYTES >> 20} MiB; send JSON")
+    if body.count(separator) > MAX_FORM_FIELDS:
+        raise BadInput(f"the form is over the limit of {MAX_FORM_FIELDS} fields")
+    if len(body) > MAX_FORM_BYTES:
+        raise TooLarge(f"the form is over the limit of {MAX_FORM_BYTES >> 20} MiB; send JSON")
     if not boundary:
         # Read as Latin-1 and encoded again, each value is back to the bytes that its escapes stand for.
         pairs = parse_qsl(decode_text(body).encode().decode("latin-1"), encoding="latin-1")

@@ -17,3 +17,6 @@ CREATE INDEX deliveries_queued ON deliveries (
 CREATE INDEX deliveries_queued_by_source ON deliveries (
     platform, critical, json_extract(state, '$.high'), json_extract(state, '$.source'),
     coalesce(json_extract(state, '$.turn'), id)) WHERE status = 'queued';
+
+CREATE TABLE files (digest TEXT, input INTEGER, PRIMARY KEY (digest, input)) WITHOUT ROWID;
+CREATE INDEX deliveries_uploading ON deliveries (platform) WHERE json_extract(state, '$.uploads') IS NOT NULL;

@@ -20,6 +20,8 @@ PROGRESS = (
     | sent.DeliveryUnfetched
     | sent.DeliverySkipped
     | sent.DeliveryEdited
+    | sent.UploadAttempted
+    | sent.UploadFinished
 )
 
 
@@ -59,7 +61,18 @@ def advance(delivery: Delivery, event: Event) -> Delivery:
             if not isinstance(part, sent.DeliveryConfirmed):
                 return replace(delivery, rendering=rendering)
             delivery = replace(delivery, rendering=rendering and replace(rendering, rest=()))
+            if rendering and rendering.files_follow:
+                delivery = replace(delivery, uploads=tuple(file for file in rendering.files if not file.lost))
             return replace(delivery, state="sent", sent_at=event.recorded_at, not_before=edit_from)
+        case sent.UploadAttempted():
+            return replace(delivery, upload_tries=delivery.upload_tries + 1)
+        case sent.UploadFinished(error=lost):
+            if rendering := delivery.rendering:
+                files = (
+                    replace(file, lost=lost) if (file,) == delivery.uploads[:1] else file for file in rendering.files
+                )
+                delivery = replace(delivery, rendering=replace(rendering, files=tuple(files)))
+            return replace(delivery, uploads=delivery.uploads[1:], upload_tries=0)
         case sent.DeliveryEdited() as edit:
             rendering = delivery.rendering and replace(delivery.rendering, as_of=edit.as_of)
             if edit.correction is not None:

@@ -60,6 +60,9 @@ class Fold:
             self.topics.add(lane)
         if (id_ := repeat_id(payload)) is not None:
             self._ids.append((event.source, id_, event.flow_id))
+        if isinstance(payload, Message) and payload.files:
+            rows = [(file.digest, event.sequence) for file in payload.files if file.digest]
+            execute_rows(self._db, "REPLACE INTO files VALUES {rows}", rows)
         if isinstance(payload, Decision):
             self._decided(event, payload)
         elif type(payload) not in _ONLY_INPUTS:
@@ -195,7 +198,9 @@ class Fold:
         payload = event.payload
         delivery = advance(self._delivery(id_), event)
         (self._queue if isinstance(payload, sent.DeliveryMoved) else self._save)(delivery)
-        if isinstance(payload, sent.PartConfirmed):
+        if isinstance(payload, sent.UploadFinished) and payload.error:  # The message must now say so.
+            self._db.execute("UPDATE deliveries SET changed = ? WHERE id = ?", (event.sequence, delivery.id))
+        if isinstance(payload, sent.PartConfirmed | sent.UploadFinished) and payload.message_id:
             self._db.execute(
                 "REPLACE INTO posted VALUES (?, ?, ?)", (payload.platform, payload.message_id, delivery.aggregate)
             )

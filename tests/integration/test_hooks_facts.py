@@ -8,7 +8,10 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from protocols.encoding import decode_text, last_bytes
+from protocols.files import File
 from protocols.formats.go_template import render
+from protocols.formats.shaping import with_files
+from protocols.formats.wire import Attached
 from protocols.intake import MAX_TEXT_BYTES, read_request
 from protocols.times import parse_time
 from tests.support.harness import START, request
@@ -179,12 +182,12 @@ def test_ntfy_fills_a_template_or_else_shows_the_body():
     assert latched.anomaly_id and latched.labels["topic"] == "home"
 
 
-def test_a_text_file_joins_the_message_and_never_gets_it_refused():
-    assert ntfy(b"copying\r\nno space\r\n", filename="a.log").text == "home: copying\nno space\n(from a.log)"
-    huge = ntfy(b"." * 2 * MAX_TEXT_BYTES + b"no space", filename="a.log")
-    assert huge.text.endswith("no space\n(the last 64 KiB of a.log)")
-    files = [{"filename": "a.txt", "base64": base64.b64encode(b"no space").decode()}]
-    assert translate("apprise", {"message": "Oh", "attachments": files})[0].text == "Oh\nno space\n(from a.txt)"
+def test_the_end_of_a_text_file_joins_the_message_and_never_gets_it_refused():
+    log = b"copying\r\n" * 1000 + b"no space\r\n"
+    kept, lost = (Attached(File("a.log", len(log), lost=why), log) for why in (None, "there is no room"))
+    assert with_files("Oh", [kept]).endswith("copying\nno space") and len(with_files("Oh", [kept])) < 500
+    assert with_files("Oh", [lost]) == "Oh\n" + "copying\n" * 1000 + "no space"
+    assert with_files(full := "." * MAX_TEXT_BYTES, [kept]) == full
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,11 @@ def test_slack_bodies_are_taken_as_shell_scripts_write_them(body):
 def test_apprises_failure_is_high_and_its_files_are_named():
     files = [{"filename": "log.txt", "base64": "AAAA"}]
     (message,) = translate("apprise", {"body": "It failed", "type": "failure", "attachments": files})
-    assert message.severity == "high" and "not kept: log.txt" in message.text and "AAAA" not in message.text
+    assert (
+        message.severity == "high"
+        and [file.name for file in message.files] == ["log.txt"]
+        and "AAAA" not in message.text
+    )
 
 
 @pytest.mark.parametrize(
@@ -129,14 +133,6 @@ def test_ntfys_link_is_its_click_or_its_first_view_action():
     actions = "http, Reboot, https://a.example/reboot; view, Open, https://a.example/view, clear=true"
     assert ntfy(actions=actions).url == "https://a.example/view"
     assert ntfy(actions=actions, click="https://a.example/click").url == "https://a.example/click"
-
-
-def test_a_file_sent_to_ntfy_is_named_and_its_message_is_kept():
-    assert ntfy(b"\xff\xd8", message="The door", filename="door.jpg").text.splitlines() == [
-        "backups: The door",
-        "(A file came with this and was not kept: door.jpg)",
-    ]
-    assert "not kept" in ntfy(b"\xff\xd8\x00").text
 
 
 def test_text_sent_to_ntfy_is_kept_though_it_was_cut_in_the_middle_of_a_character():

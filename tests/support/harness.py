@@ -11,6 +11,7 @@ from actors import disk
 from actors.ingress.actor import Ingress
 from config import loader
 from stream.reports.audit import audit
+from stream.views.files import UPLOADING
 from supervisors.gateway import Gateway
 
 # Each gateway writes its reserve at its first start, and only those in processes of their own ever fill a disk.
@@ -138,7 +139,8 @@ class InProcess:
 
     def _quiet_seconds(self, ignoring):
         """How far the clock may leap, so that an idle day does not take a step for each routine check."""
-        sending = "SELECT count(*) FROM deliveries WHERE status = 'queued' OR (status = 'sent' AND changed > as_of)"
+        sending = f"""SELECT count(*) FROM deliveries
+                      WHERE status = 'queued' OR (status = 'sent' AND changed > as_of) OR {UPLOADING}"""
         disturbed = ignoring or self.gateway.problems() or self.gateway.services.journal.backlog
         if disturbed or self.views.value(sending) or (timer := self.views.next_timer()) is None:
             return 0

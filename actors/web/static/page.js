@@ -8,9 +8,9 @@ const byId = (id) => document.getElementById(id);
 const drafts = new Map(); // Unsent answers by their field's id, so that they survive a look at another screen.
 let latest = 0, shown = null, nextRefresh, toldUntil, tapsHeldUntil;
 
-function call(method, url, { headers, body } = {}) {
+function call(method, url, { headers, body, patience = PATIENCE_MS } = {}) {
   headers = { "X-Hushgate-Session": localStorage.getItem(SESSION) ?? "", ...headers };
-  return fetch(url, { method, headers, body, signal: AbortSignal.timeout(PATIENCE_MS) });
+  return fetch(url, { method, headers, body, signal: AbortSignal.timeout(patience) });
 }
 
 function tell(text, bad) {
@@ -123,6 +123,15 @@ async function tap(form, button) {
   }
 }
 
+// A plain link would carry no session. The blob's type keeps a browser from ever showing or running it.
+async function save(link) {
+  const response = await call("GET", link.href, { patience: 30 * PATIENCE_MS });
+  if (!response.ok) return tell((await response.json()).error, true);
+  const href = URL.createObjectURL(new Blob([await response.blob()], { type: "application/octet-stream" }));
+  Object.assign(document.createElement("a"), { href, download: link.download }).click();
+  setTimeout(() => URL.revokeObjectURL(href), PATIENCE_MS);
+}
+
 async function signOut() {
   await call("DELETE", "session");
   localStorage.removeItem(SESSION);
@@ -154,7 +163,7 @@ document.addEventListener("click", (event) => {
   const link = event.target.closest("a");
   if (!link || link.target || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
-  go(link.href);
+  link.download ? attempt(() => save(link)) : go(link.href);
 });
 
 document.addEventListener("input", ({ target }) => target.matches("textarea") && drafts.set(target.id, target.value));

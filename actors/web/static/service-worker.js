@@ -16,6 +16,7 @@ function actionsOf({ buttons, more }) {
 function show(message, changes = {}) {
   const { title, body, tag, at, silent, receipt } = message;
   const options = { body, tag, silent, timestamp: at * 1000, icon: "icon.png", requireInteraction: Boolean(receipt) };
+  if (message.picture) options.image = `v1/attachments/${message.attachment}`;
   return registration.showNotification(title, { ...options, actions: actionsOf(message), data: message, ...changes });
 }
 

@@ -29,7 +29,7 @@ async def _read(request):
         return await request.json()
     form = await request.post()
     with form["files[0]"].file as file:
-        return json.loads(form["payload_json"]) | {"file": file.read()}
+        return json.loads(form["payload_json"]) | {"file": file.read(), "filename": form["files[0]"].filename}
 
 
 class FakeDiscord(StandIn):

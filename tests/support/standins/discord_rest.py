@@ -11,7 +11,7 @@ from aiohttp import web
 
 from tests.support.standins.discord_gateway import DM_MESSAGES, MESSAGE_CONTENT
 from tests.support.standins.discord_markdown import render
-from tests.support.standins.server import Bucket
+from tests.support.standins.server import Bucket, shown_by_name
 
 MAX_FILE = 10 * 1024 * 1024
 NONCE_SECONDS = 180
@@ -39,6 +39,7 @@ class Message:
     links: list[str] = field(default_factory=list)
     inert: bool = True
     document: str | None = None
+    attachments: list = field(default_factory=list, repr=False)
     edits: int = 0
     components: list[dict] = field(default_factory=list)
     ever_offered: dict[str, str] = field(default_factory=dict)
@@ -281,7 +282,10 @@ class Rest:
         message.flags = body.get("flags", message.flags)
         message.text, message.bold, markup, message.links = render(message.content)
         message.inert = not markup and bool(message.flags & NO_PREVIEWS or not message.links)
-        message.document = body["file"].decode() if "file" in body else None
+        message.document = body["file"].decode(errors="replace") if "file" in body else None
+        if "filename" in body:
+            _require([each["filename"] for each in body["attachments"]] == [body["filename"]], "attachments differ")
+            message.attachments = [shown_by_name(body["filename"], body["file"])]
         buttons = (button for row in message.components for button in row["components"])
         message.ever_offered |= {button["label"]: button["custom_id"] for button in buttons}
         stored |= {"content": message.content, "components": message.components}

@@ -1,10 +1,11 @@
 """A loopback service for the real Apprise to post to."""
 
 import json
+from base64 import b64decode
 
 from aiohttp import web
 
-from tests.support.standins.server import StandIn
+from tests.support.standins.server import Attachment, StandIn
 
 
 class Receiver(StandIn):
@@ -18,6 +19,11 @@ class Receiver(StandIn):
         self.url = f"json://user:stand-in-password@127.0.0.1:{self._port}/notify"
         self.address, self.requests = f"127.0.0.1:{self._port}", []
         self.settings = {"urls": [self.url]}
+
+    @property
+    def attachments(self):
+        files = (file for message in self.messages for file in message["attachments"])
+        return [Attachment(f["filename"], b64decode(f["base64"]), f["mimetype"].startswith("image/")) for f in files]
 
     def _add_routes(self, router):
         router.add_post("/{path:.*}", self._handle)

@@ -28,6 +28,18 @@ class CachedAlert(NamedTuple):
     channel: object = None
 
 
+class Attachment(NamedTuple):
+    name: str
+    content: bytes
+    is_picture: bool
+    """The app shows it in the chat."""
+
+
+def shown_by_name(name, content):
+    """Slack and Discord go by the extension."""
+    return Attachment(name, content, name.lower().endswith((".png", ".jpg", ".jpeg", ".gif", ".webp")))
+
+
 @dataclass
 class Fault:
     kind: str
@@ -158,6 +170,10 @@ class StandIn:
         times = math.inf if times is None else times
         with self._changed:
             self._faults.append(Fault(fault, times, method, containing, skip, self.errors.get(fault, ())))
+
+    @property
+    def attachments(self):
+        return [attachment for message in self.messages for attachment in message.attachments]
 
     def clear_faults(self):
         with self._changed:

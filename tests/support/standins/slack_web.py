@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import count
 
-from tests.support.standins.server import Bucket
+from tests.support.standins.server import Bucket, shown_by_name
 from tests.support.standins.slack_content import Refusal, require, show
 from tests.support.standins.slack_workspace import BOT, DM, OWNER, STRANGER, Workspace
 
@@ -27,6 +27,7 @@ class Message:
     buttons: list[str] = field(default_factory=list)
     every_button: dict[str, dict] = field(default_factory=dict, repr=False)
     previews: bool = False
+    attachments: list = field(default_factory=list, repr=False)
     silent = False  # Slack has no such message.
 
     @property
@@ -116,7 +117,7 @@ class WebApi:
             for raw in reversed(self.histories[self.workspace.find(form)["id"]].values())
             if raw.get("thread_ts", raw["ts"]) == raw["ts"] or raw.get("subtype") == "thread_broadcast"
         )
-        return self._page(form, [raw for raw in listed if _is_after(raw, form)])
+        return self._page(form, [raw for raw in listed if _is_in_range(raw, form)])
 
     def _replies(self, form):
         _check_oldest(form)
@@ -124,7 +125,7 @@ class WebApi:
         require(parent := history.get(form.get("ts")), "thread_not_found")
         replies = [raw for raw in history.values() if raw is not parent and raw.get("thread_ts") == parent["ts"]]
         # The parent comes first, however old it is.
-        return self._page(form, [parent, *(raw for raw in replies if _is_after(raw, form))])
+        return self._page(form, [parent, *(raw for raw in replies if _is_in_range(raw, form))])
 
     def _page(self, form, listed):
         start = int(form.get("cursor") or 0)
@@ -154,7 +155,13 @@ class WebApi:
         require(message := self.find(form.get("ts")), "message_not_found")
         require(message.document is None, "cant_update_message")
         shown = show(form, message.previews)
+        ids = form.get("file_ids") or []
+        ids = ids.split(",") if isinstance(ids, str) else ids
+        require(all(self._files.get(each, {}).get("complete") for each in ids), "file_not_found")
         self._spend_token()
+        if files := [self._files[each] | {"id": each} for each in ids]:
+            message.attachments = [shown_by_name(file["name"], file["content"]) for file in files]
+            self.history[message.id]["files"] = [{"id": f["id"], "name": f["name"], "size": f["length"]} for f in files]
         message.display(shown)
         message.edits += 1
         self.change(message.id, text=form.get("text", ""), blocks=form.get("blocks", []))
@@ -173,10 +180,13 @@ class WebApi:
         return {"file_id": file_id, "upload_url": f"{self.url}/upload/{file_id}"}
 
     def _complete_upload(self, form):
-        require(form.get("channel_id") == DM, "channel_not_found")
+        require(form.get("channel_id") in (DM, None), "channel_not_found")
         file_id = json.loads(form["files"])[0]["id"]
         file = self._files.get(file_id)
         require(file and len(file["content"]) == file["length"], "file_not_found")
+        if not form.get("channel_id"):  # It stays private until a message names it.
+            file["complete"] = True
+            return {"files": [{"id": file_id, "title": file["name"]}]}
         self._spend_token()
         del self._files[file_id]
         comment, thread = form.get("initial_comment", ""), self.root_of(form.get("thread_ts"))
@@ -191,5 +201,8 @@ def _check_oldest(form):
     require(re.fullmatch(r"0|[1-9]\d*(\.\d{1,6})?", form.get("oldest", "0")), "invalid_ts_oldest")
 
 
-def _is_after(raw, form):
-    return float(raw["ts"]) > float(form.get("oldest", 0))
+def _is_in_range(raw, form):
+    ts, latest = float(raw["ts"]), float(form.get("latest", math.inf))
+    return float(form.get("oldest", 0)) < ts and (
+        ts < latest or (ts == latest and form.get("inclusive") in ("1", "true"))
+    )

@@ -3,21 +3,22 @@
 import json
 import math
 import re
+import struct
 import time
 from dataclasses import dataclass, field
 from itertools import accumulate, count
 
 from aiohttp import web
 
-from tests.support.standins.server import Bucket, CachedAlert, StandIn
+from tests.support.standins.server import Attachment, Bucket, CachedAlert, StandIn
 from tests.support.standins.telegram_updates import RIVAL, WEBHOOK, Refusal, Updates
 
-MAX_FILE = 50 * 1024 * 1024
+MAX_FILE, MAX_PHOTO = 50 * 1024 * 1024, 10 * 1024 * 1024
 BOT = {"id": 4242, "is_bot": True, "first_name": "hushgate", "username": "hushgate_test_bot"}
 OWNER = {"id": 1001, "is_bot": False, "first_name": "Owner"}
 STRANGER = {"id": 2002, "is_bot": False, "first_name": "Stranger"}
 GROUP = {"id": -3003, "type": "supergroup"}
-WRITES = {"sendMessage", "editMessageText", "sendDocument", "editMessageMedia"}
+WRITES = {"sendMessage", "editMessageText", "sendDocument", "sendPhoto", "editMessageMedia"}
 NOT_MODIFIED = (
     "message is not modified: specified new message content and reply markup are exactly the same "
     "as a current content and reply markup of the message"
@@ -44,6 +45,7 @@ class Message:
     edits: int = 0
     markup: dict | None = None
     ever_offered: dict = field(default_factory=dict, repr=False)
+    attachments: list = field(default_factory=list, repr=False)
 
     @property
     def keys(self):
@@ -80,12 +82,13 @@ def _require(condition, complaint):
 
 
 async def _read(request):
-    """Flatten a request, so that the four writing methods look alike."""
+    """Flatten a request, so that the writing methods look alike."""
     form = {}
     for name, value in (await request.post()).items():
         if isinstance(value, web.FileField):
             with value.file as file:
                 form[name] = file.read()
+            form["upload"] = value.filename, form[name]
         elif name in {"entities", "caption_entities", "reply_markup", "reply_parameters", "media", "allowed_updates"}:
             form[name] = json.loads(value)
         else:
@@ -112,6 +115,14 @@ def _check_entities(text, entities):
                 _require(False, f"{subject} in a middle of a UTF-16 symbol at byte offset {byte}")
 
 
+def _check_photo(file):
+    _require(len(file) <= MAX_PHOTO, "file is too big for a photo")
+    _require(file.startswith((b"\x89PNG", b"\xff\xd8\xff", b"RIFF")), "IMAGE_PROCESS_FAILED")
+    if file.startswith(b"\x89PNG"):
+        short, long = sorted(struct.unpack(">II", file[16:24]))
+        _require(short + long <= 10_000 and long <= 20 * short, "PHOTO_INVALID_DIMENSIONS")
+
+
 def _content(method, form):
     """Return (text, entities, document, markup) if they are within Telegram's limits."""
     _require("parse_mode" not in form, "can't parse entities: this stand-in forbids parse_mode")
@@ -124,14 +135,16 @@ def _content(method, form):
     else:
         text, entities = form.get("caption", ""), form.get("caption_entities", [])
         _require(form.get("type", "document") == "document", "this stand-in only takes documents")
-        file = form.get("document", form.get("media"))
+        file = form.get("document", form.get("photo", form.get("media")))
         if isinstance(file, str):
             file = form.get(file.removeprefix("attach://"))
         _require(isinstance(file, bytes), "there is no document in the request")
         _require(file, "file must be non-empty")
         if len(file) > MAX_FILE:
             raise Refusal(413, "Request Entity Too Large")
-        sending = method == "sendDocument"
+        if method == "sendPhoto":
+            _check_photo(file)
+        sending = method.startswith("send")
         _require(len(text) <= 1024, "message caption is too long" if sending else "MEDIA_CAPTION_TOO_LONG")
         document = file.decode(errors="replace")
     _check_entities(text, entities)
@@ -314,6 +327,8 @@ class FakeTelegram(StandIn):
             self._spend_token()
             silent, reply_to = form.get("disable_notification") == "true", target and target.id
             message = Message(next(self._ids), text, text, document, entities, silent, reply_to, self._now(), arrived)
+            if "upload" in form:
+                message.attachments = [Attachment(*form["upload"], method == "sendPhoto")]
             self.messages.append(message)
         else:
             message = self._find(form.get("message_id", 0))
