@@ -17,7 +17,7 @@ from protocols.text import one_line
 _MAX_URL = 8192
 _MAX_TITLE = 256
 _MAX_PART = 64
-_GLIMPSE_BYTES = 500
+_GLIMPSE_BYTES, _GLIMPSE_LINES = 500, 5
 _BINARY = re.compile(r"(image|audio|video|font)/|application/(pdf|zip|vnd|msword|postscript)")
 _AWKWARD = re.compile(r"[^\w.:-]+")
 _WEB_ADDRESS = re.compile(r"https?://[^\s/?#@]+([/?#]\S*)?")
@@ -116,8 +116,10 @@ def with_files(text: str, files: Sequence[Attached]) -> str:
         is_binary = file.picture or _BINARY.match(mimetypes.guess_file_type(file.name)[0] or "")
         end = tail if file.lost else last_bytes(tail, _GLIMPSE_BYTES)
         words = "" if is_binary or "\0" in decode_text(tail) else decode_text(end).replace("\r\n", "\n").strip()
-        if words and len(end) < file.size:
-            words = "… " + (words.partition("\n")[2] or words)
+        lines = words.split("\n")
+        shown = lines if file.lost else lines[-_GLIMPSE_LINES:]
+        if words and (len(end) < file.size or len(shown) < len(lines)):
+            words = "… " + "\n".join(shown)
         if len((joined := f"{text}\n{words}".strip()).encode()) < MAX_TEXT_BYTES:
             text = joined
     if files and not text.strip():
