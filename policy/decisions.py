@@ -19,7 +19,7 @@ from policy.pipeline import Hold
 from policy.receipts import Receipts
 from policy.situation import Situation
 from policy.subjects import Reports, Subject, reports_for, subject_of
-from protocols.aggregates import EVERY_SOURCE, Aggregate, Allowance, SourceMemory
+from protocols.aggregates import EVERY_SOURCE, EVIDENCE_READ, Aggregate, Allowance, SourceMemory
 from protocols.deliveries import DeliveryRequested
 from protocols.events import Action, Decision, Draft, Event, Sendable, Verb
 from protocols.inbound import Mutes, Reply
@@ -259,7 +259,10 @@ class DecisionBuilder(Situation):
 
 def joined(aggregate: Aggregate, event: Event, critical: bool) -> Aggregate:
     payload = event.payload
-    characters = len(msgspec.json.encode(payload)) if isinstance(payload, Message) else 0
+    characters = 0
+    if isinstance(payload, Message):
+        evidence = len(msgspec.json.encode(payload.evidence.evidence)) if payload.evidence else 0
+        characters = len(msgspec.json.encode(payload)) - max(0, evidence - EVIDENCE_READ)
     high = isinstance(payload, Reply) or (isinstance(payload, Message | Notice) and payload.severity is Severity.HIGH)
     return replace(
         aggregate,

@@ -4,11 +4,12 @@ Those that must still wait move to the hold that now applies, one hold for each 
 """
 
 from collections import defaultdict
+from datetime import timedelta
 
 from msgspec.structs import replace
 
 from policy import bursts, pipeline
-from policy.decisions import DecisionBuilder
+from policy.decisions import DIGEST, DecisionBuilder
 from policy.pipeline import Hold
 from policy.situation import Situation
 from policy.subjects import Subject, members_of
@@ -16,6 +17,8 @@ from protocols.aggregates import Aggregate
 from protocols.events import Event
 from protocols.messages import Severity
 from protocols.text import plural
+
+_DIGEST_IS_NEAR = timedelta(hours=1)
 
 
 def hold_on_whole(now: Situation, aggregate: Aggregate) -> Hold | None:
@@ -52,7 +55,7 @@ def release(builder: DecisionBuilder, event: Event, aggregate: Aggregate) -> Non
     elif holds:
         key = min(holds, key=lambda key: key == aggregate.key)
         builder.move(event, aggregate, waiting[key], holds[key])
-    elif members and aggregate.reason == "group" and (hold := _gate(builder, aggregate, list(members.values()))):
+    elif members and (hold := _further_wait(builder, aggregate, members)):
         builder.move(event, aggregate, members, hold)
     else:
         _count(builder, aggregate, list(members.values()))
@@ -62,6 +65,21 @@ def release(builder: DecisionBuilder, event: Event, aggregate: Aggregate) -> Non
 def send(builder: DecisionBuilder, event: Event, aggregate: Aggregate, successor: Aggregate | None = None) -> None:
     reason = f"its deadline came: {plural(aggregate.size, 'input')} in one message"
     builder.close_and_send(event, aggregate, reason, successor=successor)
+
+
+def _further_wait(builder: DecisionBuilder, held: Aggregate, members: dict[int, Subject]) -> Hold | None:
+    if held.reason == "group":
+        return _gate(builder, held, list(members.values()))
+    return _with_the_digest(builder, members) if held.reason == "quiet-hours" else None
+
+
+def _with_the_digest(builder: DecisionBuilder, members: dict[int, Subject]) -> Hold | None:
+    """One ping in the morning, not two. Nothing urgent waits for it, and nothing waits for an empty digest."""
+    if (digest := builder.open_aggregate(DIGEST)) is None:
+        return None
+    soon = digest.size and not digest.full and builder.now < digest.deadline <= builder.now + _DIGEST_IS_NEAR
+    ordinary = all(each.severity.rank <= Severity.NORMAL.rank and not each.platforms for each in members.values())
+    return builder.digest_hold()._replace(why="it goes with the digest") if soon and ordinary else None
 
 
 def _lead(aggregate: Aggregate, members: list[Subject]) -> Subject:

@@ -79,6 +79,8 @@ ANSWERED = "✅ Answered"
 # An aggregate is rendered in memory and attached as one file, so past these a successor takes over.
 MAX_MEMBERS = 50_000
 MAX_CHARACTERS = 8_000_000
+EVIDENCE_READ = 5400
+"""The most that is read of one message's evidence, so the most that it counts for."""
 
 GAP_SECONDS = 300
 """Whatever has waited longer than this belongs in a catch-up message."""
@@ -105,7 +107,7 @@ class Aggregate(Record, frozen=True, kw_only=True):
     """Empty means `deliver_to`."""
     size: int = 0
     characters: int = 0
-    """All that is stored of its plain messages, evidence included."""
+    """What is read of its plain messages to build it."""
     incident_characters: int = 0
     """The same for the reports whose words its incidents show."""
     everywhere: bool = False

@@ -109,6 +109,8 @@ class Incident(Record, frozen=True, kw_only=True):
     opened_at: datetime
     seen_at: datetime
     closed_at: datetime | None = None
+    aliases: tuple[str, ...] = ()
+    """The names of the alerts that took its first one's place: see policy/incidents/succession.py."""
     watch: Expiry | None = None
     episode: Episode | None = None
     missed: tuple[datetime, datetime] | None = None

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from config.settings import Settings
+from policy.incidents.succession import Succession
 from policy.incidents.transitions import Transition, rule
 from policy.receipts import Receipts
 from protocols.events import Decision, Draft, Event, new_flow_id
@@ -18,6 +19,7 @@ from stream.views.reader import Views
 
 _AT_REST = "still open, so count and last-seen move"
 _PRUNED = "the messages that it repeats have been pruned"
+_SUCCEEDED = Transition(None, "observe", "another alert has taken its place, so the incident goes on")
 
 
 class Batch:
@@ -33,6 +35,7 @@ class Batch:
         self._originals = views.originals(self._judged) if self._judged else {}
         keys = {_key(event) for event in (*inputs, *self._originals.values()) if type(event.payload) is not Resent}
         self._incidents = {key: found.incident for key, found in views.incidents(keys).items()}
+        self._succession = Succession(views, (*inputs, *self._originals.values()), self._incidents)
         if also := resent and resent & {each.watch.flow_id for each in self._incidents.values() if each.watch}:
             self._originals |= views.originals(also - self._judged)
             self._judged |= also
@@ -41,7 +44,8 @@ class Batch:
         if type(event.payload) is Resent:
             self._decide_resent(event, receipts)
             return
-        receipt(event, self._rule(_key(event), event), receipts)
+        key = self._succession.incident_for(_key(event), event)
+        receipt(event, self._rule(key, event) if key else _SUCCEEDED, receipts)
 
     def _decide_resent(self, event: Event[Resent], receipts: Receipts) -> None:
         resent = event.payload
@@ -70,7 +74,8 @@ class Batch:
             _derive(event.source, flow, transition, receipts)
 
     def _judge_again(self, event: Event[Any], times: int) -> tuple[Key, Transition]:
-        key, original, text = _key(event), self._originals[event.flow_id], event.payload.text
+        key = self._succession.incident_for(_key(event), event) or _key(event)
+        original, text = self._originals[event.flow_id], event.payload.text
         transition, incident = self._rule(key, event), self._incidents[key]
         self._incidents[key] = replace(
             incident,

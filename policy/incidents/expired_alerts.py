@@ -8,6 +8,8 @@ from config.calendar import local_day
 from config.settings import Settings
 from policy.notices import once_a_day
 from policy.receipts import Receipts
+from policy.wording.contents import read_items
+from policy.wording.names import summary
 from protocols.events import Decision, Draft, Event, new_flow_id
 from protocols.formats.shaping import incident_name
 from protocols.incidents import Incident
@@ -38,13 +40,13 @@ def review(views: Views, event: Event[AlertsDeadline], settings: Settings, now: 
             text = (
                 f"{source} stopped reporting: nothing has come from it for {span(now - reporting.heard_at)}. "
                 f"It left {plural(reporting.open, 'alert')} firing, whose state is now unknown. "
-                f"The first to run out:\n{_names(lapsed)}"
+                f"The first to run out:\n{_names(views, lapsed)}"
             )
             notice = _about_silence(source, "open", text)
         else:
             text = (
                 f"{source} stopped reporting some alerts, though it still sends others. "
-                f"They stay open, and their state is unknown:\n{_names(lapsed)}"
+                f"They stay open, and their state is unknown:\n{_names(views, lapsed)}"
             )
             notice = once_a_day(f"lapsed-{source}", local_day(settings, now), text)
     receipts.derive(Draft(source, event.flow_id, Reporter(silent, reporting.next_end)))
@@ -63,5 +65,7 @@ def _about_silence(source: str, state: State, text: str) -> Draft[Message]:
     return Draft(GATEWAY, new_flow_id(), Message(text, severity=Severity.HIGH, evidence=evidence))
 
 
-def _names(incidents: list[Incident]) -> str:
-    return "\n".join([each.anomaly_id for each in incidents[:_NAMED]] + ["…"] * (len(incidents) > _NAMED))
+def _names(views: Views, incidents: list[Incident]) -> str:
+    items = read_items(views, incidents[:_NAMED])
+    names = [summary(item.source, item.message) + f" ({item.apart})" * bool(item.apart) for item in items]
+    return "\n".join(names + ["…"] * (len(incidents) > _NAMED))

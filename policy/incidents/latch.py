@@ -10,6 +10,7 @@ from policy.bad_input import isolate_bad_input
 from policy.incidents import expired_alerts
 from policy.incidents.batch import Batch
 from policy.receipts import Receipts
+from policy.wording.names import subject
 from protocols.events import Draft, Event
 from protocols.incidents import Incident, IncidentDeadline
 from protocols.messages import DueMessage, Message
@@ -40,7 +41,8 @@ def _unlatched(event: Event[Any], reason: str) -> list[Draft[Any]]:
     payload = event.payload
     if not (isinstance(payload, Message) and payload.evidence):
         return []
-    title = f"{payload.anomaly_id} is {payload.evidence.state}"
+    state = f"unknown, as {payload.evidence.ended_by}" if payload.evidence.ended_by else payload.evidence.state
+    title = f"{subject(event.source, payload.anomaly_id or '', payload) or 'An alert'} is {state}"
     plain = DueMessage(payload.text, title=title, url=payload.url, severity=payload.severity, files=payload.files)
     return [Draft(event.source, event.flow_id, plain)]
 

@@ -6,7 +6,7 @@ Whatever the model says:
 - A worker or a sender gets the owner's words, never the model's, so text planted in another input cannot ride along.
 """
 
-from policy.answers import send_home
+from policy.answers import send_to_flows, where_it_went
 from policy.decisions import DecisionBuilder
 from policy.model.answer import Verdict
 from policy.model.briefing import shown_sent
@@ -32,9 +32,10 @@ def answer_owner(builder: DecisionBuilder, verdict: Verdict, event: Event[OwnerM
         builder.receipts.derive(Draft(event.source, event.flow_id, WorkRequested(verdict.worker, text, platform)))
         builder.reply(event, platform, f"Handed to {verdict.worker}.", silent=True, in_conversation=True)
     elif verdict.verb == "route" and target:
-        sources = one_line(", ".join(send_home(builder, target, Answer(text, "routed", platform))), 200)
-        builder.record(event, "route", f"passed on to {sources}")
-        builder.reply(event, platform, f"Passed on to {sources}.", silent=True, in_conversation=True)
+        inputs = [member.event for member in builder.views.members(target.id)]
+        sources = send_to_flows(builder, inputs, Answer(text, "routed", platform))
+        builder.record(event, "route", f"passed on to {one_line(', '.join(sources), 200)}")
+        builder.reply(event, platform, where_it_went(builder, inputs, sources), silent=True, in_conversation=True)
     elif (words := (verdict.words or "").strip()) and not adds_a_link(words, known):
         builder.record(event, "deliver", "it answers the owner")
         builder.reply(event, platform, words, in_conversation=True)

@@ -13,17 +13,16 @@ from typing import Literal, cast
 
 from msgspec.structs import replace
 
-from policy.answers import send_home, send_to_flows
+from policy.answers import send_home, send_to_flows, where_it_went
 from policy.decisions import DecisionBuilder
 from policy.questions import announces_unsent
 from policy.router import commands, feedback
 from policy.wording.commands import command_mark
-from protocols import bridge
 from protocols.aggregates import ANSWERED, Aggregate
 from protocols.events import Decision, Draft, Event, Verb
 from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data
 from protocols.incidents import IncidentAction, Notice
-from protocols.messages import DueMessage, Message
+from protocols.messages import Message
 from protocols.page import PAGE, subject_of
 from protocols.record import GATEWAY
 from protocols.reports import Problem
@@ -38,8 +37,6 @@ _MAX_TRIES = 10
 _DONE = {"ack": "Acknowledged", "snooze": "Snoozed for {}", "close": "Closed"}
 _ACTION = re.compile(r"(?:(ack|close)|snooze(?:\s+(.+?))?)[.!]*")
 _HOUR, _LONGEST_SNOOZE = timedelta(hours=1), timedelta(days=30)
-_READ_ANSWERS = ("/v1/messages", "spool", "replay", bridge.ROUTE)
-"""The routes whose senders are given a flow to ask about. A monitor's webhook has no way back."""
 
 
 def route(
@@ -114,25 +111,7 @@ def _pass_on(builder: DecisionBuilder, event: Event[Inbound], message: Aggregate
         inputs = [each for each in inputs if len(meant) == len(sources) or each.source in meant]
     via: Via = "reply" if inbound.kind == "message" else "reaction"
     sources = send_to_flows(builder, inputs, Answer(said, via, inbound.platform))
-    _settle(builder, event, "route", _where_it_went(builder, inputs, sources), aloud=via == "reply")
-
-
-def _where_it_went(builder: DecisionBuilder, inputs: list[Event], sources: list[str]) -> str:
-    """To call a reply passed on, where nothing reads it, would leave the owner waiting."""
-    keys = {(each.source, each.payload.anomaly_id) for each in inputs if isinstance(each.payload, Notice)}
-    # One report of each source is enough to show how it sends.
-    firing = {row.incident.source: row.incident.firing for row in builder.views.incidents(keys).values()}
-    reports = [*inputs, *builder.views.events(firing.values())]
-    asking = {each.source for each in reports if each.origin.route in _READ_ANSWERS or type(each.payload) is DueMessage}
-    called = {name for name, source in builder.settings.sources.items() if source.callback_url}
-    fates = {
-        "Passed on to {}.": [name for name in sources if name in called],
-        "Kept for {}, which gets it only by asking.": [name for name in sources if name in asking - called],
-        "That went to nobody: {} cannot read replies." + " You can reply ack, snooze 2h or close." * bool(keys): [
-            name for name in sources if name not in asking | called
-        ],
-    }
-    return " ".join(fate.format(one_line(", ".join(names), 200)) for fate, names in fates.items() if names)
+    _settle(builder, event, "route", where_it_went(builder, inputs, sources), aloud=via == "reply")
 
 
 def _addressed(said: str, sources: list[str]) -> tuple[str, str]:

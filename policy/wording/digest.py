@@ -3,12 +3,14 @@
 from collections import Counter
 from datetime import timedelta
 
+from config.calendar import quiet_until
 from policy.wording import chatter, summary
 from policy.wording import items as wording
 from policy.wording.contents import Contents, Item
 from policy.wording.items import Style
 from protocols.deliveries import Page
 from protocols.incidents import Incident
+from protocols.messages import Severity
 from protocols.text import one_line, plural, span, utf16_length
 from stream.reports.digest import DigestFacts
 
@@ -62,10 +64,11 @@ def _sections(
         return [one(row.items[0]) if len(row.items) == 1 else row.text for row in summary.rows(items, style)]
 
     digest, listed = contents.aggregate, set(map(id, contents.listed))
-    plain = [item for item in contents.items if not item.incident]
+    overnight = [item for item in contents.items if _was_held_overnight(item, style)]
+    plain = [item for item in contents.items if not item.incident and not _was_held_overnight(item, style)]
     closed = [(item, each) for item in contents.listed if (each := item.incident) and each.displayed.status != "open"]
     outages = [item for item, each in closed if each.key in facts.unheard]
-    outages += [item for item in contents.items if item.incident]
+    outages += [item for item in contents.items if item.incident and not _was_held_overnight(item, style)]
     good = [item for item, each in closed if each.key not in facts.unheard and each.status == "all-good"]
     ended = [item for item, each in closed if each.key not in facts.unheard and each.status != "all-good"]
     quiet = lines(plain)
@@ -80,6 +83,7 @@ def _sections(
     sections = [
         ("Mentions and DMs with no reply:", chatter.unanswered_lines(facts.chatter)),
         ("Waiting on you:", asks),
+        ("During quiet hours:", lines(overnight)),
         (f"Still open ({len(still_open) + facts.unlisted_open:,}):", lines(still_open) + more_open),
         ("Outages that made no ping:", lines(outages) + more_ended),
         ("Ended:", lines(ended)),
@@ -89,6 +93,12 @@ def _sections(
         (f"{pings} pings in the past day. Loudest:", [f"• {one_line(s, 80)}: {n}" for s, n in facts.loudest[:3]]),
     ]
     return [section for section in sections if section[1]]
+
+
+def _was_held_overnight(item: Item, style: Style) -> bool:
+    severity = item.incident.severity if item.incident else wording.severity_of(item, style)
+    at = (item.incident and item.incident.closed_at) or item.at
+    return severity is not Severity.LOW and item.message.kind == "alert" and bool(quiet_until(style.settings, at))
 
 
 def _joined(sections: Sections) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from protocols.aggregates import Aggregate, SourceMemory
+from protocols.aggregates import EVIDENCE_READ, Aggregate, SourceMemory
 from protocols.checks import CheckState
 from protocols.clock import ClockSetBack
 from protocols.deliveries import Delivery
@@ -158,8 +158,10 @@ class Views:
         return self.states(Incident, sql, status, since.timestamp() if since else 0, limit)
 
     def size_of_words(self, source: str, anomaly: str) -> int:
-        """The stored bytes of the reports that a message about the incident shows."""
-        sql = """SELECT total(length(CAST(body AS BLOB))) FROM incidents CROSS JOIN events
+        """The bytes that a message about the incident reads of its reports."""
+        sql = f"""SELECT total(length(CAST(body AS BLOB)) - max(0, coalesce(
+                     length(CAST(json_extract(body, '$.payload.evidence.evidence') AS BLOB)), 0) - {EVIDENCE_READ}))
+                 FROM incidents CROSS JOIN events
                  ON sequence IN (json_extract(state, '$.firing'), json_extract(state, '$.closing'))
                  WHERE source = ? AND anomaly = ?"""
         return int(self.value(sql, source, anomaly))

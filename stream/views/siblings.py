@@ -1,8 +1,10 @@
 """Finds the incidents that share an alert's name and place, and so differ only in the mark after the `~`."""
 
+from collections.abc import Iterable
+
 import msgspec
 
-from protocols.incidents import Key
+from protocols.incidents import Incident, Key
 from stream.views.reader import Views
 
 Labels = dict[str, str]
@@ -40,6 +42,17 @@ class Siblings:
             for name, is_open, labels in self._views.db.execute(sql, (source, stem, _MOST)):
                 found.setdefault(_but_severity(msgspec.json.decode(labels)), []).extend([name] * is_open)
         return self._read[source, stem]
+
+
+def with_aliases(views: Views, keys: Iterable[Key]) -> list[Incident]:
+    """The siblings of these that go on under another alert's name."""
+    if not (stems := {(source, name.rpartition("~")[0]) for source, name in keys}):
+        return []
+    sql = """SELECT source, anomaly FROM json_each(?) AS stem CROSS JOIN incidents
+             ON source = json_extract(stem.value, '$[0]') AND anomaly > json_extract(stem.value, '$[1]') || '~'
+             AND anomaly < json_extract(stem.value, '$[1]') || char(127) WHERE instr(state, '"aliases":["')"""
+    found = views.db.execute(sql, [msgspec.json.encode(stems).decode()]).fetchall()
+    return [row.incident for row in views.incidents(found).values()] if found else []
 
 
 def _but_severity(labels: Labels) -> frozenset[tuple[str, str]]:

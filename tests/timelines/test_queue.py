@@ -158,13 +158,13 @@ def heavy(n, shape):
     return observation(f"disk{n:03}", text=load, severity="critical")
 
 
-@pytest.mark.parametrize("shape", ["evidence", "incident"])
-def test_all_that_is_stored_counts_towards_a_gathered_message_and_a_catch_up(day, monkeypatch, shape):
+@pytest.mark.parametrize(("shape", "most"), [("evidence", range(25, 31)), ("incident", range(11))])
+def test_what_is_read_to_build_it_counts_towards_a_gathered_message_and_a_catch_up(day, monkeypatch, shape, most):
     monkeypatch.setattr(aggregates, "MAX_CHARACTERS", 500_000)
     day.go_down(10 * MINUTE)
     day.send(*(heavy(n, shape) for n in range(30)))
     day.wait(15 * MINUTE)
-    assert day.views.value("SELECT max(n) FROM (SELECT count(*) AS n FROM members GROUP BY aggregate)") <= 10
+    assert day.views.value("SELECT max(n) FROM (SELECT count(*) AS n FROM members GROUP BY aggregate)") in most
     assert all(any(f"{n:03} " in message.text for message in day.messages) for n in range(30))
 
 

@@ -6,6 +6,7 @@ REWRITE_TRANSCRIPTS=1 pytest tests/timelines/test_wording.py
 import os
 import random
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ import pytest
 from policy.wording.status import open_list
 from protocols.formats.alerts import alert_message
 from protocols.text import utf16_length
+from stream.reports.queries import open_incidents
 from tests.support.timeline import DAY, HOUR, MINUTE
 
 SERVICES = "nginx postgres redis cron sshd docker haproxy mysql bind ntp exim squid varnish rabbitmq memcached"
@@ -93,7 +95,7 @@ def transcript(day):
         elif message.text != text:
             text += f"\n--- edited to ---\n{message.text}"
         kind = "file" if message.file else "silent" if message.silent else "PING"
-        blocks.append(f"=== {message.at:%a %H:%M:%S} {kind} ===\n{text}\n")
+        blocks.append(f"=== {message.at:%a %H:%M} {kind} ===\n{text}\n")
     return "\n".join(blocks)
 
 
@@ -162,3 +164,60 @@ def test_a_long_log_is_its_start_its_end_and_a_file(day):
     ping, file = day.messages
     assert "step 0" in ping.text and ping.text.endswith("no space left") and ping.text.count("\n") < 15
     assert file.file and log in file.text
+
+
+def filling(used, level="critical", mount="/var", **how):
+    return alert("FsFull", "db1", level, f"{mount} is nearly full", mount=mount, used=str(used), **how)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_reading_in_a_label_is_one_outage_to_its_end(day, order):
+    post(day, filling(91))
+    for before, after in pairwise([91, 92, 93, 91, 94]):
+        day.wait(MINUTE)
+        post(day, *[filling(after), filling(before, resolved=True)][::order])
+        post(day, filling(before, resolved=True), filling(after))  # Prometheus says both again.
+    day.wait(5 * MINUTE)
+    assert len(day.messages) == 1 and [each.labels["used"] for each in open_incidents(day.views)] == ["94"]
+    post(day, filling(94, resolved=True))
+    day.wait(2 * DAY)
+    day.expect("FsFull — open, critical", "FsFull — resolved")
+    assert not day.digests
+
+
+def test_a_step_down_in_one_request_is_an_edit_and_a_step_up_pings(day):
+    post(day, filling(96))
+    post(day, filling(96, resolved=True), filling(90, "warning"))
+    day.wait(MINUTE)
+    assert [message.text.partition(":")[0] for message in day.messages] == ["🟡 Back to warning"]
+    post(day, filling(90, "warning", resolved=True))
+    post(day, filling(50, "warning", "/srv"))
+    post(day, filling(50, "warning", "/srv", resolved=True), filling(99, mount="/srv"))
+    day.expect("open, critical", "resolved", "open, normal", "open, critical")
+
+
+def test_an_ack_of_one_mount_does_not_hide_another_that_fires_as_it_ends(day):
+    post(day, first := filling(91))
+    day.act("ack", first.anomaly_id, source="prometheus")
+    post(day, filling(91, resolved=True), filling(91, mount="/home"))
+    day.wait(MINUTE)
+    assert any("🔴 /home is nearly full" in ping.first_text for ping in day.messages if not ping.silent)
+
+
+def test_an_alert_that_fires_again_beside_its_successor_leaves_both_open(day):
+    post(day, filling(1))
+    post(day, filling(1, resolved=True), filling(2))
+    post(day, filling(1), filling(2))
+    assert sorted(each.labels["used"] for each in open_incidents(day.views)) == ["1", "2"]
+
+
+@pytest.mark.parametrize(("severity", "pings"), [("normal", ["07:30"]), ("high", ["07:00", "07:30"])])
+def test_what_quiet_hours_held_goes_with_a_digest_that_is_near_unless_it_is_urgent(begin, severity, pings):
+    night = begin("2027-01-04 23:00", quiet_hours="22:00-07:00")
+    night.say("Pruned 3 logs", kind="receipt")
+    night.say("The backup failed", severity=severity)
+    night.observe("disk")
+    night.wait(10 * HOUR)
+    assert [f"{message.at:%H:%M}" for message in night.messages] == pings
+    assert "During quiet hours:" in night.messages[0].text and "The backup failed" in night.messages[0].text
+    assert night.last_word("disk") == "open, normal"
