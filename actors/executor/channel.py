@@ -17,8 +17,10 @@ from actors.runtime.clock import Clock
 from config.settings import LiveSettings
 from platforms.base import UPLOAD_SECONDS, GaveWay, Platform, PlatformError
 from policy.wording.contents import Contents
+from policy.wording.pages import GATHERED_ROOM
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery, DeliveryFailed, Page
+from protocols.text import utf16_length
 from stream.files import FileStore
 from stream.views.reader import Views
 
@@ -54,7 +56,9 @@ class Channel:
     def page(self, delivery: Delivery, contents: Contents, room: int, now: datetime) -> Page:
         """With a last line about its files, if it has any."""
         files = self.attacher.of(delivery, contents).line
-        page = self.builder.page(delivery, contents, room - len(files), now)
+        if files and len(contents.items) > 1 and contents.digest is None:
+            room = min(room, GATHERED_ROOM)
+        page = self.builder.page(delivery, contents, room - utf16_length(files), now)
         return replace(page, body=f"{page.body}\n{files}".lstrip("\n")) if files else page
 
     @contextmanager

@@ -21,7 +21,7 @@ from protocols.text import clip, one_line, plural, span, utf16_length
 FALLBACK = "⚠️ fallback: "
 _LONGEST_BEFORE_STATE = 1000
 # Three lines and 200 characters are left for footers: that it is late, came by another platform, or may be a repeat.
-_LINES, _CHARACTERS = 12, 800
+_LINES, GATHERED_ROOM = 12, 800
 _LONG_LOG, _LOG_HEAD, _LOG_TAIL = 30, 4, 8
 
 
@@ -72,7 +72,7 @@ def _page(contents: Contents, style: Style, room: int) -> Page:
     if len(items) == 1:
         return _single(contents, items[0], style)
     style = style._replace(with_source=any(item.source != aggregate.source for item in items))
-    return (_summed_up if aggregate.words else _gathered)(contents, style, min(room, _CHARACTERS))
+    return (_summed_up if aggregate.words else _gathered)(contents, style, min(room, GATHERED_ROOM))
 
 
 def _single(contents: Contents, item: Item, style: Style) -> Page:

@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, link
+from tests.support.files import post_form
 from tests.support.harness import observation
 
 HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>\"'><a href=//evil.test>{{7*7}}"
@@ -300,3 +301,12 @@ def test_the_policy_would_stop_a_script_that_got_in(gateway, browser):
             document.body.append(Object.assign(document.createElement("script"), {textContent: "window.ran = 1"}));
         })"""
         assert page.evaluate(stopped).startswith("script-src") and page.evaluate("window.ran") is None
+
+
+def test_a_file_is_saved_from_its_trace_and_never_run(page, gateway):
+    flow = post_form(gateway, {"source": "ci", "text": "A report"}, ("report.html", HOSTILE.encode())).body["flowId"]
+    enter(page, gateway)
+    page.goto(f"{gateway.url}/trace?flow={flow}")
+    with page.expect_download() as saving:
+        page.get_by_role("link", name="Save report.html").click()
+    assert (saving.value.suggested_filename, saving.value.path().read_text()) == ("report.html", HOSTILE)

@@ -93,6 +93,15 @@ def test_a_storm_with_pictures_is_a_few_uploads(start_gateway, telegram):
     assert sum(each.is_picture for each in telegram.attachments) == 4
 
 
+def test_the_line_about_files_keeps_a_gathered_message_within_a_screen(start_gateway, telegram):
+    gateway = start_gateway(burst={"free": 0, "hold_s": 10})
+    for n, letter in enumerate("ghijklmnopqrstuvwxyz"):
+        post_form(gateway, DOOR | {"text": letter * 75}, (letter * 99, png(seed=n)), ("e" * 99, b""))
+    gateway.advance(30)
+    (ping,) = telegram.pings
+    assert "it is empty" in ping.text and len(ping.text) <= 810 and len(ping.text.splitlines()) <= 13
+
+
 def test_a_file_waits_with_its_message_for_the_digest(start_gateway, telegram):
     gateway = start_gateway(digest={"at": "09:05"})
     send(gateway, DOOR | {"kind": "digest"}, ("a.png", png()))
