@@ -67,8 +67,10 @@ class Journal(Worker):
                 self._write([batch])
 
     def _write(self, batches: list[Batch]) -> Unavailable | None:
-        settings = self.settings
-        commits = [c._replace(drafts=with_overrides(settings, c.drafts)) for batch in batches for c in batch.commits]
+        settings, now = self.settings, self.clock.now()
+        commits = [
+            c._replace(drafts=with_overrides(settings, c.drafts, now)) for batch in batches for c in batch.commits
+        ]
         try:
             if damage := self.services.journal.damage:
                 raise Damaged(damage)

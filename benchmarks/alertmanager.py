@@ -12,9 +12,13 @@ class Alertmanager(Server):
     post_path = "/api/v2/alerts"
     ready_path = "/-/ready"
 
+    def __init__(self, **config: object) -> None:
+        super().__init__()
+        self._config = {"route": {"receiver": "nobody"}, "receivers": [{"name": "nobody"}], **config}
+
     def prepare(self) -> list[str]:
         config = self.folder / "alertmanager.yaml"
-        config.write_text(json.dumps({"route": {"receiver": "nobody"}, "receivers": [{"name": "nobody"}]}))
+        config.write_text(json.dumps(self._config))
         return [
             PROGRAM,
             f"--config.file={config}",

@@ -22,7 +22,7 @@ _PLAIN_ALERT = {
     "labels": {"alertname": "disk", "instance": "host-#", "severity": "warning"},
     "annotations": {"summary": "The disk of host-# is 91% full"},
 }
-_LOADS = {
+LOADS = {
     # Each with the least that hushgate's rate may be, as a multiple of Alertmanager's.
     "distinct messages, singly": (Load(load.MESSAGE, _SECONDS), 0.5),
     "1,000 conditions, singly": (Load(load.OBSERVATION, _SECONDS, distinct=1000), 0.5),
@@ -47,22 +47,22 @@ def add_options(parser: ArgumentParser) -> None:
 def measure(options: Namespace) -> Iterator[Figure]:
     if not alertmanager.PROGRAM:
         skipped("the comparison with Alertmanager; Debian's package is prometheus-alertmanager")
-    for name, (work, target) in _LOADS.items():
+    for name, (work, target) in LOADS.items():
         if options.load not in name:
             continue
         with Gateway() as gateway:
-            ours = _run(gateway, work)
+            ours = run(gateway, work)
         yield Figure(name, ours.rate, "/s")
         yield Figure(f"{name}: CPU for each", ours.cpu_microseconds, "us")
         if alertmanager.PROGRAM:
             with alertmanager.Alertmanager() as rival:
-                theirs = _run(rival, work if work.path else work._replace(item=_PLAIN_ALERT, batch=work.batch or 1))
+                theirs = run(rival, work if work.path else work._replace(item=_PLAIN_ALERT, batch=work.batch or 1))
             yield Figure(f"{name}: Alertmanager, in memory", theirs.rate, "/s")
             yield Figure(f"{name}: Alertmanager, CPU for each", theirs.cpu_microseconds, "us")
             yield Figure(f"{name}: hushgate / Alertmanager", ours.rate / theirs.rate, "x", at_least=target)
 
 
-def _run(server: Server, work: Load) -> _Result:
+def run(server: Server, work: Load) -> _Result:
     if work.path and work.distinct:
         # Both have met each alert before the clock starts: first sight is a load of its own.
         load.run(server, work._replace(items=work.distinct))

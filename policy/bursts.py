@@ -25,14 +25,19 @@ _STORM_WINDOW = timedelta(minutes=5)
 _MAX_LIKENESSES = 32
 
 
-def tier(severity: Severity) -> str:
+def _tier(severity: Severity) -> str:
     return severity.value if severity in _HOLD_SECONDS else "ordinary"
+
+
+def _tier_of(subject: Subject) -> str:
+    """What a rule says must ping does not wait behind its source's other messages."""
+    return "ruled" if subject.urgent and not subject.critical else _tier(subject.severity)
 
 
 def allowance_name(subject: Subject) -> str:
     # On an incident, `topic` is some other program's label, such as Kafka's.
     topic = None if subject.incident else subject.labels.get("topic")
-    return f"{tier(subject.severity)}:{fingerprint(topic)}" if topic else tier(subject.severity)
+    return f"{_tier_of(subject)}:{fingerprint(topic)}" if topic else _tier_of(subject)
 
 
 def catch_up_allowance(critical: bool) -> str:
@@ -40,7 +45,7 @@ def catch_up_allowance(critical: bool) -> str:
 
 
 def storm_name(subject: Subject) -> str:
-    return f"{'ask-' * (subject.kind == 'ask')}{tier(subject.severity)}/{subject.route}"
+    return f"{'ask-' * (subject.kind == 'ask')}{_tier_of(subject)}/{subject.route}"
 
 
 def hold_for(allowance: Allowance, burst: Burst, severity: Severity, now: datetime) -> timedelta | None:

@@ -27,6 +27,7 @@ from protocols.incidents import Notice
 from protocols.judgment import Turn
 from protocols.messages import Message, Severity
 from protocols.record import GATEWAY
+from protocols.rulings import Quieter
 from protocols.triage import is_private
 from stream.views.reader import Views
 
@@ -39,6 +40,8 @@ class DecisionBuilder(Situation):
         self.receipts = Receipts()
         self.rationale: str | None = None
         """Stands before the reason in each receipt."""
+        self.quieted: tuple[Quieter, ...] = ()
+        """The next receipt carries it."""
         self.turn: Turn | None = None
         self.decided_by, self._raw = decided_by, decided_by == "fallback"
         self.batch: Sequence[Event] = ()
@@ -107,6 +110,9 @@ class DecisionBuilder(Situation):
         alike: Hashable = None,
         **effects: Any,
     ) -> None:
+        if isinstance(event.payload, Message) and (ruling := event.payload.ruling):
+            reason += "".join(f"; rule {name}" for name in ruling.rules)
+            alike = alike and (alike, ruling)
         decision = Decision(
             [event.sequence],
             self.decided_by,
@@ -116,9 +122,10 @@ class DecisionBuilder(Situation):
             memory=self._memories.get(event.source),
             storms=self._storms,
             turn=self.turn,
+            quieted=self.quieted,
             **effects,
         )
-        self._storms = None
+        self._storms, self.quieted = None, ()
         for aggregate in filter(None, (decision.absorbed, decision.aggregate, decision.successor)):
             self._aggregates[aggregate.id] = aggregate
             if aggregate.key and aggregate.closed_at is None:

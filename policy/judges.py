@@ -36,6 +36,8 @@ def _open_to_judgment(builder: DecisionBuilder, event: Event[AgentInput]) -> boo
     """What a model never sees, it cannot hide or delay."""
     match event.payload:
         case Message() as message if not is_private(message) and not announces_unsent(message):
+            if message.ruling and message.ruling.binds:
+                return False
             if settled(builder.settings, event.source, message) is not message:
                 return False  # Stored with no override applied, so only the rules would see its severity.
             critical = message.severity is Severity.CRITICAL
@@ -44,7 +46,9 @@ def _open_to_judgment(builder: DecisionBuilder, event: Event[AgentInput]) -> boo
             return not (critical or timed or message.kind in ("ask", "progress") or event.source == GATEWAY)
         case OwnerMessage():
             return True
-        case Notice(severity=severity, since=since):
+        case Notice(severity=severity, since=since) as notice:
+            if builder.settings.rules and (ruling := builder.subject(event.carrying(notice)).ruling) and ruling.binds:
+                return False
             ordinary = severity in (Severity.NORMAL, Severity.HIGH)
             return ordinary and event.source != GATEWAY and not _after_a_gap(event, since)
         case AggregateDeadline(id_):

@@ -56,18 +56,18 @@ def snoozed(now: Situation, subject: Subject) -> Hold | None:
 
 def muted(now: Situation, subject: Subject) -> Hold | None:
     scope = next((name for name in (subject.source, EVERY_SOURCE) if name in now.mutes), None)
-    if scope is None or subject.critical:
+    if scope is None or subject.urgent:
         return None
     return held(subject, "muted", now.mutes[scope], "held until the mute ends", scope)
 
 
 def quiet_hours(now: Situation, subject: Subject) -> Hold | None:
     recovered = subject.incident is not None and subject.incident.displayed.status != "open"
-    if now.quiet_until is None or (subject.critical and not recovered):
+    if now.quiet_until is None or (subject.urgent and not recovered):
         return None
     # Whoever was paged wants to know that it is over, but not to be woken again for it.
     hold = held(subject, "quiet-hours", now.quiet_until, "held until quiet hours end")
-    return hold._replace(only_sound=subject.critical)
+    return hold._replace(only_sound=subject.urgent)
 
 
 def after_a_gap(now: Situation, subject: Subject) -> Hold | None:
@@ -75,7 +75,7 @@ def after_a_gap(now: Situation, subject: Subject) -> Hold | None:
         return None
     # Catch-ups have an allowance too, or a long backlog would make one after another.
     allowance = now.memory(GATEWAY).allowance(bursts.catch_up_allowance(subject.critical))
-    wait = bursts.hold_for(allowance, now.settings.burst, subject.severity, now.now) or _CATCH_UP_HOLD
+    wait = bursts.hold_for(allowance, now.settings.burst, subject.pace, now.now) or _CATCH_UP_HOLD
     key, why = f"catch-up/{subject.critical}/{subject.route}", "it waited through a gap, and joins the catch-up"
     deadline = bursts.sooner_if_unlike(now.now + wait, allowance, subject)
     return Hold("catch-up", key, deadline, subject.platforms, shared=True, why=why)
@@ -86,7 +86,7 @@ def storm(now: Situation, subject: Subject) -> Hold | None:
         return None
     name = bursts.storm_name(subject)
     allowance = now.memory(EVERY_SOURCE).allowance(name)
-    wait = bursts.storm_hold_for(allowance, now.settings.burst, subject.severity, now.now)
+    wait = bursts.storm_hold_for(allowance, now.settings.burst, subject.pace, now.now)
     hold = _gathered(now, subject, "storm", f"storm/{name}", wait, allowance, "many sources are sending at once")
     return hold and hold._replace(shared=True)
 
@@ -96,7 +96,7 @@ def burst(now: Situation, subject: Subject) -> Hold | None:
         return None
     name = bursts.allowance_name(subject)
     allowance = now.memory(subject.source).allowance(name)
-    wait = bursts.hold_for(allowance, now.settings.burst, subject.severity, now.now)
+    wait = bursts.hold_for(allowance, now.settings.burst, subject.pace, now.now)
     return _gathered(
         now, subject, "burst", f"burst/{name}/{subject.source}", wait, allowance, "its source is in a burst"
     )

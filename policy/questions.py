@@ -25,7 +25,7 @@ _TOPIC = "unsent questions"
 
 def ask(builder: DecisionBuilder, event: Event[Message]) -> None:
     subject, now = builder.subject(event), builder.now
-    how = Hold("ask", "ask", event.payload.expires_at or now + _LIFE, subject.platforms)
+    how = _open_until_answered(builder, event)
     memory = builder.memory(event.source)
     recent = [
         earlier
@@ -43,6 +43,17 @@ def ask(builder: DecisionBuilder, event: Event[Message]) -> None:
     builder.send(event, how, "a question never waits", critical=subject.critical, silent=silent)
 
 
+def only_list(builder: DecisionBuilder, event: Event[Message], reason: str) -> None:
+    """It is open and can be answered, but no message is sent for it."""
+    critical = event.payload.severity is Severity.CRITICAL
+    question = joined(builder.new_aggregate(event, _open_until_answered(builder, event)), event, critical)
+    builder.record(event, "aggregate", reason, "open", aggregate=question, joined=True)
+
+
+def _open_until_answered(builder: DecisionBuilder, event: Event[Message]) -> Hold:
+    return Hold("ask", "ask", event.payload.expires_at or builder.now + _LIFE, builder.subject(event).platforms)
+
+
 def announces_unsent(payload: object) -> bool:
     return type(payload) is DueMessage and payload.topic == _TOPIC
 
@@ -50,9 +61,7 @@ def announces_unsent(payload: object) -> bool:
 def _leave_unsent(builder: DecisionBuilder, event: Event[Message], how: Hold, severity: Severity) -> None:
     severity = Severity.NORMAL if severity is Severity.LOW else severity
     announce = builder.first_in(_HOUR, event.source, f"questions-{severity}")
-    question = joined(builder.new_aggregate(event, how), event, severity is Severity.CRITICAL)
-    reason = "too many questions are unanswered, so it waits in the list"
-    builder.record(event, "aggregate", reason, "open", aggregate=question, joined=True)
+    only_list(builder, event, "too many questions are unanswered, so it waits in the list")
     if announce:
         mark = command_mark((how.platforms or builder.settings.deliver_to)[0])
         text = (

@@ -15,14 +15,17 @@ from msgspec.structs import replace
 
 from config.rules import Action, Rule, Template
 from config.settings import Settings
+from policy.inhibition import InhibitRules
 from protocols.label_view import host_of, rule_view
 from protocols.matcher_index import MatcherIndex
 from protocols.matchers import names_value
 from protocols.messages import Message, Severity
 from protocols.record import GATEWAY
+from protocols.rulings import Ruling
 from protocols.text import one_line
 
 _MAX_TITLE = 256
+_CONFIGS_KEPT = 4
 
 
 class RuleOutcome(NamedTuple):
@@ -35,6 +38,7 @@ class RuleOutcome(NamedTuple):
     severity: Severity | None = None
     platforms: tuple[str, ...] = ()
     open_for: timedelta | None = None
+    open_for_by: str | None = None
     title: Template | None = None
     text: Template | None = None
     until: datetime | None = None
@@ -42,17 +46,26 @@ class RuleOutcome(NamedTuple):
     passed_over: tuple[tuple[str, str], ...] = ()
     """Each rule that matched but did not apply, and why."""
 
+    @property
+    def ruling(self) -> Ruling | None:
+        """The part that is stored."""
+        if not self.matched:
+            return None
+        binds = any((self.action, self.severity, self.platforms, self.open_for, self.title, self.text))
+        return Ruling(self.matched, self.action, self.action_by or "", self.platforms, binds)
+
 
 NO_RULE = RuleOutcome()
 
 
 class Rules:
-    """Build one for each config, and keep it: it holds the index."""
+    """It holds the indexes of one config, so get it from `rules_of`."""
 
     def __init__(self, settings: Settings) -> None:
         self._index = MatcherIndex((rule.match.matchers, (rule, _outcome_of(rule))) for rule in settings.rules)
         self._intervals = {interval.name: interval for interval in settings.time_intervals}
         self._any = bool(settings.rules)
+        self.inhibit = InhibitRules(settings.inhibit_rules)
 
     def outcome(self, source: str, message: Message, now: datetime) -> RuleOutcome:
         """The message's severity should be the one after its source's override."""
@@ -86,6 +99,18 @@ class Rules:
         return excuse, _earliest(self._intervals[name].next_change(now) for name in named)
 
 
+_BUILT: dict[int, tuple[Settings, Rules]] = {}
+
+
+def rules_of(settings: Settings) -> Rules:
+    # Settings cannot be hashed. Keeping them keeps their id from being used again.
+    if (built := _BUILT.get(id(settings))) is None:
+        if len(_BUILT) >= _CONFIGS_KEPT:
+            _BUILT.clear()
+        built = _BUILT[id(settings)] = settings, Rules(settings)
+    return built[1]
+
+
 def reworded(outcome: RuleOutcome, source: str, message: Message) -> tuple[Message, list[str]]:
     """The message in the rules' words, and why any template failed. One that fails leaves the sender's words."""
     if not (outcome.title or outcome.text):
@@ -105,7 +130,10 @@ def reworded(outcome: RuleOutcome, source: str, message: Message) -> tuple[Messa
 
     title, text = words("title", outcome.title), words("text", outcome.text)
     title = one_line(title, _MAX_TITLE) if title else message.title
-    return replace(message, title=title, text=text or message.text), failures
+    # Annotations are stored as ranges of the sender's text.
+    return replace(
+        message, title=title, text=text or message.text, stored_annotations={**message.annotations}
+    ), failures
 
 
 def _outcome_of(rule: Rule) -> RuleOutcome:
@@ -116,6 +144,7 @@ def _outcome_of(rule: Rule) -> RuleOutcome:
         severity=rule.severity.level if rule.severity else None,
         platforms=rule.platforms,
         open_for=rule.open_for.length if rule.open_for else None,
+        open_for_by=rule.shown_name if rule.open_for else None,
         title=rule.title,
         text=rule.text,
     )

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from config.settings import Settings
 from policy import deadlines, questions
 from policy.decisions import DecisionBuilder
+from policy.incidents.holds import reviews_after_reload
 from policy.pipeline import Hold
 from policy.severity import settled
 from policy.wording.commands import command_mark, help_for
@@ -17,6 +18,7 @@ from protocols.inbound import AskWithdrawal, OwnerMessage
 from protocols.incidents import Notice
 from protocols.judgment import DrillFinished
 from protocols.messages import Message, Severity
+from protocols.rulings import Ruling
 from stream.views.reader import Views
 
 _REPEAT_WINDOW = timedelta(hours=1)
@@ -49,6 +51,8 @@ def judge(builder: DecisionBuilder, event: Event[AgentInput]) -> None:
         case Configured():
             deadlines.arm_digest(builder, event)
             deadlines.review_holds(builder)
+            for review in reviews_after_reload(builder.views, builder.settings, builder.now):
+                builder.receipts.derive(review)
         case DrillFinished():
             deadlines.arm_drill(builder, event.carrying(payload))
         case OwnerMessage():
@@ -73,20 +77,36 @@ def _message(builder: DecisionBuilder, event: Event[Message]) -> None:
     message = settled(builder.settings, event.source, event.payload)
     event, severity = event.carrying(message), message.severity
     critical = severity is Severity.CRITICAL
-    if message.kind == "ask":
+    ruling = message.ruling or Ruling()
+    if ruling.action in ("drop", "digest"):
+        _kept_quiet(builder, event, ruling)
+    elif message.kind == "ask":
         builder.end_repeats(event.source)
         questions.ask(builder, event)
-    elif message.kind == "progress" and not critical:
+    elif message.kind == "progress" and not (critical or ruling.action == "ping"):
         builder.end_repeats(event.source)
         _progress(builder, event)
     elif original := _repeated(builder, event):
         reason = "identical to its source's previous message, so it is a count on that one"
         builder.record(event, "aggregate", reason, "join", alike=original, repeat_of=original)
-    elif not critical and (severity is Severity.LOW or message.kind in ("receipt", "digest")):
+    elif not (critical or ruling.action == "ping") and (
+        severity is Severity.LOW or message.kind in ("receipt", "digest")
+    ):
         why = "low severity" if message.kind == "alert" else f"kind {message.kind}"
         builder.hold(event, builder.digest_hold(), f"{why}: it waits for the digest")
     else:
         builder.ping(event, since=event.due_at)
+
+
+def _kept_quiet(builder: DecisionBuilder, event: Event[Message], ruling: Ruling) -> None:
+    builder.end_repeats(event.source)
+    builder.quieted = (("rule", ruling.action_by),)
+    if event.payload.kind == "ask":
+        questions.only_list(builder, event, "it is not sent, and waits in the list")
+    elif ruling.action == "drop":
+        builder.record(event, "drop", "dropped, and counted in the digest", alike="dropped")
+    else:
+        builder.hold(event, builder.digest_hold(), "it waits for the digest")
 
 
 def _notice(builder: DecisionBuilder, event: Event[Notice]) -> None:
@@ -106,7 +126,7 @@ def _progress(builder: DecisionBuilder, event: Event[Message]) -> None:
         reason = "progress edits its topic's message"
         builder.record(event, "aggregate", reason, "join", alike=key, aggregate=shown, joined=True, edits=(shown.id,))
     else:
-        how = Hold("progress", key, builder.now + _LONGEST_LIFE, builder.settings.platforms_of(event.source))
+        how = Hold("progress", key, builder.now + _LONGEST_LIFE, builder.subject(event).platforms)
         builder.send(event, how, "progress starts one silent message for its topic", critical=False, silent=True)
 
 

@@ -17,6 +17,7 @@ from protocols.events import Event
 from protocols.incidents import Incident, Key, Notice
 from protocols.messages import Kind, Message, Severity
 from protocols.record import GATEWAY
+from protocols.rulings import Ruling
 from stream.views.reader import Views, as_list
 
 _MAX_TEXT = 2048
@@ -44,10 +45,21 @@ class Subject(NamedTuple):
     """It asks to be told without sound."""
     due_since: datetime | None = None
     """Set only while it has yet to pass the burst gate, which it does once."""
+    ruling: Ruling | None = None
 
     @property
     def critical(self) -> bool:
         return self.severity is Severity.CRITICAL
+
+    @property
+    def urgent(self) -> bool:
+        """It goes through quiet hours and mutes."""
+        return self.critical or (self.ruling is not None and self.ruling.action == "ping")
+
+    @property
+    def pace(self) -> Severity:
+        """The severity whose holds apply to it in a burst."""
+        return Severity.CRITICAL if self.urgent else self.severity
 
     @property
     def route(self) -> str:
@@ -80,7 +92,11 @@ def subject_of(event: Event[Any], reports: Reports, settings: Settings) -> Subje
             platforms = tuple(sorted(platforms or settings.deliver_to, key=lambda name: name in (about, CONSOLE)))
     kind: Kind = "alert" if incident else said.kind
     words = said.title or "", said.text[:_MAX_TEXT]
-    return Subject(event.source, severity, event.recorded_at, kind, *words, said.labels, incident, platforms, silent)
+    if (ruling := (incident or said).ruling) and ruling.platforms:
+        platforms = ruling.platforms
+    return Subject(
+        event.source, severity, event.recorded_at, kind, *words, said.labels, incident, platforms, silent, ruling=ruling
+    )
 
 
 def reports_for(views: Views, events: Iterable[Event[Any]]) -> Reports:

@@ -24,6 +24,7 @@ from protocols.incidents import Incident, IncidentAction, IncidentDeadline, Noti
 from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpent, Turn
 from protocols.messages import DueMessage, Message
 from protocols.record import Lane, Record, Repeatable
+from protocols.rulings import Quieter
 
 Verb = Literal["deliver", "aggregate", "drop", "observe", "escalate", "route", "fanout"]
 Action = Literal["open", "join", "extend", "close-deliver", "close"]
@@ -112,6 +113,8 @@ class Decision(Record, frozen=True):
     """What whoever tapped is told."""
     turn: Turn | None = None
     """The model's turn that this came from."""
+    quieted: tuple[Quieter, ...] = ()
+    """Each of these counts a hit for each input."""
 
 
 class Configured(Record, frozen=True):

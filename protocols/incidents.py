@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from protocols.messages import Message, Severity
 from protocols.record import Record
+from protocols.rulings import Held, Role, Ruling
 
 Status = Literal["open", "resolved", "stale", "all-good", "expected"]
 Slot = Literal["open", "change", "resolution", "reserve", "reminder", "waited", "recovery"]
@@ -163,6 +164,24 @@ class Incident(Record, frozen=True, kw_only=True):
     snoozed_until: datetime | None = None
     check_at: datetime | None = None
 
+    # What the owner's rules make of it, or made of it when it closed.
+    ruling: Ruling | None = None
+    held: Held | None = None
+    inhibitor: Key | None = None
+    roles: tuple[Role, ...] | None = None
+    """None if it has never had any, which spares the index a look."""
+    unvouched: bool = False
+    """Its sender gave no end and has not repeated it for a day."""
+
+    @property
+    def live_roles(self) -> tuple[Role, ...]:
+        """It inhibits only for as long as its sender vouches for it."""
+        if not self.roles or self.status != "open":
+            return ()
+        if self.unvouched or (self.watch and self.watch.lapsed_at):
+            return tuple((group, "target") for group, side in self.roles if side != "inhibitor")
+        return self.roles
+
     @property
     def key(self) -> Key:
         return self.source, self.anomaly_id
@@ -212,7 +231,7 @@ class Incident(Record, frozen=True, kw_only=True):
         lapsed = self.watch and self.watch.lapsed_at
         # A repeat looks for a slot again, so it can change a ping that was refused or that follows an earlier one.
         seeks_slot = self.overdue_at or (self.notice and self.told)
-        return self.status == "open" and not lapsed and not seeks_slot
+        return self.status == "open" and not (lapsed or seeks_slot or self.unvouched)
 
 
 class Notice(Record, frozen=True):

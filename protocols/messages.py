@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from protocols.files import File
 from protocols.record import Record
+from protocols.rulings import Ruling
 from protocols.text import one_line
 
 Kind = Literal["alert", "ask", "receipt", "digest", "progress"]
@@ -129,6 +130,8 @@ class Message(Record, frozen=True):
     stated_severity: Severity | None = None
     """What its sender said, if the config overrode it: see policy/severity.py."""
     files: tuple[File, ...] = ()
+    ruling: Ruling | None = None
+    """What the rules said of a plain message as it was stored. An incident has its own."""
 
     @property
     def anomaly_id(self) -> str | None:

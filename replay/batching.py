@@ -82,7 +82,7 @@ def _sort(arrival: Arrival) -> object:
     message = arrival.draft.payload
     # A critical that is unlike the others cuts their hold short.
     like = likeness(message.labels, message.title, message.text) if message.severity is Severity.CRITICAL else None
-    return arrival.draft.source, message.severity, message.kind, message.labels.get("topic"), like
+    return arrival.draft.source, message.severity, message.kind, message.labels.get("topic"), like, message.ruling
 
 
 def _next_multiple(at: datetime, seconds: int) -> datetime:

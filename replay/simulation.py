@@ -114,7 +114,7 @@ class Simulation:
         self._store.close()
 
     def append(self, drafts: Sequence[Draft[Any]]) -> None:
-        self._commit([Commit(with_overrides(self._settings, drafts), _ORIGIN, self._generation)])
+        self._commit([Commit(with_overrides(self._settings, drafts, self.clock.now()), _ORIGIN, self._generation)])
         self._lookahead.overtaken_by(drafts)
         for draft in drafts:
             if type(draft.payload) is Pinged and self.recorder.messages:
@@ -135,7 +135,7 @@ class Simulation:
         ids: set[tuple[str, str | None]] = set()
         until = _NEVER
         for arrival in arrivals:
-            if (draft := overridden(self._settings, arrival.draft)) is not arrival.draft:
+            if (draft := overridden(self._settings, arrival.draft, arrival.at)) is not arrival.draft:
                 arrival = arrival._replace(draft=draft)
             at, queued_at = arrival.at, arrival.queued_at
             if waiting and _ends_batch(arrival, waiting, until):
@@ -151,7 +151,10 @@ class Simulation:
                 if (id_ := (draft.source, draft.payload.id)) in ids or stored_ids(self.views, [id_]):
                     continue
                 ids.add(id_)
-            if event := _observation(arrival, self._store.head + len(waiting) + 1):
+            event = _observation(arrival, self._store.head + len(waiting) + 1)
+            if event and (self._settings.rules or self._settings.inhibit_rules):
+                patience, droning = cast(datetime | None, at), False
+            elif event:
                 patience, droning = next_effect(self._lookahead.decide(event), at, edits=self._edits), False
             else:
                 patience, droning = self._batching.may_wait_until(arrival), self._batching.droning

@@ -116,6 +116,6 @@ HISTORY = (
 
 BOUNDED = (
     *("undecided", "latest", "jobs", "open_incidents", "alerts", "checks", "unknown_checks", "would_send"),
-    *("shelved", "passed", "owner_acts", "preferences", "corrections"),
+    *("shelved", "passed", "owner_acts", "preferences", "corrections", "inhibition_roles"),
 )
 """The other tables. Their own folds keep them from growing with history."""

@@ -7,7 +7,7 @@ import sqlite3
 from pathlib import Path
 
 from stream.migrations import FORMAT_VERSION, migrate_with_progress
-from stream.views import bridge, triage
+from stream.views import bridge, inhibition, triage
 
 _APPLICATION_ID = int.from_bytes(b"hush")
 
@@ -134,7 +134,7 @@ def open_for_writing(path: Path | str) -> sqlite3.Connection:
             db.execute("PRAGMA journal_mode = MEMORY")
         if version is None:
             db.executescript(f"""
-                BEGIN; {_TABLES} {triage.TABLES} {bridge.TABLES}
+                BEGIN; {_TABLES} {triage.TABLES} {bridge.TABLES} {inhibition.TABLES}
                 PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};
                 COMMIT;
             """)

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from actors.executor.attempts import AttemptLog, about
 from actors.runtime.actor import log
 from config.settings import LiveSettings
+from policy.templating import with_templates
 from policy.wording.contents import Contents, read_contents, read_outline
 from policy.wording.pages import buttons, compose
 from policy.wording.short_form import short_page
@@ -52,7 +53,7 @@ class Builder:
                 contents = self._outline(delivery, aggregate)
                 return Built(self._views.head(), contents, lay_out(contents))
         with self._guarded(delivery, aggregate), self._views.snapshot():
-            contents = read_contents(self._views, aggregate, delivery, now)
+            contents = with_templates(read_contents(self._views, aggregate, delivery, now), self._settings.current, now)
             return Built(self._views.head(), contents, lay_out(contents))
 
     def page(self, delivery: Delivery, contents: Contents, room: int, now: datetime) -> Page:

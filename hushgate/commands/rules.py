@@ -13,8 +13,6 @@ from config.settings import Settings
 from hushgate.client import Failure
 from hushgate.commands import options
 from hushgate.output import say
-from protocols.label_view import label_view
-from protocols.matchers import matches
 from protocols.messages import Message, Severity
 from protocols.text import span
 
@@ -79,12 +77,13 @@ def _moment(written: str | None, settings: Settings) -> datetime:
 
 def _explained(settings: Settings, source: str, message: Message, now: datetime) -> Iterator[str]:
     from policy.incidents.expected import is_expected
-    from policy.rules import Rules, reworded
+    from policy.incidents.holds import match, wait_for_inhibitor
+    from policy.rules import reworded
 
-    outcome = Rules(settings).outcome(source, message, now)
-    severity = outcome.severity or message.severity
-    expected = is_expected(message.anomaly_id or "", severity, message.labels)
-    if outcome.action:
+    severity, outcome, roles = match(settings, source, message, now)
+    # No rule turns a Watchdog off.
+    expected = is_expected(message.anomaly_id or "", message.severity, message.labels)
+    if outcome.action and (outcome.action == "expect" or not expected):
         yield f"{_ACTIONS[outcome.action]}, by the rule {outcome.action_by}"
     elif expected:
         yield f"{_ACTIONS['expect']}."
@@ -97,16 +96,19 @@ def _explained(settings: Settings, source: str, message: Message, now: datetime)
     yield f"Source: {source}"
     yield from [f"Matched: {name}" for name in outcome.matched] or ["Matched: no rule"]
     yield from (f"Passed over: {name}, since {why}" for name, why in outcome.passed_over)
-    if outcome.action in ("drop", "expect") or (expected and not outcome.action):
+    if outcome.action in ("drop", "expect") or expected:
         return
     yield f"Severity: {severity}"
     yield f"Platforms: {', '.join(outcome.platforms or settings.platforms_of(source) or settings.deliver_to)}"
-    if outcome.open_for:
+    if outcome.open_for and outcome.action != "digest":
         yield f"Waits: until it has been open for {span(outcome.open_for)}"
+    inhibited_by = {name for (_, side), name in roles.items() if side != "inhibitor" and outcome.action is None}
     for rule in settings.inhibit_rules:
-        if matches(rule.targets, label_view(source, message)):
+        if rule.shown_name in inhibited_by:
             same = f", with the same {', '.join(rule.equal)}" if rule.equal else ""
             yield f"Can be inhibited: {rule.shown_name}{same}"
+    if inhibited_by and (wait := wait_for_inhibitor(severity)):
+        yield f"Waits: {span(wait)}, in case an inhibitor comes"
     worded, failures = reworded(outcome, source, message)
     if worded.title != message.title:
         yield f"Title: {worded.title}"

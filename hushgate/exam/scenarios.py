@@ -59,7 +59,16 @@ def read_scenarios() -> list[Scenario]:
 def stage(scenario: Scenario, settings: Settings, policy: str) -> tuple[Briefing, list[Event[AgentInput]]]:
     """Plays the scenario on a scratch store, up to the turn."""
     # The labels assume these defaults. The platforms stay, since the owner's prompts may name them.
-    settings = replace(settings, sources={}, quiet_hours=None, burst=Burst(), digest=Digest(), latch=Latch())
+    settings = replace(
+        settings,
+        sources={},
+        rules=(),
+        inhibit_rules=(),
+        quiet_hours=None,
+        burst=Burst(),
+        digest=Digest(),
+        latch=Latch(),
+    )
     tuesday_afternoon = datetime(2027, 1, 5, 14, tzinfo=settings.timezone.info)
     with closing(Simulation(settings, tuesday_afternoon)) as simulation:
         views, clock = simulation.views, simulation.clock

@@ -7,11 +7,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from config.settings import Settings
+from policy.incidents.holds import Holds
 from policy.incidents.succession import Succession
 from policy.incidents.transitions import Transition, rule
 from policy.receipts import Receipts
 from protocols.events import Decision, Draft, Event, new_flow_id
 from protocols.incidents import Key
+from protocols.messages import Message
 from protocols.prometheus import Counted, Resent, expand
 from protocols.record import GATEWAY
 from protocols.text import plural
@@ -39,6 +41,15 @@ class Batch:
         if also := resent and resent & {each.watch.flow_id for each in self._incidents.values() if each.watch}:
             self._originals |= views.originals(also - self._judged)
             self._judged |= also
+        self._holds = Holds(views, settings, now)
+        if any(map(self._holds.concern, (None, *self._incidents.values()))):
+            events = [event for event in (*inputs, *self._originals.values()) if type(event.payload) is not Resent]
+            reported = {_key(event): event.payload for event in events if isinstance(event.payload, Message)}
+            self._holds.read_ahead(reported, (each for key, each in self._incidents.items() if key not in reported))
+
+    def finish(self, receipts: Receipts) -> None:
+        for review in self._holds.inhibitors.reviews():
+            receipts.derive(review)
 
     def decide(self, event: Event[Any], receipts: Receipts) -> None:
         if type(event.payload) is Resent:
@@ -67,6 +78,7 @@ class Batch:
             "join",
             edits=tuple(sorted({id_ for _, transition in transitions for id_ in transition.edits})),
             incidents=tuple(moved.values()),
+            quieted=tuple(quieter for _, transition in transitions for quieter in transition.quieted),
             counted=Counted(counted, event.recorded_at, readings) if counted else None,
         )
         receipts.record(event, decision)
@@ -86,16 +98,19 @@ class Batch:
         return key, transition
 
     def _rule(self, key: Key, event: Event[Any]) -> Transition:
-        transition = rule(self._incidents.get(key), event, self._settings, self._now)
+        transition = rule(stored := self._incidents.get(key), event, self._settings, self._now, self._holds)
         if transition.incident:
+            self._holds.inhibitors.moved(stored, transition.incident)
             self._incidents[key] = transition.incident
         return transition
 
 
 def receipt(event: Event[Any], transition: Transition, receipts: Receipts) -> None:
-    incident, verb, reason, action, notice, edits, _ = transition
-    decision = Decision([event.sequence], "latch", verb, reason, action, edits=edits, incident=incident)
-    uneventful = incident and not notice and not edits and (incident.anomaly_id, incident.aggregate_id, reason)
+    incident, verb, reason, action, notice, edits, _, quieted = transition
+    decision = Decision(
+        [event.sequence], "latch", verb, reason, action, edits=edits, incident=incident, quieted=quieted
+    )
+    uneventful = incident and not (notice or edits or quieted) and (incident.anomaly_id, incident.aggregate_id, reason)
     receipts.record(event, decision, alike=uneventful or None)
     _derive(event.source, event.flow_id, transition, receipts)
 

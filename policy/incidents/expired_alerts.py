@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from config.calendar import local_day
 from config.settings import Settings
+from policy.incidents.inhibitors import Inhibitors
 from policy.notices import once_a_day
 from policy.receipts import Receipts
 from policy.wording.contents import read_items
@@ -29,6 +30,11 @@ def review(views: Views, event: Event[AlertsDeadline], settings: Settings, now: 
     lapsed = [replace(each, watch=replace(each.watch, lapsed_at=at)) for each in reporting.run_out if each.watch]
     reason = f"{plural(len(lapsed), 'alert')} ran out, which resolves nothing" if lapsed else "no alert has run out"
     receipts.record(event, Decision([event.sequence], "latch", "observe", reason, incidents=tuple(lapsed)))
+    inhibitors = Inhibitors(views)
+    for before, after in zip((each for each in reporting.run_out if each.watch), lapsed, strict=True):
+        inhibitors.moved(before, after)
+    for target in inhibitors.reviews():
+        receipts.derive(target)
 
     silent = reporting.silent and not reporting.back
     notice = None

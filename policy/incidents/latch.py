@@ -31,6 +31,7 @@ def _decide(views: Views, inputs: list[Event[Any]], settings: Settings, now: dat
         batch = Batch(views, run, settings, now)
         for event in run:
             batch.decide(event, receipts)
+        batch.finish(receipts)
     elif inputs:
         expired_alerts.review(views, inputs[0], settings, now, receipts)
     return receipts.drafts()

@@ -1,10 +1,11 @@
 """When an incident has earned a ping, and what each ping costs. No I/O.
 
 A day has three slots, and a ping that goes at once takes one. With none left, an outage earns its ping by lasting: see
-`_WAITS`. So a flapping condition cannot nag, and no history can silence one that stays down.
+`WAITS`. So a flapping condition cannot nag, and no history can silence one that stays down.
 
 Invariants:
-- An open incident above low has been heard at its severity, is hushed by the owner, is owed a ping, or has a timer.
+- An open incident above low has been heard at its severity, is hushed by the owner, is held by a rule, is owed a
+  ping, or has a timer.
 - At most one ping is owed at a time. It holds no words, so it cannot arrive out of date.
 """
 
@@ -21,7 +22,7 @@ from protocols.messages import Severity
 STALE_AFTER = timedelta(days=7)
 _SLOTS: tuple[Slot, ...] = ("open", "change", "resolution")
 # The first wait of a day, and the longest. Each ping that is earned by waiting doubles it.
-_WAITS = {
+WAITS = {
     Severity.CRITICAL: (timedelta(minutes=5), timedelta(hours=1)),
     Severity.HIGH: (timedelta(minutes=30), timedelta(hours=4)),
     Severity.NORMAL: (timedelta(hours=2), timedelta(hours=8)),
@@ -33,7 +34,10 @@ def review(incident: Incident, settings: Settings, now: datetime, *, news: bool)
     """Grants, keeps or withdraws the ping that is owed. `news` is false when only time has passed."""
     slot = None
     standing = _standing(incident, now)
-    if incident.status == "open":
+    claim: tuple[Slot, ...]
+    if incident.status == "open" and incident.held:
+        claim = ()
+    elif incident.status == "open":
         claim = standing if "waited" in standing else _claim(incident, settings, now) + standing
     else:
         claim = _claim_when_over(incident, standing, news)
@@ -86,7 +90,8 @@ def may_be_flicker(incident: Incident, day: date) -> bool:
 
 def is_waiting(incident: Incident) -> bool:
     """Whether it will earn a ping just by staying as it is."""
-    return not (incident.notice or incident.acknowledged) and bool(_unheard_spells(incident))
+    held = incident.held and incident.held.lasting
+    return not (incident.notice or incident.acknowledged or held) and bool(_unheard_spells(incident))
 
 
 def capped(incident: Incident, day: date) -> bool:
@@ -136,7 +141,7 @@ def _claim_when_over(incident: Incident, standing: tuple[Slot, ...], news: bool)
         at_once = news and not (incident.outage and incident.outage.waited) and "recovery" not in standing
         return ("resolution", *standing, "recovery") if at_once else (*standing, "recovery")
     unsaid = incident.flapping and incident.called_flapping_in is None and incident.severity is not Severity.LOW
-    return (*standing, "recovery") if unsaid else standing
+    return (*standing, "recovery") if unsaid and not incident.held else standing
 
 
 def _standing(incident: Incident, now: datetime) -> tuple[Slot, ...]:
@@ -176,14 +181,14 @@ def _waits(incident: Incident, day: date) -> tuple[Severity, ...]:
 
 def _unheard_spells(incident: Incident) -> list[Spell]:
     spells = incident.outage.spells if incident.outage else ()
-    return [spell for spell in spells if not spell.heard and spell.left_at is None and spell.severity in _WAITS]
+    return [spell for spell in spells if not spell.heard and spell.left_at is None and spell.severity in WAITS]
 
 
 def _earned_at(incident: Incident, settings: Settings, now: datetime) -> datetime | None:
     """When what the owner has not heard will have lasted long enough to ping with no slot."""
     times = []
     for spell in _unheard_spells(incident):
-        first, longest = _WAITS[spell.severity]
+        first, longest = WAITS[spell.severity]
         doublings = _waits(incident, local_day(settings, now)).count(spell.severity)
         times.append(spell.since + min(first * 2**doublings, longest))
     return min(times, default=None)

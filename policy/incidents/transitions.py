@@ -5,18 +5,20 @@ incident, asks `pings.review` whether the owner is now owed a ping, and works ou
 """
 
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from config.calendar import DAY, local_day
 from config.settings import Settings
 from policy.incidents import episodes, expected, outages, pings
+from policy.incidents.holds import Holds, Matched, explained
 from policy.notices import once_a_day
 from protocols.aggregates import LATEST_DIGEST
 from protocols.events import Action, Event, Verb, fingerprint
 from protocols.incidents import DisplayedState, Expiry, Incident, IncidentAction, IncidentDeadline, Notice, Pinged
 from protocols.messages import Evidence, Message, Severity
+from protocols.rulings import Quieter
 from protocols.text import one_line
 
 _STEADY = timedelta(hours=1)
@@ -32,12 +34,18 @@ class Transition(NamedTuple):
     edits: tuple[int, ...] = ()
     report: Message | None = None
     """A message of the gateway's own that follows from this input."""
+    quieted: tuple[Quieter, ...] = ()
 
 
-def rule(stored: Incident | None, event: Event[Any], settings: Settings, now: datetime) -> Transition:
+def rule(
+    stored: Incident | None, event: Event[Any], settings: Settings, now: datetime, holds: Holds | None = None
+) -> Transition:
+    """Without `holds`, the config must have no rules."""
     payload, stored = event.payload, stored and stored.upgraded()
+    holds = holds if holds and holds.concern(stored) else None
     if isinstance(payload, Message):
-        transition = _observed(stored, event, payload.evidence or Evidence(), settings, now)
+        matched = holds.match((event.source, payload.anomaly_id or ""), payload) if holds else None
+        transition = _observed(stored, event, payload.evidence or Evidence(), settings, now, matched)
     elif stored is None:
         return Transition(None, "drop", "there is no such incident")
     elif isinstance(payload, Pinged):
@@ -48,7 +56,10 @@ def rule(stored: Incident | None, event: Event[Any], settings: Settings, now: da
         transition = _timer_fired(stored, payload, now)
     if transition.incident is None or transition.verb == "drop" or transition.incident is stored:
         return transition
-    if transition.incident.status == "expected":
+    if holds:
+        fresh = payload if isinstance(payload, Message) and transition.incident.firing == event.sequence else None
+        transition = _under_rules(stored, transition, fresh, holds, now)
+    if transition.incident is None or transition.incident.status == "expected":
         return transition
     incident = pings.review(transition.incident, settings, now, news=isinstance(payload, Message | Pinged))
     shown = payload.said if isinstance(payload, Pinged) else stored and stored.displayed
@@ -59,14 +70,59 @@ def rule(stored: Incident | None, event: Event[Any], settings: Settings, now: da
         reason += f"; the owner should hear ({notice.slot} slot)"
     elif edits:
         reason += "; its message is edited, with no ping"
-    return Transition(incident, transition.verb, reason, transition.action, notice, edits, transition.report)
+    edits += transition.edits
+    return Transition(
+        incident, transition.verb, reason, transition.action, notice, edits, transition.report, transition.quieted
+    )
+
+
+def _under_rules(
+    stored: Incident | None, transition: Transition, fresh: Message | None, holds: Holds, now: datetime
+) -> Transition:
+    incident = transition.incident
+    assert incident
+    if incident.status != "open":
+        incident = replace(incident, inhibitor=None)
+    elif (matched := holds.match_newest(incident, fresh)).outcome.action == "expect":
+        return _of_expected(incident, *expected.timer_fired(incident, now, now))
+    else:
+        earlier = stored.held if stored and transition.action != "open" else None
+        incident = holds.applied(_at_severity(incident, matched.severity, now), matched, earlier)
+        transition = transition._replace(reason=transition.reason + explained(incident))
+        if (held := incident.held) and held != earlier and held.lasting:
+            kind: Literal["rule", "inhibit rule"] = "inhibit rule" if held.cause == "inhibited" else "rule"
+            transition = transition._replace(quieted=((kind, held.by),))
+    if stored and (held := stored.held) and held.cause == "for" and transition.action == "close":
+        transition = transition._replace(quieted=(("rule", held.by),))
+    # An inhibitor's message counts what it holds back.
+    if changed := {stored.inhibitor if stored else None} ^ {incident.inhibitor}:
+        inhibitors = filter(None, map(holds.inhibitors.incident, filter(None, changed)))
+        transition = transition._replace(edits=tuple(sorted(each.newest for each in inhibitors if each.newest)))
+    return transition._replace(incident=incident)
+
+
+def _at_severity(incident: Incident, severity: Severity, now: datetime) -> Incident:
+    """For an open incident. What grows worse is no longer acknowledged or snoozed."""
+    if severity is incident.severity:
+        return incident
+    if severity.rank > incident.severity.rank:
+        incident = replace(incident, acknowledged=False, snoozed_until=None)
+    return replace(
+        incident, severity=severity, outage=incident.outage and outages.at_severity(incident.outage, severity, now)
+    )
 
 
 def _observed(
-    stored: Incident | None, event: Event[Message], evidence: Evidence, settings: Settings, now: datetime
+    stored: Incident | None,
+    event: Event[Message],
+    evidence: Evidence,
+    settings: Settings,
+    now: datetime,
+    matched: Matched | None,
 ) -> Transition:
     observed_at = min(evidence.observed_at or event.written_at, event.recorded_at)
-    severity = settings.severity_of(event.source, event.payload.severity)
+    stated = settings.severity_of(event.source, event.payload.severity)
+    severity = matched.severity if matched else stated
     # A last observation that lies in the future means that our own clock was set back.
     is_late = stored and observed_at < stored.last_observed_at <= event.recorded_at
     if stored and is_late and (ignored := _ignored_as_late(stored, evidence, severity, event.written_at)):
@@ -91,7 +147,12 @@ def _observed(
             firing=event.sequence,
         )
     firing = evidence.state != "resolved"
-    if expected.is_expected(stored.anomaly_id, severity, event.payload.labels) or (stored.pulse and not firing):
+    by_rule = matched and matched.outcome.action == "expect"
+    if (
+        by_rule
+        or expected.is_expected(stored.anomaly_id, stated, event.payload.labels)
+        or (stored.pulse and not firing)
+    ):
         return _expected(stored, event, evidence, observed_at, now)
 
     another = False

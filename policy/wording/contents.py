@@ -17,6 +17,7 @@ from protocols.incidents import Incident, Notice, Pinged
 from protocols.messages import Message, Severity
 from protocols.triage import Relayed
 from stream.reports.digest import DigestFacts, digest_facts
+from stream.reports.open_alerts import count_inhibited
 from stream.views.chatter import answered
 from stream.views.excerpts import Excerpts, first_words, first_words_of
 from stream.views.reader import IncidentRow, Views
@@ -41,6 +42,8 @@ class Item(NamedTuple):
     """What tells it from another incident that would read the same."""
     twin: Item | None = None
     """It has ended, but the same alert still fires at another severity."""
+    inhibits: int = 0
+    """How many open incidents it holds back."""
 
     @property
     def severity(self) -> Severity:
@@ -161,13 +164,15 @@ def _reminds(incident: Incident) -> bool:
 
 
 def _related(views: Views, items: list[Item], excerpts: Excerpts) -> list[Item]:
-    """Gives each incident its twin, and the labels that tell it from those that would read the same."""
-    siblings = Siblings(views)
+    """Gives each incident its twin, how many it inhibits, and the labels that tell it from its like."""
+    siblings, inhibited = Siblings(views), count_inhibited(views, (item.incident for item in items if item.incident))
     things: list[tuple[Hashable, dict[str, str]]] = []
     for index, item in enumerate(items):
         if (incident := item.incident) is None:
             things.append((index, {}))
             continue
+        if incident.key in inhibited:
+            items[index] = item._replace(inhibits=inhibited[incident.key])
         ended = incident.displayed.status != "open"
         if ended and incident.status == "resolved" and (twin := siblings.twin(incident.key, item.message.labels)):
             items[index] = item._replace(twin=_worded([views.incidents([twin])[twin].incident], excerpts)[0])

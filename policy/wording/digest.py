@@ -76,6 +76,9 @@ def _sections(
         quiet = [f"{agents_note(digest.words)} ({_by_source(Counter(item.source for item in plain))})"]
     if dropped := Counter(digest.dropped):
         quiet.insert(0, f"Dropped by the model: {dropped.total():,} ({_by_source(dropped)})")
+    quiet[:0] = [
+        f"Kept quiet by the {each.kind} {one_line(each.name, 80)}: {each.times:,}" for each in facts.kept_quiet
+    ]
     more_open = [f"… and {facts.unlisted_open:,} more: see `hushgate incidents`"] * bool(facts.unlisted_open)
     more_ended = [f"… and {facts.unlisted_closed:,} more ended: see the page"] * bool(facts.unlisted_closed)
     asks = [wording.entry(Item(ask.source, ask.payload, ask.recorded_at), style) for ask in facts.asks]

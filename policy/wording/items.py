@@ -107,6 +107,7 @@ def standing(item: Item, style: Style) -> str:
         "keeps failing, up for now" * incident.between_runs,
         "acknowledged" if incident.acknowledged else "snoozed" if snoozed else "",
         f"{'again ' * again}since {style.time(incident.first_observed_at)}",
+        f"holds back {plural(item.inhibits, 'other alert')}" * bool(item.inhibits),
         source,
     )
 

@@ -20,3 +20,8 @@ CREATE INDEX deliveries_queued_by_source ON deliveries (
 
 CREATE TABLE files (digest TEXT, input INTEGER, PRIMARY KEY (digest, input)) WITHOUT ROWID;
 CREATE INDEX deliveries_uploading ON deliveries (platform) WHERE json_extract(state, '$.uploads') IS NOT NULL;
+CREATE TABLE inhibition_roles (
+    source TEXT, anomaly TEXT, grp TEXT, side TEXT NOT NULL, inhibitor TEXT,
+    PRIMARY KEY (source, anomaly, grp)) WITHOUT ROWID;
+CREATE INDEX inhibition_roles_of_group ON inhibition_roles (grp, side, inhibitor);
+CREATE INDEX inhibition_roles_of_inhibitor ON inhibition_roles (inhibitor) WHERE inhibitor IS NOT NULL;

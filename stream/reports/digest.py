@@ -10,6 +10,7 @@ from protocols.aggregates import Aggregate
 from protocols.events import Event
 from protocols.incidents import Incident, Key, Status, Unheard
 from protocols.messages import Message, Severity
+from stream.reports.kept_quiet import KeptQuiet, kept_quiet
 from stream.views.chatter import Chatter, chatter_of
 from stream.views.excerpts import Excerpts
 from stream.views.reader import Views
@@ -30,12 +31,14 @@ class DigestFacts(NamedTuple):
     loudest: Sequence[tuple[str, int]]
     """Pings by source, on a loud day only."""
     chatter: Chatter
+    kept_quiet: Sequence[KeptQuiet] = ()
+    """By each rule and silence."""
 
     @property
     def news(self) -> bool:
         """Noise alone is not worth a message."""
         talk = self.chatter.unanswered, self.chatter.from_bots, self.chatter.channels
-        return any((self.asks, self.open, self.closed, self.unlisted_closed, self.loudest, *talk))
+        return any((self.asks, self.open, self.closed, self.unlisted_closed, self.loudest, self.kept_quiet, *talk))
 
 
 def digest_facts(views: Views, digest: Aggregate, now: datetime) -> DigestFacts:
@@ -44,6 +47,7 @@ def digest_facts(views: Views, digest: Aggregate, now: datetime) -> DigestFacts:
     def listed(status: Status, since: datetime | None) -> list[Incident]:
         # An edit of a digest adds nothing new. A reopening stays, or an older digest would have the last word.
         found = views.incidents_by_status(status, since, MAX_LISTED)
+        found = [each for each in found if not (each.held and each.held.cause == "drop")]
         return [incident.upgraded() for incident in found if incident.opened_at <= written_at or incident.follows]
 
     def untold(incident: Incident) -> bool:
@@ -73,6 +77,7 @@ def digest_facts(views: Views, digest: Aggregate, now: datetime) -> DigestFacts:
         unheard=unheard,
         loudest=pings if sum(count for _, count in pings) > LOUD_DAY else (),
         chatter=chatter_of(views, digest),
+        kept_quiet=kept_quiet(views, digest.opened_at, written_at),
     )
 
 

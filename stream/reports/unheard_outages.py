@@ -37,12 +37,14 @@ class _Outage:
     """The highest rank that a ping has told of, or the owner has acknowledged."""
     ended_at: datetime | None = None
     owed: bool = False
+    held: bool = False
+    """The owner's rules ask for silence."""
     timer: datetime | None = None
     notice: int | None = None
 
     @property
     def due_at(self) -> datetime | None:
-        waits = self.ended_at is None and self.severity.rank > self.heard
+        waits = self.ended_at is None and not self.held and self.severity.rank > self.heard
         return self.since + _LONGEST_WAIT[self.severity] if waits else None
 
 
@@ -72,6 +74,9 @@ class UnheardOutages:
             outage.severity, outage.since = incident.severity, at
         if incident.acknowledged:
             outage.heard = max(outage.heard, incident.severity.rank)
+        if outage.held:
+            outage.since = at
+        outage.held = incident.held is not None and incident.held.cause != "wait"
         outage.since = max(outage.since, incident.snoozed_until or outage.since)
         outage.ended_at, outage.owed, outage.timer = None, incident.notice is not None, incident.check_at
 

@@ -18,7 +18,7 @@ from protocols.messages import DueMessage, Message
 from protocols.prometheus import Resent
 from protocols.triage import ChannelMessage, Triaged
 from stream.sql import TIMERS, execute_rows
-from stream.views import alerts, bridge, checks, clock, queue, triage
+from stream.views import alerts, bridge, checks, clock, inhibition, queue, triage
 from stream.views.delivery_fold import PROGRESS, advance
 from stream.views.tallies import Tally
 
@@ -136,6 +136,7 @@ class Fold:
         execute_rows(self._db, sql, rows)
         if rows:
             alerts.watch(self._db, self._incidents)
+            inhibition.index(self._db, self._incidents)
             self._incidents.clear()
             self.topics.add(TIMERS)
 

@@ -20,6 +20,9 @@ EVER = 0
 UNKNOWN_SEVERITIES = "unknown severities"
 """Its subjects are a word and its source, on a line each."""
 
+KEPT_QUIET = "kept quiet"
+"""Its subjects are a `Quieter`'s kind and name, on a line each."""
+
 HUSHED = len(Severity)
 """An acknowledged or snoozed incident has a place from here on."""
 
@@ -44,6 +47,8 @@ class Tally:
                 self._counts[at, UNKNOWN_SEVERITIES, f"{payload.unknown_severity}\n{event.source}"] += 1
         elif type(payload) is Decision:
             self._counts[at, "decisions", payload.decided_by] += len(payload.inputs)
+            for quieter in payload.quieted:
+                self._counts[at, KEPT_QUIET, "\n".join(quieter)] += len(payload.inputs)
             # The latch edits an incident's message for every change of severity, acknowledgement or snooze.
             if payload.incident and (payload.edits or payload.action in ("open", "close")):
                 self._moved[payload.incident.key] = payload.incident
@@ -66,7 +71,7 @@ class Tally:
         rows = []
         for (at, measure, subject), count in self._counts.items():
             # Senders choose the names of sources, so no total is kept for each.
-            total_of = "" if measure in ("inputs", "pings", UNKNOWN_SEVERITIES) else subject
+            total_of = "" if measure in ("inputs", "pings", UNKNOWN_SEVERITIES, KEPT_QUIET) else subject
             rows += [(hour_of(at), measure, subject, count), (EVER, measure, total_of, count)]
         if self._moved:
             rows.append((EVER, "open incidents", "", self._place_incidents()))

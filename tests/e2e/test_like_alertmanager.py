@@ -10,17 +10,16 @@ from urllib.parse import quote
 import pytest
 
 from hushgate.alertmanager_import.convert import convert
-from policy.inhibition import Inhibitions
 from policy.rules import Rules
 from protocols.label_view import fingerprint
 from protocols.matcher_index import MatcherIndex
 from protocols.matchers import BadMatcher, format_matchers, parse_matchers
 from protocols.messages import Message
 from tests.support.alertmanager import running_alertmanager
-from tests.support.harness import START, request
+from tests.support.harness import START, observation, request
 from tests.support.matchers import NAMES, random_labels, random_matchers
 from tests.support.process import wait_until
-from tests.support.timeline import settings_for
+from tests.support.timeline import Timeline, settings_for
 
 # The real one is given no integration, so it sends nothing. To the importer, `phone` has one.
 RECEIVERS = [{"name": "null"}, {"name": "void"}, {"name": "phone"}]
@@ -101,17 +100,21 @@ def test_the_same_alerts_are_inhibited(start):
             }
             rules.append({**sides, "equal": chance.sample(NAMES, chance.randint(0, 2))})
         label_sets += [{"case": case, "id": str(number), **random_labels(chance)} for number in range(14)]
-    url, ours = start(inhibit_rules=rules), Inhibitions(settings_for(inhibit_rules=rules).inhibit_rules)
-    for key, labels in enumerate(label_sets):
-        ours.put(key, "prometheus", labels, START + timedelta(hours=1))
-    expected = [bool(ours.inhibition_of(key, "prometheus", labels, START)) for key, labels in enumerate(label_sets)]
+    url = start(inhibit_rules=rules)
+    with Timeline(inhibit_rules=rules) as ours:
+        ours.send(*(observation(str(key)) | {"labels": labels} for key, labels in enumerate(label_sets)))
+        inhibited = [bool(ours.incident(str(key)).inhibitor) for key in range(len(label_sets))]
+        inhibitors = {ours.incident(str(key)).inhibitor for key in range(len(label_sets))}
+    assert len(inhibited) / 10 < sum(inhibited) < len(inhibited) / 2
 
-    assert len(expected) / 10 < sum(expected) < len(expected) / 2
-    assert {target for key in range(len(expected)) for target in ours.targets_of(key)} == {
-        key for key, inhibited in enumerate(expected) if inhibited
-    }
+    def agrees():
+        theirs = [bool(alert["status"]["inhibitedBy"]) for alert in judged(url, label_sets)]
+        differing = [key for key, pair in enumerate(zip(inhibited, theirs, strict=True)) if pair[0] != pair[1]]
+        # Where alerts inhibit each other, one of them stays free here.
+        return all(theirs[key] and ("monitor", str(key)) in inhibitors for key in differing) and len(differing) < 20
+
     # It learns of inhibitors on another thread, a moment after it answers.
-    wait_until(lambda: [bool(alert["status"]["inhibitedBy"]) for alert in judged(url, label_sets)] == expected)
+    wait_until(agrees)
 
 
 def random_route(chance, depth):

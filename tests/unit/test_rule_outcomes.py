@@ -1,10 +1,9 @@
-"""What rules and inhibit rules say about labels."""
+"""What rules say about labels."""
 
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from policy.inhibition import Inhibitions, inhibits_until
 from policy.rules import NO_RULE, Rules, reworded
 from protocols.label_view import fingerprint, host_of, label_view
 from protocols.messages import Evidence, Message, Severity
@@ -56,7 +55,12 @@ def test_the_first_rule_decides_unless_it_continues():
     )
 
     assert said == NO_RULE._replace(
-        matched=('team="db"', "wait"), severity=Severity.HIGH, open_for=HOUR, action="ping", action_by="wait"
+        matched=('team="db"', "wait"),
+        severity=Severity.HIGH,
+        open_for_by="wait",
+        open_for=HOUR,
+        action="ping",
+        action_by="wait",
     )
 
 
@@ -90,32 +94,3 @@ def test_a_failing_template_leaves_the_senders_words():
 
     assert (worded.title, worded.text) == ("db1 at 97%", "Full")
     assert failures == ["the `text` template failed: 'mount' is undefined"]
-
-
-def inhibitions(equal):
-    rule = {"name": "down", "source_matchers": "alertname=Down", "target_matchers": "alertname=Slow", "equal": equal}
-    return Inhibitions(settings_for(inhibit_rules=[rule]).inhibit_rules)
-
-
-@pytest.mark.parametrize(("equal", "crosses"), [(["host"], True), (["host", "typo"], False), ([], False)])
-def test_inhibition_crosses_sources_only_with_every_equal_label(equal, crosses):
-    alerts, slow = inhibitions(equal), {"alertname": "Slow", "host": "db1"}
-    alerts.put("down", "kuma", {"alertname": "Down", "host": "db1"}, FRIDAY + HOUR)
-
-    assert alerts.inhibition_of("slow", "kuma", slow, FRIDAY) == ("down", "down", FRIDAY + HOUR)
-    assert bool(alerts.inhibition_of("slow", "prometheus", slow, FRIDAY)) == crosses
-
-
-def test_an_inhibitor_counts_only_while_it_is_open_and_vouched_for():
-    alerts, slow = inhibitions([]), {"alertname": "Slow"}
-
-    def inhibited(hours):
-        return bool(alerts.inhibition_of("slow", "ci", slow, FRIDAY + hours * HOUR))
-
-    alerts.put("slow", "ci", slow, FRIDAY)
-    alerts.put("down", "ci", {"alertname": "Down"}, inhibits_until(None, FRIDAY))
-    assert (inhibited(23), inhibited(24), alerts.targets_of("down")) == (True, False, ["slow"])
-    alerts.extend("down", FRIDAY + 25 * HOUR)
-    assert inhibited(24)
-    alerts.remove("down")
-    assert not inhibited(0) and alerts.is_target(slow) and not alerts.is_target({"alertname": "Down"})
