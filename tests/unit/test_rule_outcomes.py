@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from config.loader import ConfigError
 from policy.rules import NO_RULE, Rules, reworded
 from protocols.label_view import fingerprint, host_of, label_view
 from protocols.messages import Evidence, Message, Severity
@@ -94,3 +95,9 @@ def test_a_failing_template_leaves_the_senders_words():
 
     assert (worded.title, worded.text) == ("db1 at 97%", "Full")
     assert failures == ["the `text` template failed: 'mount' is undefined"]
+
+
+def test_a_regex_that_could_be_slow_on_a_long_text_is_refused():
+    assert outcome({"match": 'text=~"(?is).*(error|full|timed out).*"'}).matched
+    with pytest.raises(ConfigError, match="over the limit of 600 instructions"):
+        outcome({"match": 'text=~".*a.{200}"'})
