@@ -82,9 +82,11 @@ class Client(NamedTuple):
             raise Down(f"no answer from {url}: {error}") from None
         try:
             if status < 300:
-                return msgspec.json.decode(b"null" if status == 204 else data, type=kind)
-            refusal = msgspec.json.decode(data, type=dict[str, Any])
-            complaint = refusal["error"]
+                return msgspec.json.decode(data or b"null", type=kind)
+            # Under /api/v2, a refusal has one of Alertmanager's two shapes.
+            said = msgspec.json.decode(data, type=dict[str, Any] | str)
+            refusal = {"error": said} if isinstance(said, str) else said
+            complaint = refusal["message" if "code" in refusal and path.startswith("/api/v2") else "error"]
             if status == 410:
                 raise Gone(complaint, refusal["why"])
         except msgspec.DecodeError, KeyError:

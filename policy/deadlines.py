@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec.structs import asdict, replace
 
 from config.calendar import next_digest
-from policy import release
+from policy import pipeline, release
 from policy.decisions import DIGEST, DecisionBuilder
 from policy.pipeline import Hold
 from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline
@@ -15,6 +15,7 @@ from protocols.events import Draft, Event
 from protocols.inbound import AskClosed, AskWithdrawal
 from protocols.judgment import DrillFinished, DrillRequested
 from protocols.messages import DueMessage, Message
+from protocols.silences import Silence
 from protocols.triage import Reported
 from stream.reports.digest import digest_facts
 from stream.reports.queries import trace
@@ -155,3 +156,12 @@ def _close(
 ) -> None:
     closed = replace(aggregate, closed_at=builder.now)
     builder.record(event, "aggregate", reason, "close", aggregate=closed, successor=successor)
+
+
+def silence_changed(builder: DecisionBuilder, event: Event[Silence]) -> None:
+    """A new silence needs nothing done: what waits elsewhere meets it at its release."""
+    silence = event.payload
+    builder.record(event, "observe", f"the silence {silence.short_id} is {silence.state(builder.now)}")
+    for held in builder.views.open_aggregates() if silence.was_ending else ():
+        if silence.was_ending and pipeline.may_be_held_for(held.key or "", silence.was_ending):
+            builder.receipts.derive(Draft(held.source, held.flow_id, held.reached(brought_forward=True), held.id))

@@ -12,11 +12,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from config.calendar import next_digest
 from config.settings import Settings
 from policy import bursts, pipeline
 from policy.pipeline import Hold
 from policy.receipts import Receipts
+from policy.silences import named
 from policy.situation import Situation
 from policy.subjects import Reports, Subject, reports_for, subject_of
 from protocols.aggregates import EVERY_SOURCE, EVIDENCE_READ, Aggregate, Allowance, SourceMemory
@@ -31,7 +31,8 @@ from protocols.rulings import Quieter
 from protocols.triage import is_private
 from stream.views.reader import Views
 
-DIGEST = "digest"
+DIGEST = pipeline.DIGEST
+_ASKED_AGAIN = timedelta(hours=1)
 
 
 class DecisionBuilder(Situation):
@@ -139,6 +140,10 @@ class DecisionBuilder(Situation):
         """Sends it as soon as the pipeline permits. `since` is when it began to wait."""
         subject = self.subject(event)._replace(due_since=since)
         if hold := pipeline.hold_for(self, subject):
+            # The latch asks again, now and then, for a ping that is held.
+            asked_again = subject.incident and subject.at - (subject.incident.notice_at or subject.at) >= _ASKED_AGAIN
+            if hold.silence and not asked_again:
+                self.quieted = (("silence", named(hold.silence)),)
             self.hold(event, hold, hold.why, subject.critical, since if hold.reason == "catch-up" else None, words)
             return
         self.count_ping(subject.source, bursts.allowance_name(subject), [subject], gathered=False)
@@ -183,8 +188,7 @@ class DecisionBuilder(Situation):
         self.record(event, "aggregate", reason, action, alike=alike, aggregate=aggregate, joined=True, words=words)
 
     def digest_hold(self) -> Hold:
-        digest = self.open_aggregate(DIGEST)
-        return Hold("digest", DIGEST, digest.deadline if digest else next_digest(self.settings, self.now), shared=True)
+        return pipeline.digest_hold(self)
 
     def new_aggregate(self, event: Event, how: Hold) -> Aggregate:
         return Aggregate(
@@ -220,7 +224,7 @@ class DecisionBuilder(Situation):
             size=into.size + moved.size,
             characters=into.characters + moved.characters,
             incident_characters=into.incident_characters + moved.incident_characters,
-            critical=into.critical or Severity.CRITICAL in severities,
+            critical=into.critical or (Severity.CRITICAL in severities and into.reason != "digest"),
             high=into.high or Severity.HIGH in severities,
             private=into.private or origin.private,
         )
@@ -275,7 +279,7 @@ def joined(aggregate: Aggregate, event: Event, critical: bool) -> Aggregate:
         aggregate,
         size=aggregate.size + 1,
         characters=aggregate.characters + characters,
-        critical=aggregate.critical or critical,
+        critical=aggregate.critical or (critical and aggregate.reason != "digest"),
         high=aggregate.high or high,
         private=aggregate.private or is_private(event.payload),
     )

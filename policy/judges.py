@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from policy.decisions import DecisionBuilder
+from policy.pipeline import silence_on
 from policy.questions import announces_unsent
 from policy.release import hold_on_whole
 from policy.severity import settled
@@ -34,6 +35,12 @@ def judge_for(
 
 def _open_to_judgment(builder: DecisionBuilder, event: Event[AgentInput]) -> bool:
     """What a model never sees, it cannot hide or delay."""
+    if (
+        builder.silences
+        and isinstance(said := event.payload, Message | Notice)
+        and silence_on(builder, builder.subject(event.carrying(said)))
+    ):
+        return False
     match event.payload:
         case Message() as message if not is_private(message) and not announces_unsent(message):
             if message.ruling and message.ruling.binds:

@@ -12,16 +12,22 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from config.calendar import next_digest
 from policy import bursts
+from policy.silences import named
 from policy.situation import Situation
 from policy.subjects import Subject
 from protocols.aggregates import EVERY_SOURCE, GAP_SECONDS, Allowance
 from protocols.record import GATEWAY
+from protocols.silences import Silence
 from protocols.text import span
 
 NOTICE_HOLD = timedelta(minutes=30)
 """No gathering keeps an incident's notice for longer."""
+DIGEST = "digest"
 _CATCH_UP_HOLD = timedelta(seconds=1)
+_LONGEST_SILENCED = timedelta(days=7)
+"""Then a hold is looked at again, to let go of incidents that have ended."""
 
 
 class Hold(NamedTuple):
@@ -38,12 +44,43 @@ class Hold(NamedTuple):
     """For the receipt."""
     only_sound: bool = False
     """The subject goes now, without sound."""
+    silence: Silence | None = None
 
 
 def held(subject: Subject, reason: str, until: datetime, why: str, source: str = EVERY_SOURCE) -> Hold:
     """One message for all with this reason and these destinations, or for those of one source."""
     key = f"{reason}/{subject.route}" + f"/{source}" * bool(source)
     return Hold(reason, key, until, subject.platforms, shared=not source, why=why)
+
+
+def digest_hold(now: Situation) -> Hold:
+    digest = now.open_aggregate(DIGEST)
+    return Hold("digest", DIGEST, digest.deadline if digest else next_digest(now.settings, now.now), shared=True)
+
+
+def silence_on(now: Situation, subject: Subject) -> Silence | None:
+    """The one that ends last. An incident that has ended is policy/incidents/silenced.py's concern."""
+    if not now.silences or subject.said is None or (subject.incident and subject.incident.displayed.status != "open"):
+        return None
+    return max(now.silences.covering(subject.source, subject.said, now.now), key=lambda s: s.ends_at, default=None)
+
+
+def silenced(now: Situation, subject: Subject) -> Hold | None:
+    if (silence := silence_on(now, subject)) is None:
+        return None
+    if subject.incident is None:
+        return digest_hold(now)._replace(why=f"the silence {named(silence)} puts it in the digest", silence=silence)
+    until = min(silence.ends_at, now.now + _LONGEST_SILENCED)
+    hold = held(subject, "silenced", until, f"held until the silence {named(silence)} ends")
+    # Silences that end together make one message.
+    return hold._replace(
+        key=f"{hold.key}/{until.timestamp() if until == silence.ends_at else 'later'}", silence=silence
+    )
+
+
+def may_be_held_for(key: str, ends_at: datetime) -> bool:
+    """Whether the hold with this key may be that of a silence with this end."""
+    return key.startswith("silenced/") and key.rpartition("/")[2] in ("later", str(ends_at.timestamp()))
 
 
 def snoozed(now: Situation, subject: Subject) -> Hold | None:
@@ -103,6 +140,7 @@ def burst(now: Situation, subject: Subject) -> Hold | None:
 
 
 STAGES: tuple[Callable[[Situation, Subject], Hold | None], ...] = (
+    silenced,
     snoozed,
     muted,
     quiet_hours,

@@ -50,15 +50,18 @@ def release(builder: DecisionBuilder, event: Event, aggregate: Aggregate) -> Non
             holds[hold.key] = min(hold, holds.get(hold.key, hold), key=lambda each: each.deadline)
     all_wait = bool(holds) and sum(map(len, waiting.values())) == len(members)
     # The model's words cover a whole group, so it waits in one piece if it can.
-    if all_wait and (aggregate.reason == "group" or list(holds) == [aggregate.key]):
+    whole = aggregate.reason == "group" and not any(hold.silence for hold in holds.values())
+    # What ended inside a silence will be left out at sending, and must not use up an allowance.
+    owed = {n: m for n, m in members.items() if aggregate.reason != "silenced" or (m.incident and m.incident.notice)}
+    if all_wait and (whole or list(holds) == [aggregate.key]):
         extend(builder, event, aggregate, min(holds.values(), key=lambda hold: hold.deadline))
     elif holds:
         key = min(holds, key=lambda key: key == aggregate.key)
         builder.move(event, aggregate, waiting[key], holds[key])
-    elif members and (hold := _further_wait(builder, aggregate, members)):
+    elif owed and (hold := _further_wait(builder, aggregate, owed)):
         builder.move(event, aggregate, members, hold)
     else:
-        _count(builder, aggregate, list(members.values()))
+        _count(builder, aggregate, list(owed.values()))
         send(builder, event, aggregate)
 
 
@@ -68,7 +71,7 @@ def send(builder: DecisionBuilder, event: Event, aggregate: Aggregate, successor
 
 
 def _further_wait(builder: DecisionBuilder, held: Aggregate, members: dict[int, Subject]) -> Hold | None:
-    if held.reason == "group":
+    if held.reason in ("group", "silenced"):
         return _gate(builder, held, list(members.values()))
     return _with_the_digest(builder, members) if held.reason == "quiet-hours" else None
 
@@ -87,11 +90,11 @@ def _lead(aggregate: Aggregate, members: list[Subject]) -> Subject:
     worst = max(members, key=lambda member: member.severity.rank)
     # An incident that has since turned critical has a notice of its own.
     severity = Severity.HIGH if worst.critical and not aggregate.critical else worst.severity
-    return worst._replace(source=aggregate.source, severity=severity)
+    return worst._replace(source=aggregate.source, severity=severity, said=None)
 
 
 def _gate(builder: DecisionBuilder, group: Aggregate, members: list[Subject]) -> Hold | None:
-    """A model's group has not passed the burst gate yet."""
+    """A model's group, and what a silence held, have not passed the burst gate yet."""
     hold = pipeline.hold_for(builder, _lead(group, members)._replace(due_since=builder.now, at=builder.now))
     return hold and hold._replace(deadline=min(hold.deadline, group.notices_due_by or hold.deadline))
 
@@ -106,7 +109,7 @@ def _count(builder: DecisionBuilder, aggregate: Aggregate, members: list[Subject
     match aggregate.reason:
         case "storm":
             builder.count_in_storm(members, gathered=True, name=name)
-        case "burst" | "group":
+        case "burst" | "group" | "silenced":
             gathered = aggregate.reason == "burst"
             name = name.partition("/")[0] if gathered else bursts.allowance_name(lead)
             builder.count_ping(source, name, members, gathered=gathered)

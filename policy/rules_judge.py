@@ -6,7 +6,7 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from config.settings import Settings
-from policy import deadlines, questions
+from policy import deadlines, pipeline, questions
 from policy.decisions import DecisionBuilder
 from policy.incidents.holds import reviews_after_reload
 from policy.pipeline import Hold
@@ -19,6 +19,7 @@ from protocols.incidents import Notice
 from protocols.judgment import DrillFinished
 from protocols.messages import Message, Severity
 from protocols.rulings import Ruling
+from protocols.silences import Silence
 from stream.views.reader import Views
 
 _REPEAT_WINDOW = timedelta(hours=1)
@@ -53,6 +54,8 @@ def judge(builder: DecisionBuilder, event: Event[AgentInput]) -> None:
             deadlines.review_holds(builder)
             for review in reviews_after_reload(builder.views, builder.settings, builder.now):
                 builder.receipts.derive(review)
+        case Silence() as silence:
+            deadlines.silence_changed(builder, event.carrying(silence))
         case DrillFinished():
             deadlines.arm_drill(builder, event.carrying(payload))
         case OwnerMessage():
@@ -132,8 +135,13 @@ def _progress(builder: DecisionBuilder, event: Event[Message]) -> None:
 
 def _repeated(builder: DecisionBuilder, event: Event[Message]) -> int | None:
     """The sequence of the message that this one repeats. Either way it becomes its source's previous one."""
-    # An id names one sending, not what is said.
-    mark, memory, now = fingerprint(replace(event.payload, id=None)), builder.memory(event.source), builder.now
+    # An id names one sending, not what is said. A silence's takes its place, so that a repeat after its end is news.
+    silence = pipeline.silence_on(builder, builder.subject(event)) if builder.silences else None
+    mark, memory, now = (
+        fingerprint(replace(event.payload, id=silence and silence.id)),
+        builder.memory(event.source),
+        builder.now,
+    )
     last, renewals = memory.last, 0
     if last and last.fingerprint == mark and now - _REPEAT_WINDOW <= last.last_at <= now:
         critical = event.payload.severity is Severity.CRITICAL

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from config.calendar import quiet_until
 from config.settings import Settings
+from policy.silences import Silences, current_silences
 from protocols.aggregates import Aggregate, SourceMemory
 from protocols.inbound import Mutes
 from stream.views.reader import Views
@@ -23,6 +24,10 @@ class Situation:
     def mutes(self) -> dict[str, datetime]:
         last = self.views.latest(Mutes)
         return {name: end for name, end in (last.payload.until if last else {}).items() if end > self.now}
+
+    @cached_property
+    def silences(self) -> Silences:
+        return current_silences(self.views, self.now)
 
     def memory(self, source: str) -> SourceMemory:
         if source not in self._memories:

@@ -46,6 +46,8 @@ class Subject(NamedTuple):
     due_since: datetime | None = None
     """Set only while it has yet to pass the burst gate, which it does once."""
     ruling: Ruling | None = None
+    said: Message | None = None
+    """What silences are matched against. None for a whole message, such as the digest."""
 
     @property
     def critical(self) -> bool:
@@ -95,7 +97,17 @@ def subject_of(event: Event[Any], reports: Reports, settings: Settings) -> Subje
     if (ruling := (incident or said).ruling) and ruling.platforms:
         platforms = ruling.platforms
     return Subject(
-        event.source, severity, event.recorded_at, kind, *words, said.labels, incident, platforms, silent, ruling=ruling
+        event.source,
+        severity,
+        event.recorded_at,
+        kind,
+        *words,
+        said.labels,
+        incident,
+        platforms,
+        silent,
+        ruling=ruling,
+        said=said,
     )
 
 

@@ -66,6 +66,7 @@ MESSAGES = {
     "storm": Traits(gathers=True, heading="Several sources at once"),
     "catch-up": Traits(),
     "quiet-hours": Traits(by_stage=True, heading="During quiet hours"),
+    "silenced": Traits(by_stage=True, heading="After a silence"),
     "muted": Traits(by_stage=True, heading="{source}, while muted"),
 }
 TRAITS = TIMERS | MESSAGES

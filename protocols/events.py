@@ -25,6 +25,7 @@ from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpe
 from protocols.messages import DueMessage, Message
 from protocols.record import Lane, Record, Repeatable
 from protocols.rulings import Quieter
+from protocols.silences import Silence
 
 Verb = Literal["deliver", "aggregate", "drop", "observe", "escalate", "route", "fanout"]
 Action = Literal["open", "join", "extend", "close-deliver", "close"]
@@ -160,6 +161,7 @@ type Payload = (
     | Annotated[inbound.OwnerMessage, "owner.message"]
     | Annotated[inbound.Reply, "reply.requested"]
     | Annotated[inbound.Mutes, "mutes.changed"]
+    | Annotated[Silence, "silence.changed"]
     | Annotated[inbound.CallbackRequested, "callback.requested"]
     | Annotated[inbound.WorkRequested, "work.requested"]
     | Annotated[inbound.JobTried, "job.tried"]
@@ -196,7 +198,7 @@ type Payload = (
 
 type LatchInput = Message | Pinged | IncidentAction | IncidentDeadline | prometheus.Resent | prometheus.AlertsDeadline
 type Sendable = Message | triage.Relayed | Notice
-type Housekeeping = AggregateDeadline | AggregateCancel | inbound.AskWithdrawal | Configured | DrillFinished
+type Housekeeping = AggregateDeadline | AggregateCancel | inbound.AskWithdrawal | Configured | DrillFinished | Silence
 type AgentInput = Sendable | Housekeeping | inbound.OwnerMessage
 type RouterInput = inbound.Inbound | inbound.Reply | inbound.AskReoffer
 type TriageInput = triage.ChannelMessage | AggregateDeadline

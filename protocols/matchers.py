@@ -57,6 +57,11 @@ class Matcher(Record, frozen=True):
     def is_negative(self) -> bool:
         return self.operator[0] == "!"
 
+    @property
+    def alternatives(self) -> list[str]:
+        """The values that it spells out, such as both of `x|y`."""
+        return re.split(r"[|()^$]|\?:", self.value.replace("\\", "")) if self.is_regex else [self.value]
+
     def matches(self, value: str) -> bool:
         found = regex(self.value).fullmatch(searched(value)) is not None if self.is_regex else value == self.value
         return found != self.is_negative
@@ -91,10 +96,16 @@ def matches(matchers: Matchers, labels: Labels) -> bool:
 def names_value(matchers: Matchers, name: str, value: str) -> bool:
     """Whether they spell out this value, as `a="x"` and `a=~"x|y"` do, and `a=~".*"` does not."""
     return any(
-        value in (re.split(r"[|()^$]|\?:", each.value.replace("\\", "")) if each.is_regex else (each.value,))
+        value in each.alternatives
         for each in matchers
         if each.name == name and not each.is_negative and each.matches(value)
     )
+
+
+def one_of(name: str, values: Iterable[str]) -> Matcher:
+    if len(values := sorted(values)) == 1:
+        return Matcher(name, "=", values[0])
+    return Matcher(name, "=~", "|".join(re.sub(r"[][\\.+*?()|{}^$]", r"\\\g<0>", value) for value in values))
 
 
 def format_matchers(matchers: Matchers) -> str:

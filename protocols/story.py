@@ -62,6 +62,7 @@ TITLES = {
     "owner.message": "You wrote",
     "reply.requested": "A reply to you",
     "gateway.clock.set_back": "The clock was set back",
+    "silence.changed": "A silence was set, changed or ended",
     "mutes.changed": "Mutes changed",
     "callback.requested": "Calling its sender back",
     "work.requested": "Given to a worker",

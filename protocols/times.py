@@ -12,7 +12,12 @@ _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _AMBIGUOUS = re.compile(
     r"\A-|\d/\d|\d\.\d+\.\d|\A\d\d?-\d|\A(?:(?:mon|tue|wed|thu|fri|sat|sun|to)[a-z]*,? *)?(?:at )?\d+\Z"
 )
+FOR_GOOD = datetime(2200, 1, 1, tzinfo=UTC)
+"""The end of what has none. Go's clients cannot count much further."""
 _LONGEST = 60
+_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_CLOCK = r"(\d\d?)(?=:| ?[ap]m)(?::(\d\d))? ?([ap]m)?"
+_PLAIN = re.compile(rf"(?:([a-z]{{3,9}}),? +(?:at )?)?{_CLOCK}")
 
 
 def parse_duration(words: str) -> timedelta | None:
@@ -36,6 +41,8 @@ def parse_time(words: str, after: datetime, zone: tzinfo) -> datetime | None:
             return (after + duration).astimezone(UTC)
         if len(written) > _LONGEST or _AMBIGUOUS.search(written):
             return None
+        if plain := _plain_time(written, after.astimezone(zone)):
+            return plain.astimezone(UTC)
         import dateparser  # type: ignore[import-untyped]
 
         # It is given the local clock as if that were UTC, and the zone is put on afterwards, with that day's offset.
@@ -45,3 +52,41 @@ def parse_time(words: str, after: datetime, zone: tzinfo) -> datetime | None:
             found: datetime = time if time.tzinfo else time.replace(tzinfo=zone)
             return found.astimezone(UTC)
     return None
+
+
+def parse_period(
+    start: str | None, end: str | None, length: str | None, now: datetime, zone: tzinfo
+) -> tuple[datetime, datetime] | None:
+    """With no start it begins now. So does one that is under way, as 22:00 to 23:00 is at 22:10."""
+    if (begins := parse_time(start, now, zone) if start else now) is None:
+        return None
+    if end is None:
+        if (length := (length or "").strip().lower()) in ("good", "ever", "forever"):
+            return begins, FOR_GOOD
+        return (begins, begins + duration) if (duration := parse_duration(length)) and begins < FOR_GOOD else None
+    clock_times = all(re.fullmatch(_CLOCK, words.strip().lower()) for words in (start or "", end))
+    if clock_times and (sooner := parse_time(end, now, zone)) and sooner < begins:
+        return now, sooner
+    # In "22:00 until tomorrow 9am", tomorrow counts from now.
+    ends = parse_time(end, now if "tomorrow" in end.lower() else max(begins, now), zone)
+    return (begins, ends) if ends else None
+
+
+def _plain_time(written: str, local: datetime) -> datetime | None:
+    """The commonest forms, since dateparser takes longer to import than a whole command may."""
+    if re.match(r"\d{4}-\d\d-\d\d", written):
+        with suppress(ValueError):
+            dated = datetime.fromisoformat(written.upper())
+            return dated if dated.tzinfo else dated.replace(tzinfo=local.tzinfo)
+    if not (said := _PLAIN.fullmatch(written)):
+        return None
+    day, hour, half = said[1], int(said[2]), said[4]
+    if half and not 1 <= hour <= 12:
+        return None
+    hour = hour % 12 + 12 * (half == "pm") if half else hour
+    time = local.replace(hour=hour, minute=int(said[3] or 0), second=0, microsecond=0, fold=0)
+    ahead = {name: (number - local.weekday()) % 7 for number, whole in enumerate(_DAYS) for name in (whole, whole[:3])}
+    days = {None: int(time <= local), "today": 0, "tomorrow": 1}.get(day, ahead.get(day))
+    if days is None:
+        return None
+    return time + timedelta(days=7 if day in ahead and not days and time <= local else days)

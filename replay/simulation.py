@@ -18,6 +18,7 @@ from policy.incidents import latch
 from policy.incidents.pings import is_waiting
 from policy.pipeline import STAGES
 from policy.severity import overridden, with_overrides
+from policy.silences import current_silences
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Part
 from protocols.events import HOST, KINDS, Configured, Draft, Event, Origin, lane_of, new_flow_id
@@ -26,6 +27,7 @@ from protocols.intake import Submission
 from protocols.messages import Message
 from protocols.record import GATEWAY, Lane
 from protocols.reports import ReplayedMessage
+from protocols.silences import Silence
 from replay.batching import Arrival, Batching
 from replay.deciders import Decider, check_pings, commands, triage
 from replay.latch_lookahead import LatchLookahead, next_effect
@@ -133,7 +135,7 @@ class Simulation:
         """
         waiting: list[Arrival] = []
         ids: set[tuple[str, str | None]] = set()
-        until = _NEVER
+        until, silenced = _NEVER, bool(current_silences(self.views, self.clock.now()))
         for arrival in arrivals:
             if (draft := overridden(self._settings, arrival.draft, arrival.at)) is not arrival.draft:
                 arrival = arrival._replace(draft=draft)
@@ -152,7 +154,8 @@ class Simulation:
                     continue
                 ids.add(id_)
             event = _observation(arrival, self._store.head + len(waiting) + 1)
-            if event and (self._settings.rules or self._settings.inhibit_rules):
+            silenced |= type(draft.payload) is Silence
+            if silenced or (event and (self._settings.rules or self._settings.inhibit_rules)):
                 patience, droning = cast(datetime | None, at), False
             elif event:
                 patience, droning = next_effect(self._lookahead.decide(event), at, edits=self._edits), False

@@ -63,6 +63,7 @@ STATE = (
         still="""heard_at < :before AND check_at IS NULL AND NOT silent AND NOT back
                  AND NOT EXISTS (SELECT 1 FROM alerts WHERE source = reporters.source)""",
     ),
+    Removal("silences", still="ends_at < :before"),
     Removal("tallies", "hour BETWEEN 1 AND :before / 3600 - 1"),
 )
 """These go first, in this order, so that no row is left without one that it needs."""
@@ -82,6 +83,7 @@ NEEDED = (
 
 NEEDED_ALONE = (
     "SELECT sequence FROM latest",
+    "SELECT sequence FROM silences",
     "SELECT message FROM corrections",
     "SELECT newest FROM shelved WHERE digest = 0",
     "SELECT message FROM passed WHERE digest = 0 AND personal",

@@ -63,6 +63,12 @@ CREATE TABLE tallies (
     hour INTEGER, measure TEXT, subject TEXT, count INTEGER NOT NULL,
     PRIMARY KEY (hour, measure, subject)) WITHOUT ROWID;
 
+-- See stream/views/silences.py.
+CREATE TABLE silences (
+    id TEXT PRIMARY KEY, sequence INTEGER NOT NULL, ends_at INTEGER NOT NULL, state TEXT NOT NULL);
+CREATE INDEX silences_in_order ON silences (sequence);
+CREATE INDEX silences_by_end ON silences (ends_at);
+
 CREATE TABLE sources (source TEXT PRIMARY KEY, state TEXT NOT NULL) WITHOUT ROWID;
 
 -- The newest event of each of the few kinds where only the newest matters.

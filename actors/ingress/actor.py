@@ -10,7 +10,7 @@ from typing import Any
 import uvloop
 from aiohttp import web
 
-from actors.ingress import check_pings, hooks, metrics, ntfy, prometheus
+from actors.ingress import alertmanager_api, check_pings, hooks, metrics, ntfy, prometheus
 from actors.ingress.api import Api
 from actors.ingress.connections import Connections
 from actors.ingress.phones import Phones
@@ -56,7 +56,7 @@ class Ingress(Actor[Serve]):
         reception = Reception(self._services, self._tree_control, writer)
         app = web.Application(client_max_size=MAX_REQUEST_BYTES, middlewares=[self._connections.track])
         Api(reception, self._answers).add_to(app)
-        for routes in (prometheus, hooks, check_pings, metrics):
+        for routes in (prometheus, alertmanager_api, hooks, check_pings, metrics):
             routes.add_routes(app, reception)
         (phones := Phones(reception)).add_to(app)
         if config := self._services.settings.current.platforms.ntfy:

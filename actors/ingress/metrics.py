@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
+from actors.ingress.alertmanager_api import VERSION, has_right
 from actors.ingress.diagnosis import Live, diagnose
 from actors.ingress.gate import Caller, reply
 from actors.ingress.reception import Reception
@@ -19,11 +20,25 @@ from stream.views.reader import Views
 if TYPE_CHECKING:
     from prometheus_client import Metric
 
+_HEADERS = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+# Karma reads it, and it is all that a token with the right to read sees here.
+_BUILD_INFO = f"""# HELP alertmanager_build_info The version of Alertmanager whose API hushgate serves.
+# TYPE alertmanager_build_info gauge
+alertmanager_build_info{{version="{VERSION}"}} 1
+""".encode()
+
 
 def add_routes(app: web.Application, reception: Reception) -> None:
     async def metrics(request: web.Request, caller: Caller) -> web.Response:
         text = await reception.read(lambda views: _exposition(views, reception))
-        return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+        return web.Response(body=text + _BUILD_INFO, headers=_HEADERS)
+
+    for_the_owner = reception.gate.guard(metrics, owner_only=True)
+
+    async def for_anyone(request: web.Request) -> web.StreamResponse:
+        if has_right(reception, request, "read"):
+            return web.Response(body=_BUILD_INFO, headers=_HEADERS)
+        return await for_the_owner(request)
 
     async def diagnosis(request: web.Request, caller: Caller) -> web.Response:
         hours = request.query.get("hours", "24")
@@ -31,7 +46,7 @@ def add_routes(app: web.Application, reception: Reception) -> None:
             raise BadInput(f"`hours` must be a whole number from 1 to {MAX_DIAGNOSIS_HOURS}")
         return reply(await reception.read(lambda views: diagnose_live(views, reception, int(hours))))
 
-    app.router.add_get("/metrics", reception.gate.guard(metrics, owner_only=True))
+    app.router.add_get("/metrics", for_anyone)
     app.router.add_get("/v1/diagnosis", reception.gate.guard(diagnosis, owner_only=True))
 
 

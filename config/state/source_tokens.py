@@ -3,13 +3,19 @@
 Not in the config, which is the owner's to write, and may be missing, read-only, half edited or under version control.
 """
 
+import hmac
 import time
 from contextlib import suppress
 from pathlib import Path
 from secrets import choice, token_hex
 from string import ascii_letters, digits
+from typing import Literal, get_args
 
 from config.state.folder import write_durably
+
+Right = Literal["read", "silence"]
+"""What a token may do in Alertmanager's API, besides sending."""
+RIGHTS: tuple[Right, ...] = get_args(Right)
 
 _SUFFIX = ".token"
 _COARSEST_FILE_TIME_NS = 2 * 10**9
@@ -30,6 +36,21 @@ class SourceTokens:
         token = "A" + "".join(choice(ascii_letters + digits) for _ in range(14)) if like_gotifys else token_hex(24)
         write_durably(self.file(source), f"{token}\n".encode())
         return token
+
+    def grant(self, source: str, rights: set[Right]) -> None:
+        file = self.file(source).with_suffix(".can")
+        if rights:
+            write_durably(file, f"{','.join(sorted(rights))}\n".encode())
+        else:
+            file.unlink(missing_ok=True)
+
+    def rights(self, source: str, token: str) -> set[Right]:
+        """They are the added token's alone: not another's that the config gives the same source."""
+        with suppress(OSError, ValueError):
+            if hmac.compare_digest(self.file(source).read_bytes().strip(), token.encode()):
+                granted = self.file(source).with_suffix(".can").read_text().strip().split(",")
+                return {right for right in RIGHTS if right in granted}
+        return set()
 
     def current(self) -> dict[str, str]:
         """By source. While no file is added, replaced or removed, this costs one `stat` and is the same object."""

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from config import loader
 from config.state.address import local_url
 from config.state.folder import DataFolder
-from config.state.source_tokens import SourceTokens
+from config.state.source_tokens import RIGHTS, SourceTokens
 from config.values import Url
 from hushgate.client import Client, Down, Failure, Target
 from hushgate.commands import options
@@ -19,6 +19,7 @@ from protocols.record import GATEWAY
 
 _GOTIFY_CLIENTS = ("gotify", "apprise-gotify", "shoutrrr")
 _FOR = f"Whose snippet to print: {', '.join(SNIPPETS)}. Default: NAME if it is one of these, else curl."
+_CAN = "What it may do in Alertmanager's API: read, silence, read,silence, or none."
 
 
 def source_add(
@@ -26,6 +27,7 @@ def source_add(
     sender: Annotated[str | None, Option("--for", metavar="SENDER", help=_FOR)] = None,
     base_url: Annotated[str | None, Option(metavar="URL", help="Where the sender reaches the gateway.")] = None,
     replace: Annotated[bool, Option("--replace", help="Make a new token, and end the old one.")] = False,
+    can: Annotated[str | None, Option(metavar="RIGHTS", help=_CAN)] = None,
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
@@ -34,16 +36,24 @@ def source_add(
         raise Failure("a source's name is up to 64 letters, digits, dots, dashes and underscores, such as nightly-ci")
     if name == GATEWAY:
         raise Failure(f"`{GATEWAY}` is the source of the gateway's own messages; choose another name")
+    given_sender = sender
     sender = (sender or (name if name.lower() in SNIPPETS else "curl")).lower()
     if sender not in SNIPPETS:
         raise Failure(f"there is no snippet for {sender!r}; choose from {', '.join(SNIPPETS)}")
+    asked = set((can or "none").replace(" ", "").split(","))
+    if asked != {"none"} and not asked.issubset(RIGHTS):
+        raise Failure("--can takes read, silence, read,silence, or none")
     folder = Target(config).folder()
     url = _address(base_url, folder, config)
 
     folder.create()
     tokens = SourceTokens(folder.path)
-    kept = None if replace else tokens.current().get(name)
+    old = tokens.current().get(name)
+    # A new token for the same sender keeps its rights. One made after a revocation does not.
+    rights = tokens.rights(name, old) if old and can is None else {right for right in RIGHTS if right in asked}
+    kept = None if replace else old
     token = kept or tokens.make(name, like_gotifys=sender in _GOTIFY_CLIENTS)
+    tokens.grant(name, rights)
     if sender in _GOTIFY_CLIENTS and not re.fullmatch(r"A.{14}", token):
         warn("Shoutrrr takes only a token of Gotify's form, which this one is not. Add --replace to make one.")
     works = _try(token, folder, tokens.file(name))
@@ -52,7 +62,13 @@ def source_add(
         return
     warn(f"{name} {'already has a' if kept else 'has a new'} token, which {works}.")
     warn(f"To revoke it, delete {tokens.file(name)}\n")
-    say(snippet(sender, url, token).rstrip())
+    if rights and not given_sender:
+        warn(f"It can also {' and '.join(sorted(rights))} through Alertmanager's API, at this address:")
+    say(
+        url.replace("://", f"://{name}:{token}@", 1)
+        if rights and not given_sender
+        else snippet(sender, url, token).rstrip()
+    )
     if not base_url and re.match(r"http://(127\.|localhost:|\[::1])", url):
         warn("\nOnly this machine can reach that address. For a sender elsewhere, give --base-url.")
 

@@ -18,6 +18,7 @@ from protocols.messages import Message
 from protocols.prometheus import AlertsDeadline, Resent
 from protocols.record import Report
 from protocols.reports import ReplayedMessage
+from protocols.silences import Silence
 from protocols.triage import ChannelMessage, Preference
 from replay import deciders
 from replay.batching import Arrival
@@ -28,7 +29,7 @@ from stream.store import Store
 from stream.views.reader import Views
 
 _SENT_TO_US = (Message, Resent, CheckPinged, ChannelMessage)
-_OWNERS_DOING = (IncidentAction, Inbound, Answer, AskWithdrawal, AggregateCancel, Preference)
+_OWNERS_DOING = (IncidentAction, Inbound, Answer, AskWithdrawal, AggregateCancel, Preference, Silence)
 _DEADLINES = (AggregateDeadline, IncidentDeadline, AlertsDeadline, CheckDeadline)
 _SIMULATED_WRITERS = ("latch#", "checks#")
 _AT_START = timedelta(seconds=10)

@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from config.settings import Settings
 from policy.incidents.holds import Holds
+from policy.incidents.silenced import minding_silences
 from policy.incidents.succession import Succession
 from policy.incidents.transitions import Transition, rule
 from policy.receipts import Receipts
+from policy.silences import current_silences
 from protocols.events import Decision, Draft, Event, new_flow_id
 from protocols.incidents import Key
 from protocols.messages import Message
@@ -31,7 +33,8 @@ class Batch:
     """
 
     def __init__(self, views: Views, inputs: list[Event[Any]], settings: Settings, now: datetime) -> None:
-        self._settings, self._now = settings, now
+        self._views, self._settings, self._now = views, settings, now
+        self._silences = current_silences(views, now)
         resent = set[str]().union(*(event.payload.alerts for event in inputs if type(event.payload) is Resent))
         self._judged = views.not_at_rest(resent) if resent else set()
         self._originals = views.originals(self._judged) if self._judged else {}
@@ -98,7 +101,14 @@ class Batch:
         return key, transition
 
     def _rule(self, key: Key, event: Event[Any]) -> Transition:
-        transition = rule(stored := self._incidents.get(key), event, self._settings, self._now, self._holds)
+        stored, now = self._incidents.get(key), self._now
+        transition = minding_silences(
+            lambda before: rule(before, event, self._settings, now, self._holds),
+            stored,
+            self._silences,
+            self._views,
+            now,
+        )
         if transition.incident:
             self._holds.inhibitors.moved(stored, transition.incident)
             self._incidents[key] = transition.incident

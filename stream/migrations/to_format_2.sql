@@ -25,3 +25,8 @@ CREATE TABLE inhibition_roles (
     PRIMARY KEY (source, anomaly, grp)) WITHOUT ROWID;
 CREATE INDEX inhibition_roles_of_group ON inhibition_roles (grp, side, inhibitor);
 CREATE INDEX inhibition_roles_of_inhibitor ON inhibition_roles (inhibitor) WHERE inhibitor IS NOT NULL;
+
+CREATE TABLE silences (
+    id TEXT PRIMARY KEY, sequence INTEGER NOT NULL, ends_at INTEGER NOT NULL, state TEXT NOT NULL);
+CREATE INDEX silences_in_order ON silences (sequence);
+CREATE INDEX silences_by_end ON silences (ends_at);

@@ -12,9 +12,11 @@ from protocols import upkeep
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery
 from protocols.events import KINDS, Event, Payload, Sendable
+from protocols.silences import Silence
 from protocols.triage import Category, Preference, Triaged
 from stream import retention
 from stream.store import Store
+from stream.views import silences
 from stream.views.fold import Fold
 from stream.views.reader import Views
 
@@ -60,7 +62,11 @@ def restore(live: Views, through: int, into: Store, advance: Callable[[int], Non
     fragments = live.db.execute("SELECT * FROM events WHERE sequence <= ?", [pruned])
     into.db.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", fragments)
     taught = Fold(into.db)
-    for event in between(live, 0, pruned, [Preference]):
+    for event in between(live, 0, pruned, [Preference, Silence]):
+        # Not as an input, which would wait for a second receipt.
+        if isinstance(event.payload, Silence):
+            silences.fold(into.db, event.carrying(event.payload))
+            continue
         taught.add(event, 0)
     advance(pruned)
     for events in pages(live, pruned, through):

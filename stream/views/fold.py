@@ -18,7 +18,7 @@ from protocols.messages import DueMessage, Message
 from protocols.prometheus import Resent
 from protocols.triage import ChannelMessage, Triaged
 from stream.sql import TIMERS, execute_rows
-from stream.views import alerts, bridge, checks, clock, inhibition, queue, triage
+from stream.views import alerts, bridge, checks, clock, inhibition, queue, silences, triage
 from stream.views.delivery_fold import PROGRESS, advance
 from stream.views.tallies import Tally
 
@@ -28,7 +28,9 @@ ANSWERS = "answers"
 _DELIVERY = msgspec.json.Decoder(Delivery)
 _ONLY_INPUTS = frozenset({Message, DueMessage, Notice, Resent, ChannelMessage, Triaged, Observed})
 """They come in floods, and move no view but the list of what is undecided."""
-_OWN_VIEWS = {kind: module.fold for module in (alerts, bridge, checks, clock, triage) for kind in module.FOLDED}
+_OWN_VIEWS = {
+    kind: module.fold for module in (silences, alerts, bridge, checks, clock, triage) for kind in module.FOLDED
+}
 
 
 class Fold:

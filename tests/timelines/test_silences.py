@@ -1,0 +1,202 @@
+"""What a silence holds back, what comes when it ends, and that no outage can hide behind one."""
+
+import random
+from datetime import timedelta
+
+import pytest
+
+from policy import silences
+from policy.decisions import DecisionBuilder
+from policy.judges import judge_for
+from protocols.clock import ClockSetBack
+from protocols.intake import BadInput
+from protocols.matchers import parse_matchers
+from protocols.messages import Message
+from protocols.record import GATEWAY
+from tests.support.harness import observation
+from tests.support.timeline import DAY, HOUR, MINUTE
+
+
+def silence(timeline, matchers, seconds=HOUR, starts_in=0):
+    now = timeline.now
+    start = now + timedelta(seconds=starts_in)
+    asked = silences.new_silence(parse_matchers(matchers), start, start + timedelta(seconds=seconds), now, "test")
+    (made,) = silences.changes_for(timeline.views, asked, None, now)
+    change(timeline, made)
+    return made
+
+
+def change(timeline, made):
+    timeline.append(GATEWAY, made)
+    timeline.simulation.settle()
+
+
+def report(timeline, name, host="db1", state="open", severity="critical"):
+    said = observation(f"{name}/{host}", state, severity)
+    timeline.send(said | {"labels": {"alertname": name, "instance": f"{host}:9100"}})
+
+
+def test_what_is_still_open_at_the_end_pings_then_as_one_message(day):
+    made = silence(day, 'instance=~"db.*"')
+    silence(day, 'instance="web1:9100"')
+    for host in ("db1", "db2", "web1", "mail1"):
+        report(day, "HostDown", host)
+    day.wait(HOUR - 1)
+    day.expect("mail1")
+    day.wait(2)
+    (ping,) = day.expect("db1")
+    assert "db2" in ping.text and "web1" in ping.text
+    assert any(made.short_id in receipt.reason for receipt in day.receipts("agent"))
+
+
+def test_expiring_it_pings_at_once_and_lengthening_it_does_not(day):
+    made = silence(day, "alertname=HostDown")
+    longer = silence(day, "alertname=HostDown", 3 * HOUR)
+    report(day, "HostDown")
+    change(day, made.expired(day.now))
+    day.wait(2 * HOUR)
+    day.expect()
+    change(day, longer.expired(day.now))
+    day.expect("db1")
+
+
+def test_one_that_has_yet_to_start_holds_nothing(day):
+    silence(day, "alertname=HostDown", starts_in=HOUR)
+    report(day, "HostDown")
+    day.expect("db1")
+
+
+@pytest.mark.parametrize("length", [HOUR, 400 * DAY])
+def test_what_opens_and_closes_inside_makes_no_ping_and_is_in_the_next_digest(day, length):
+    made = silence(day, "alertname=HostDown", length)
+    report(day, "HostDown")
+    day.wait(10 * MINUTE)
+    report(day, "HostDown", state="resolved")
+    day.wait(30 * DAY)
+    (digest,) = day.messages
+    assert digest.is_digest and "db1" in digest.text and "10 min" in digest.text and made.short_id in digest.text
+
+
+def test_an_outage_just_after_one_that_was_silenced_pings(day):
+    silence(day, "alertname=HostDown")
+    report(day, "HostDown")
+    day.wait(HOUR - MINUTE)
+    report(day, "HostDown", state="resolved")
+    day.wait(2 * MINUTE)
+    day.expect()
+    report(day, "HostDown")
+    day.wait(MINUTE)
+    day.expect("db1")
+
+
+def test_reminders_are_held_but_what_was_announced_gets_its_resolution(begin):
+    day = begin(latch={"remind_after": "30m"})
+    report(day, "HostDown")
+    day.expect("db1")
+    silence(day, "alertname=HostDown", 400 * DAY)
+    day.wait(3 * DAY)
+    day.expect()
+    report(day, "HostDown", state="resolved")
+    day.expect("resolved")
+
+
+def test_plain_messages_go_to_the_digest_and_a_repeat_after_the_end_pings(day):
+    silence(day, "source=cron", 10 * MINUTE)
+    for _ in range(3):
+        day.say("backup failed", severity="critical")
+        day.wait(4 * MINUTE)
+    day.expect()
+    day.say("backup failed", severity="critical")
+    day.expect("backup failed")
+    day.wait(DAY)
+    assert "backup failed" in day.digests[0].text
+
+
+def test_a_silence_reaches_what_already_waits_for_the_morning_or_for_its_platform(begin):
+    night = begin("2027-01-04 23:00", quiet_hours="22:00-07:00")
+    night.say("disk is filling")
+    night.go_down(HOUR)
+    report(night, "HostDown")
+    silence(night, 'source=~"cron|monitor"', 12 * HOUR)
+    night.wait(12 * HOUR - 1)
+    night.expect()
+    night.wait(DAY)
+    night.expect("db1")
+    assert any("disk is filling" in digest.text for digest in night.digests)
+
+
+def test_questions_and_our_own_notices_need_a_silence_that_names_their_source(day):
+    silence(day, 'source=~".+"')
+    day.say("Deploy?", source="ci", kind="ask")
+    day.expect("Deploy?")
+    day.append(GATEWAY, Message("the disk is full"))
+    day.simulation.settle()
+    day.expect("the disk is full")
+    silence(day, "source=ci")
+    silence(day, "source=hushgate", 2 * DAY)
+    day.say("Roll back?", source="ci", kind="ask")
+    day.wait(DAY)
+    day.expect()
+    assert any("Roll back?" in each.text and not each.is_digest for each in day.messages) and day.digests
+
+
+def test_many_silences_that_end_one_after_another_make_few_pings(day):
+    for number in range(30):
+        silence(day, f'instance="db{number}:9100"', HOUR + number)
+        report(day, "HostDown", f"db{number}")
+    day.wait(2 * HOUR)
+    assert len(day.messages) <= 6
+    assert all(day.incident(f"HostDown/db{number}").told for number in range(30))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_nothing_new_pings_inside_and_whatever_stays_down_is_heard_after(day, seed):
+    chance, down = random.Random(seed), False
+    for phase in ("before", "inside", "after"):
+        if phase == "inside":
+            made, read = silence(day, "alertname=HostDown", 400 * DAY), len(day.messages)
+        for _ in range(chance.randint(0, 9)):
+            down = not down
+            report(day, "HostDown", state="open" if down else "resolved")
+            day.wait(chance.choice((5, 2 * MINUTE, 20 * MINUTE, 5 * HOUR, 20 * DAY)))
+        if phase == "inside":
+            inside = [each.heading for each in day.messages[read:] if not each.is_digest]
+            assert len(inside) <= 1 and all("Recovered" in heading for heading in inside), inside
+            change(day, made.expired(day.now))
+    day.wait(HOUR)
+    told = day.incident("HostDown/db1").told if day.views.value("SELECT 1 FROM incidents") else None
+    assert (told is not None and told.status == "open") == down
+
+
+def test_no_model_is_asked_about_what_is_silenced(day):
+    silence(day, "source=cron")
+    day.say("backup failed")
+    day.say("build failed", source="ci")
+    builder, inputs = DecisionBuilder(day.views, day.settings, day.now), day.events()
+    judges = [judge_for(builder, each, heartbeat=True, model=True) for each in inputs if type(each.payload) is Message]
+    assert judges == ["rules", "model"]
+
+
+def test_its_end_is_a_date_when_the_clock_is_set_back_and_an_expired_one_stays_so(day):
+    silence(day, "alertname=HostDown")
+    change(day, silence(day, "alertname=DiskFull").expired(day.now + timedelta(minutes=5)))
+    report(day, "HostDown")
+    change(day, ClockSetBack(day.now + timedelta(minutes=30), day.now))
+    report(day, "DiskFull")
+    day.wait(HOUR - 1)
+    day.expect("db1")
+    day.wait(2)
+    day.expect("db1")
+
+
+def test_the_limits_refuse(day, monkeypatch):
+    monkeypatch.setattr(silences, "MAX_SILENCES", 2)
+    first = silence(day, "a=1")
+    with pytest.raises(BadInput, match="regex instructions"), monkeypatch.context() as patch:
+        patch.setattr(silences, "MAX_REGEX_SIZE", 100)
+        silence(day, 'a=~"x{200}"')
+    silence(day, "a=2")
+    with pytest.raises(BadInput, match="limit of 2 silences"):
+        silence(day, "a=3")
+    change(day, first.expired(day.now))
+    silence(day, "a=3")
