@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.process import Gateway, replay
 from benchmarks.report import Figure, skipped
+from policy.wording.names import alert_name
 from tests.support.process import Failed, wait_until
 from tests.support.standins.telegram import FakeTelegram
 
@@ -60,7 +61,12 @@ def _live(path: Path) -> Iterator[Figure]:
         yield Figure(f"{name}: stored and decided", len(alerts) / (time.monotonic() - started), "inputs/s")
         wait_until(lambda: _all_sent(gateway.counts()), "the last message", 120, every=0.25)
         # Whole words, since one condition's name may be part of another's.
-        words = set(re.split(r"[\s,]+", "\n".join(message.whole for message in telegram.messages)))
+        said = "\n".join(message.whole for message in telegram.messages)
+        words = set(re.split(r"[\s,]+", said))
+        # A name that is only a hash is never shown, so there the alert's own words stand for it.
+        words |= {
+            alert.condition for alert in alerts if not alert_name("ids", alert.condition, {}) and alert.text in said
+        }
         unnamed = {alert.condition for alert in alerts} - words
         audit = json.loads(gateway.command("audit", "--json", check=False)[1])
         yield Figure(f"{name}: pings", len(telegram.pings))

@@ -29,10 +29,9 @@ class Succession:
         self._incidents = incidents
         reports = [event.carrying(event.payload) for event in events if isinstance(event.payload, Message)]
         reports = [event for event in reports if "~" in _key(event)[1] and event.payload.labels]
-        self._carriers: dict[Key, Key] = {}
         for incident in with_aliases(views, {key for key in map(_key, reports) if not self._is_open(key)}):
             incidents.setdefault(incident.key, incident)
-            self._carriers |= {(incident.source, name): incident.key for name in incident.aliases}
+        self._carriers = {(each.source, name): key for key, each in incidents.items() for name in each.aliases}
         self._together: dict[int, list[Event[Message]]] = {}
         if not all(map(_fires, reports)):
             requests = defaultdict(list)

@@ -193,3 +193,23 @@ def test_diagnose_names_a_few_of_the_severity_words_that_were_not_understood(gat
     findings = gateway.request("GET", "/v1/diagnosis").body["findings"]
     (what,) = [finding["what"] for finding in findings if finding["code"] == "unknown-severity"]
     assert what.startswith("alertmanager sent") and ': "sos", ' in what and what.endswith("and 16 more")
+
+
+@pytest.mark.parametrize("path", ["/hooks/alertmanager", "/api/v2/alerts"])
+def test_a_reading_in_a_label_pings_once_and_recovers_only_at_its_end(gateway, telegram, path):
+    def post(*readings):
+        alerts = [
+            {"labels": {"alertname": "FsFull", "severity": "critical", "used": str(used)}, "status": status}
+            | ({"endsAt": "2020-01-01T00:00:00Z"} if status == "resolved" else {})
+            for used, status in readings
+        ]
+        assert gateway.request("POST", path, alerts if "v2" in path else {"alerts": alerts}).status == 200
+        gateway.advance(30)
+
+    post((91, "firing"))
+    for used in (92, 93, 94):
+        post((used, "firing"), (used - 1, "resolved"))
+        post((used, "firing"), (used - 1, "resolved"))
+    assert [message.text[0] for message in telegram.messages] == ["🔴"]
+    post((94, "resolved"))
+    assert [ping.first_text[0] for ping in telegram.pings] == ["🔴", "✅"] and gateway.audit().ok
