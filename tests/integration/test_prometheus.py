@@ -17,6 +17,7 @@ from hushgate.setup.snippets import snippet
 from tests.support.alerting import alert
 from tests.support.harness import request
 from tests.support.process import CHECKOUT, PATIENCE_SECONDS, wait_until
+from tests.support.reading import states_in
 from tests.support.timeline import HOUR, MINUTE
 
 PATH = "/api/v2/alerts"
@@ -208,7 +209,8 @@ def test_a_rule_that_fires_and_resolves_pings_twice_and_killing_prometheus_resol
     wait_until(lambda: "lab/stopped-reporting" in open_incidents(gateway))
     gateway.wait_for_console("lab stopped reporting")
     assert "PrometheusIsAlive" in open_incidents(gateway)
-    pings = re.findall(r"\] \S lab: (\w+)\S* — (.+)", gateway.console)
+    printed = re.split(r"(?m)^\[[\d:]+\] ", gateway.console)
+    pings = [(name, state) for text in printed for (source, name), state in states_in(text).items() if source == "lab"]
     assert pings == [("DiskFull", "open, critical"), ("DiskFull", "resolved")], gateway.console
     assert "db-1 has 5% of its disk left" in gateway.console
     assert hushgate.ok("audit", "--json").json["problems"] == []
