@@ -6,10 +6,12 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from datetime import timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import partial
 from importlib.metadata import version
 from typing import Annotated, Any, Literal, NamedTuple
+from urllib.parse import urlencode
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -20,20 +22,24 @@ from config.loader import ConfigError
 from hushgate.client import Down, Failure, Target
 from hushgate.commands.send import encode, new_id, submit
 from hushgate.questions import Line, Outcome, question
+from protocols.inbound import ReplyReport
 from protocols.intake import BadInput
 from protocols.messages import State
+from protocols.text import one_line
 
 _WAIT_SECONDS = 45
 """Many clients give a tool a minute."""
 _PUT_SECONDS = 10
+_TROUBLE = (Failure, ConfigError, BadInput, OSError)
 
 _INSTRUCTIONS = """\
 hushgate reaches the person you work for on their phone, when they are not watching this session.
 Their attention is scarce: use it for a decision that only they can make, a result that they wait for, or something
-that is broken. Put all that they need in the text, since they cannot see your session."""
+that is broken. Put all that they need in the text, since they cannot see your session.
+If they reply to something that you sent, the reply is in your next tool result from this server, once."""
 
 _NEXT = {
-    "answered": "The owner has answered. Act on `answer`.",
+    "answered": "The owner has answered. Act on `answer`, and on `comment` if there is one.",
     "waiting": "No answer yet, which is not a yes. Call get_answer with this question_id to go on waiting.",
     "expired": "The owner did not answer in time, which is not a yes. No answer will come.",
     "withdrawn": "The question was withdrawn, which is not a yes. No answer will come.",
@@ -59,6 +65,8 @@ class Result(BaseModel):
     question: str | None
     answer: str | None
     via: str | None = Field(description="tap, reply or reaction")
+    comment: str | None = Field(description="What the owner added to a no")
+    replies: list[str] = Field(description="What the owner has said to your other messages since your last call")
     next_step: str
 
 
@@ -73,6 +81,11 @@ class _Tools:
         self._target, self._source, self._line = target, source, Line(target)
         self._asked: dict[str, _Asked] = {}
         """By flow, oldest first. A client that gave up on a call never learnt the flow."""
+        self._id_prefix = f"{new_id()}-"
+        """Finds this session's messages at the gateway, even those that were spooled and so gave us no flow."""
+        self._sent: dict[str, str] = {}
+        """The first words of each, by its id."""
+        self._replies_given: set[tuple[datetime, str]] = set()
 
     async def notify(
         self,
@@ -137,7 +150,7 @@ class _Tools:
         out, the question is still open: call `get_answer` with no arguments. Only `answered` carries an answer.
         """
         started, asked = time.monotonic(), _Asked(question, tuple(choices or ()), labels)
-        flow = await _in_thread(partial(self._put, asked, timedelta(minutes=expires_in_minutes), url))
+        flow = await self._call(partial(self._put, asked, timedelta(minutes=expires_in_minutes), url))
         return await self.get_answer(flow, max(0, started + wait_seconds - time.monotonic()))
 
     async def get_answer(
@@ -153,16 +166,41 @@ class _Tools:
         """
         flow = question_id or next(reversed(self._asked), None)
         if flow is None:
-            raise ToolError("nothing has been asked in this session: give a question_id, or call `ask`")
-        status, answer, via = await _in_thread(partial(self._outcome, flow, wait_seconds))
+            raise await self._error("nothing has been asked in this session: give a question_id, or call `ask`")
+        outcome = await self._call(partial(self._outcome, flow, wait_seconds))
         text = self._asked[flow].text if flow in self._asked else None
-        return Result(status=status, question_id=flow, question=text, answer=answer, via=via, next_step=_NEXT[status])
+        replies, next_step = await self._new_replies(), _NEXT[outcome.status]
+        return Result(question_id=flow, question=text, replies=replies, next_step=next_step, **outcome._asdict())
 
-    async def _send(self, **fields: object) -> str:
-        def send() -> str:
-            return str(submit(self._target, encode(source=self._source, id=new_id(), **fields)))
+    async def _send(self, text: str, **fields: object) -> str:
+        id_ = f"{self._id_prefix}{len(self._sent)}"
+        self._sent[id_] = one_line(text, 80)
+        sent = await self._call(lambda: submit(self._target, encode(source=self._source, id=id_, text=text, **fields)))
+        return "\n".join([str(sent), *await self._new_replies()])
 
-        return await _in_thread(send)
+    async def _call[T](self, call: Callable[[], T]) -> T:
+        try:
+            return await _in_thread(call)
+        except _TROUBLE as error:
+            raise await self._error(str(error)) from None
+
+    async def _error(self, complaint: str) -> ToolError:
+        return ToolError("\n".join([complaint, *await self._new_replies()]))
+
+    async def _new_replies(self) -> list[str]:
+        """Nothing may be awaited between this and the tool's result, or a cancelled call would swallow them."""
+        path = f"/v1/replies?{urlencode({'source': self._source, 'idPrefix': self._id_prefix})}"
+        replies = []
+        if self._sent:
+            with suppress(*_TROUBLE):  # They are kept for the next call.
+                replies = await _in_thread(lambda: self._target.client().call("GET", path, list[ReplyReport]))
+        # A reply to a message that gathers several is on the flow of each. The last of them stands for it.
+        new = {key: reply for reply in replies if (key := (reply.at, reply.answer)) not in self._replies_given}
+        self._replies_given.update(new)
+        return [
+            f"The owner's {reply.via} to “{self._sent.get(reply.id, reply.id)}”: {reply.answer}"
+            for reply in new.values()
+        ]
 
     def _put(self, asked: _Asked, life: timedelta, url: str | None) -> str:
         # An agent whose call timed out tends to ask again. An old answer is never reused: it may be about another act.
@@ -194,10 +232,7 @@ async def _in_thread[T](call: Callable[[], T]) -> T:
 
     # Not a pool's thread: abandoned waits would fill the pool, and hold up the exit.
     threading.Thread(target=run, daemon=True).start()
-    try:
-        return await asyncio.wrap_future(result)
-    except (Failure, ConfigError, BadInput, OSError) as error:
-        raise ToolError(str(error)) from None
+    return await asyncio.wrap_future(result)
 
 
 def server(target: Target, source: str) -> MCPServer:

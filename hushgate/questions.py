@@ -1,5 +1,6 @@
 """Puts a question to the owner and waits for the answer, through any restart of the gateway."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,6 +24,7 @@ class Outcome(NamedTuple):
     """answered, waiting, expired or withdrawn."""
     answer: str | None = None
     via: str | None = None
+    comment: str | None = None
 
 
 def question(life: timedelta, /, **fields: Any) -> bytes:
@@ -40,7 +42,8 @@ class Line:
         """Returns the flow. The body's id makes a second try harmless."""
         return self._persist(lambda client: send.post(client, body), time.time() + seconds)
 
-    def outcome(self, flow: str, seconds: float) -> Outcome:
+    def outcome(self, flow: str, seconds: float, patience: float = math.inf) -> Outcome:
+        """It also raises Down once the gateway has been away for `patience` seconds on end."""
         # The wall clock, as for the question's expiry: it runs on while a laptop sleeps.
         until = time.time() + seconds
 
@@ -49,12 +52,12 @@ class Line:
             return client.call("GET", f"{_path(flow)}/answer?wait={wait:.3f}", object, timeout=wait + _SLACK_SECONDS)
 
         try:
-            while (found := self._persist(poll, until)) is None:
+            while (found := self._persist(poll, until, patience)) is None:
                 if time.time() >= until:
                     return Outcome("waiting")
         except Gone as gone:
             return Outcome(gone.why)
-        return Outcome("answered", found["answer"], found["via"])
+        return Outcome("answered", found["answer"], found["via"], found.get("comment"))
 
     def withdraw(self, flow: str, seconds: float) -> None:
         """A local gateway that is down finds the withdrawal in its spool."""
@@ -66,7 +69,7 @@ class Line:
                 raise
             write_durably(self._target.folder().spool / f"{flow}.withdrawal", b"")
 
-    def _persist[T](self, call: Callable[[Client], T], until: float) -> T:
+    def _persist[T](self, call: Callable[[Client], T], until: float, patience: float = math.inf) -> T:
         warned = False
         while True:
             try:
@@ -75,7 +78,7 @@ class Line:
                 if time.time() >= until:
                     raise
                 if not warned:
-                    warned = True
+                    warned, until = True, min(until, time.time() + patience)
                     with suppress(OSError):  # The terminal may have closed, and there is still a question to withdraw.
                         warn(f"hushgate: {down}; waiting for it")
                 time.sleep(_RETRY_SECONDS)

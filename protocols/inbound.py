@@ -5,7 +5,7 @@ from typing import Literal
 
 from protocols.aggregates import Aggregate
 from protocols.messages import Message
-from protocols.record import Record, Repeatable
+from protocols.record import Record, Repeatable, Report
 
 Via = Literal["tap", "reply", "reaction", "routed"]
 
@@ -40,6 +40,19 @@ class Answer(Record, frozen=True):
     answer: str
     via: Via
     platform: str
+    comment: str | None = None
+    """What the owner typed after a no."""
+
+
+class ReplyReport(Report, frozen=True):
+    """One thing that the owner said to a sender's message."""
+
+    id: str
+    """The message's own."""
+    flow_id: str
+    at: datetime
+    answer: str
+    via: Via
 
 
 class AskClosed(Record, frozen=True):

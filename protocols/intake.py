@@ -115,7 +115,7 @@ def _with_half_a_character(data: bytes) -> str | None:
 
 
 def submission(body: Body, fixed_source: str | None = None, path: str = "$") -> Submission:
-    source = fixed_source or _name(body.source or "")
+    source = fixed_source or normal_name(body.source or "")
     if not source:
         raise BadInput(f"`{path}.source` is required")
     if not body.text or body.text.isspace():
@@ -178,7 +178,7 @@ def _evidence(fields: dict[str, Any], path: str) -> tuple[Evidence, str | None]:
         seen = msgspec.convert(fields, _Observation)
     except msgspec.ValidationError as error:
         raise BadInput(str(error).replace("`$", f"`{path}")) from None
-    if not (anomaly_id := _name(seen.anomaly_id)):
+    if not (anomaly_id := normal_name(seen.anomaly_id)):
         raise BadInput(f"`{path}.anomalyId` is empty")
     facts = seen.evidence
     if extra := {name: value for name, value in fields.items() if name not in _INCIDENT_FIELDS}:
@@ -188,7 +188,7 @@ def _evidence(fields: dict[str, Any], path: str) -> tuple[Evidence, str | None]:
     return Evidence(anomaly_id, state, observed_at, facts), seen.severity
 
 
-def _name(written: str) -> str:
+def normal_name(written: str) -> str:
     """Names that look the same are the same, or a resolution could miss its incident."""
     return unicodedata.normalize("NFC", written.strip())
 

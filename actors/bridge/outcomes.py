@@ -46,8 +46,9 @@ def outcomes(views: Views, after: int, through: int) -> Iterator[Outcome]:
                 members = history.shown(views, delivery) if delivery else []
                 subjects = bridge.first_events(views, {member.flow_id for member in members})
                 about = {"platform": platform}
-            case Answer(answer, via):
+            case Answer(answer, via, comment=comment):
                 subjects, about = bridge.first_events(views, [event.flow_id]), {"answer": answer, "via": via}
+                about |= {"comment": comment} if comment else {}
             case AskClosed(why):
                 subjects, about = bridge.first_events(views, [event.flow_id]), {"why": why}
         for subject in subjects:

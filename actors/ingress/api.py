@@ -48,6 +48,7 @@ class Api:
             ("GET", "/v1/flows/{flow}", self._flow),
             ("GET", "/v1/flows/{flow}/answer", self._answer),
             ("DELETE", "/v1/flows/{flow}", self._withdraw),
+            ("GET", "/v1/replies", self._replies),
         ]
         for_the_owner: list[tuple[str, str, Route]] = [
             ("GET", "/v1/status", self._status),
@@ -113,7 +114,16 @@ class Api:
         outcome = await self._answers.until(look, min(float(wait), MAX_WAIT_SECONDS))
         if isinstance(outcome, AskClosed):
             return reply({"error": f"the question is {outcome.why}", "why": outcome.why}, 410)
-        return web.Response(status=204) if outcome is None else reply({"answer": outcome.answer, "via": outcome.via})
+        if outcome is None:
+            return web.Response(status=204)
+        comment = {"comment": outcome.comment} if outcome.comment else {}
+        return reply({"answer": outcome.answer, "via": outcome.via, **comment})
+
+    async def _replies(self, request: web.Request, caller: Caller) -> web.Response:
+        source, prefix = caller.source or request.query.get("source"), request.query.get("idPrefix")
+        if not (source and prefix):
+            raise BadInput("`source` and `idPrefix` are required")
+        return reply(await self._read(lambda views: queries.replies(views, intake.normal_name(source), prefix)))
 
     async def _withdraw(self, request: web.Request, caller: Caller) -> web.Response:
         source, _ = await self._outcome(request, caller)

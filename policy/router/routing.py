@@ -1,7 +1,8 @@
 """What a tap, a reply or a reaction means. No I/O but reads.
 
 - Only the owner is obeyed, and only when they address the gateway.
-- An ask takes its first answer. One with choices takes only a choice, tapped or typed whole: never a reaction.
+- An ask takes its first answer. One with choices takes only a choice, tapped or typed (see choices.py):
+  never a reaction.
 - A reply to a sender's message is that sender's. It is never a task for the model. With several senders, the owner
   is asked which is meant.
 """
@@ -17,6 +18,7 @@ from policy.answers import send_home, send_to_flows, where_it_went
 from policy.decisions import DecisionBuilder
 from policy.questions import announces_unsent
 from policy.router import commands, feedback
+from policy.router.choices import Chosen, read_choice
 from policy.wording.commands import command_mark
 from protocols.aggregates import ANSWERED, Aggregate
 from protocols.events import Decision, Draft, Event, Verb
@@ -223,29 +225,21 @@ def _act_on_incidents(
 
 def _answer_ask(builder: DecisionBuilder, event: Event[Inbound], ask: Aggregate, said: str, via: Via) -> None:
     choices = _choices(builder, ask)
-    answer = _chosen(choices, said, via) if choices else said
+    chosen = Chosen(said) if not choices else None if via == "reaction" else read_choice(choices, said)
     if ask.closed_at or ask.deadline <= event.recorded_at:
         _settle(builder, event, "drop", f"Too late, so nothing changed. {ask.outcome or 'It has expired.'}")
-    elif answer is None:
+    elif chosen is None:
         _settle(builder, event, "drop", f"That is not an answer to it. Choose one of: {' / '.join(choices)}")
     else:
-        send_home(builder, ask, Answer(answer, via, event.payload.platform))
-        outcome = f"{ANSWERED}: {one_line(answer, 70)}"
+        send_home(builder, ask, Answer(chosen.choice, via, event.payload.platform, chosen.comment))
+        outcome = f"{ANSWERED}: {one_line(' — '.join(filter(None, chosen)), 70)}"
         closed = replace(ask, closed_at=builder.now, outcome=outcome)
         # The edit of the question says so, and a further message would be noise.
         builder.record(event, "route", "it answers a question", aggregate=closed, edits=(ask.id,), told=outcome)
 
 
-def _chosen(choices: tuple[str, ...], said: str, via: Via) -> str | None:
-    if via == "reaction":
-        return None
-    # A phone capitalises the first letter.
-    alike = [choice for choice in choices if choice.strip().casefold() == said.casefold()]
-    return said if said in choices else alike[0] if len(alike) == 1 else None
-
-
 def _ask_offering(builder: DecisionBuilder, said: str) -> Event[Message] | None:
-    return next((ask for ask in builder.views.open_asks(100) if _chosen(ask.payload.choices, said, "reply")), None)
+    return next((ask for ask in builder.views.open_asks(100) if read_choice(ask.payload.choices, said)), None)
 
 
 def _choices(builder: DecisionBuilder, message: Aggregate) -> tuple[str, ...]:

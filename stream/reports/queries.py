@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 from protocols.aggregates import TRAITS, Aggregate
 from protocols.deliveries import Delivery
-from protocols.events import Decision, Event
-from protocols.inbound import Answer, AskClosed
+from protocols.events import KINDS, Decision, Event
+from protocols.inbound import Answer, AskClosed, ReplyReport
 from protocols.incidents import Incident
 from protocols.reports import Counts, OpenIncident, RehearsedPing, Scheduled
 from stream.views import bridge
@@ -118,6 +118,17 @@ def outcome_of_flow(views: Views, flow_id: str) -> tuple[str | None, Answer | As
     events = views.select_events("SELECT body FROM events WHERE flow = ?", flow_id)
     outcomes = (event.payload for event in events if isinstance(event.payload, Answer | AskClosed))
     return events[0].source if events else None, next(outcomes, None)
+
+
+def replies(views: Views, source: str, id_prefix: str) -> list[ReplyReport]:
+    """Every answer to the source's messages whose ids start so, oldest first."""
+    sql = """SELECT sequence, id FROM message_ids CROSS JOIN events USING (flow)
+             WHERE source = ? AND id >= ? AND id < ? AND json_extract(body, '$.kind') = ?"""
+    ids = dict(views.db.execute(sql, (source, id_prefix, id_prefix + chr(sys.maxunicode), KINDS[Answer])).fetchall())
+    return [
+        ReplyReport(ids[each.sequence], each.flow_id, each.recorded_at, each.payload.answer, each.payload.via)
+        for each in views.events(sorted(ids))
+    ]
 
 
 def tallies(views: Views, start: datetime, end: datetime | None = None) -> Tallies:

@@ -80,6 +80,14 @@ def test_confirm_succeeds_only_on_yes_whatever_was_said_before(phone, ask, label
     assert asking.ended() == (status, f"{label}\n")
 
 
+def test_a_no_s_comment_is_on_standard_error_and_in_the_json(phone, ask):
+    asking = ask("--confirm", "--id", "once")
+    phone.says("No, do staging first", question_on(phone.chat))
+
+    assert (asking.ended(), asking.log) == ((3, "no\n"), "comment: do staging first\n")
+    assert json.loads(ask("--confirm", "--id", "once", "--json").ended()[1])["comment"] == "do staging first"
+
+
 def test_json_names_the_flow_and_how_the_answer_came_and_the_same_id_gives_it_again(phone, ask):
     asking = ask("--json", "--id", "release-42", "--source", "deploy")
     phone.says("after lunch", question_on(phone.chat))

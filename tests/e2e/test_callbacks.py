@@ -95,6 +95,12 @@ def test_an_answer_is_posted_with_a_signature_of_its_time_and_body(calling, rece
     assert SECRET not in str(calling.gateway.trace(flow))
 
 
+def test_a_no_s_comment_is_posted_with_it(calling, receiver):
+    calling.says("No, do staging first", calling.ask("Ship it?", "yes", "no")[1])
+    finished(calling)
+    assert [(call.json["answer"], call.json["comment"]) for call in receiver.received] == [("no", "do staging first")]
+
+
 def test_the_manual_s_check_takes_a_callback_and_refuses_a_changed_or_old_one(calling, receiver):
     answered(calling)
     finished(calling)

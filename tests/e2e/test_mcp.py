@@ -144,6 +144,51 @@ def test_notify_delivers_and_an_incident_pings_once_however_often_it_is_reported
     assert "3 of 9" in phone.last.text
 
 
+def test_a_no_s_comment_reaches_the_agent(phone, agent):
+    agent("ask", question="Ship it?", choices=["yes", "no"], wait_seconds=0)
+    phone.says("No, do staging first", *questions(phone.chat))
+
+    result = agent("get_answer")
+    assert (result["answer"], result["comment"], result["replies"]) == ("no", "do staging first", [])
+
+
+def test_each_reply_to_a_notice_is_in_that_agent_s_next_result_once_across_a_restart(phone, agent, hushgate):
+    agent("notify", text="Tests pass")
+    phone.wait()
+    notice = phone.last
+    phone.says("now tag it", notice)
+    phone.says("and push", notice)
+    phone.restart()
+
+    with connected(server(Target(hushgate.config), "coder")) as other:
+        assert "owner's" not in other("notify", text="Another session")["result"]
+    assert agent("ask", question="Ship it?", wait_seconds=0)["replies"] == [
+        "The owner's reply to “Tests pass”: now tag it",
+        "The owner's reply to “Tests pass”: and push",
+    ]
+    phone.restart()
+    assert agent("get_answer", wait_seconds=0)["replies"] == []
+    phone.says("stop", notice)
+    assert agent.complaint("notify", text=" ").endswith("is empty\nThe owner's reply to “Tests pass”: stop")
+    assert "owner's" not in agent("notify", text="Stopped")["result"]
+
+
+def test_one_reply_to_many_progress_updates_is_given_once(phone, agent):
+    for step in range(3):
+        agent("notify", text=f"Step {step}", progress_topic="import")
+        phone.wait()
+    phone.says("skip the rest", phone.last)
+    assert agent("notify", text="Done")["result"].count("skip the rest") == 1
+
+
+def test_a_reply_to_a_notice_that_was_spooled_arrives_too(agent, start_phone):
+    assert agent("notify", text="Tests pass")["result"].startswith("spooled")
+    phone = start_phone()
+    phone.wait()
+    phone.says("now tag it", phone.last)
+    assert agent.complaint("get_answer").endswith("“Tests pass”: now tag it")
+
+
 def test_with_the_gateway_down_a_notice_is_spooled_and_trouble_is_named(agent, hushgate):
     assert agent("notify", text="Done")["result"].startswith("spooled")
     assert len(list(hushgate.data.glob("spool/*.json"))) == 1

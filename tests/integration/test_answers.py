@@ -53,9 +53,30 @@ def test_neither_free_text_nor_a_reaction_passes_for_a_yes(any_phone):
     phone = any_phone
     flow, question = phone.ask("Drop the table?", "yes", "no")
 
-    for told in (phone.says("yes, but not today", question), phone.says("y", question), phone.reacts(question)):
+    for told in (phone.says("yes, but not today", question), phone.says("y not", question), phone.reacts(question)):
         assert told == ["That is not an answer to it. Choose one of: yes / no"]
     assert phone.answer(flow) == 204
+
+
+def test_a_typed_thumb_is_a_yes_and_a_no_brings_its_comment(any_phone):
+    phone = any_phone
+    (first, question), (second, other) = phone.ask("Tag it?", "yes", "no"), phone.ask("Ship it?", "yes", "no")
+
+    assert phone.says("👍", question) == phone.says("No, do staging first", other) == []
+    assert phone.answer(first) == {"answer": "yes", "via": "reply"}
+    assert phone.answer(second) == {"answer": "no", "via": "reply", "comment": "do staging first"}
+    assert other.text.endswith("✅ Answered: no — do staging first")
+
+
+def test_a_source_s_token_lists_only_its_own_replies(start_phone):
+    phone = start_phone(sources={"ci": {"token": "the-token-of-ci"}})
+    for source, id_ in (("ci", "run-1"), ("ci", "other"), ("cron", "run-2")):
+        phone.send(f"Done: {id_}", source, id=id_)
+        phone.says(f"thanks for {id_}", phone.last)
+
+    _, listed = phone.gateway.request("GET", "/v1/replies?source=cron&idPrefix=run-", token="the-token-of-ci")
+    assert [(each["id"], each["answer"]) for each in listed] == [("run-1", "thanks for run-1")]
+    assert phone.gateway.request("GET", "/v1/replies?source=cron").status == 400
 
 
 def test_a_choice_that_is_not_a_reply_settles_nothing_and_the_owner_learns_how_to_answer(phone):

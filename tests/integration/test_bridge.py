@@ -189,6 +189,15 @@ def test_an_answer_given_while_redis_is_away_gets_home_after_both_restart(bus, s
     assert (answered["type"], answered["data"]["id"], answered["data"]["answer"]) == ("hushgate.answered", "q1", "yes")
 
 
+def test_a_no_s_comment_gets_home(bus, start):
+    gateway = start("claim")
+    bus.redis.lpush(WORK, event("Deploy?", kind="ask", choices=["yes", "no"]))
+    polling(gateway, lambda: bus.redis.llen(RESULTS) == 2)
+    reply(gateway, "No, do staging first")
+    polling(gateway, lambda: bus.redis.llen(RESULTS) > 2)
+    assert bus.read(RESULTS)[2]["data"].items() >= {"answer": "no", "comment": "do staging first"}.items()
+
+
 def test_an_ask_that_expires_says_so(bus, start):
     gateway = start("claim")
     bus.redis.lpush(WORK, event("Deploy?", kind="ask", expiresAt="2027-01-04T09:00:03Z"))
