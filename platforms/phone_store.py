@@ -22,15 +22,16 @@ from typing import Any, NamedTuple
 import msgspec
 
 from actors.runtime.clock import Clock
+from config.state.folder import DataFolder
 from protocols.deliveries import Part
 from protocols.intake import BadInput
 from protocols.phones import Phone
+from stream.phone_backup import CONFIGURED
 from stream.store import Unavailable
 
 KEPT_FOR = timedelta(days=7)
 MAX_PHONES = 20
 _MAX_MESSAGES = 10_000
-_CONFIGURED = "the token in the config"
 _PART = msgspec.json.Decoder(Part)
 _TABLES = """
 CREATE TABLE IF NOT EXISTS secret (id INTEGER PRIMARY KEY, bytes BLOB NOT NULL);
@@ -69,7 +70,7 @@ class PhoneStore:
     """Any thread may call it. It opens the file at first use, and raises Unavailable for any trouble with it."""
 
     def __init__(self, data_dir: str, clock: Clock) -> None:
-        self._path, self._clock = Path(data_dir) / "phones.sqlite", clock
+        self._path, self._clock = DataFolder(Path(data_dir)).phones, clock
         self._db: sqlite3.Connection | None = None
         self._lock = threading.RLock()
 
@@ -124,10 +125,10 @@ class PhoneStore:
         digest = self.key(f"phone {token}")
         if not self._phones("digest = ?", digest):
             with self._writing() as db:
-                self._insert_phone(db, platform, _CONFIGURED, digest, None)
-        if self._phones(outdated := "name = ? AND state = 'active' AND digest != ?", _CONFIGURED, digest):
+                self._insert_phone(db, platform, CONFIGURED, digest, None)
+        if self._phones(outdated := "name = ? AND state = 'active' AND digest != ?", CONFIGURED, digest):
             with self._writing() as db:
-                db.execute(f"DELETE FROM phones WHERE {outdated}", (_CONFIGURED, digest))
+                db.execute(f"DELETE FROM phones WHERE {outdated}", (CONFIGURED, digest))
 
     def retire(self, id_: str, state: str) -> None:
         with self._writing() as db:
@@ -208,7 +209,9 @@ class PhoneStore:
         row = platform, key, edit_of, self._now(), priority, awaited, msgspec.json.encode(part).decode()
         number = db.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0
         db.execute("DELETE FROM messages WHERE at < ? AND NOT awaited", [self._now() - KEPT_FOR.total_seconds()])
-        db.execute("DELETE FROM messages WHERE number <= ? AND NOT awaited", [number - _MAX_MESSAGES])
+        # By count, since numbers leap at a restore.
+        oldest = "SELECT number FROM messages ORDER BY number LIMIT max(0, (SELECT count(*) FROM messages) - ?)"
+        db.execute(f"DELETE FROM messages WHERE number IN ({oldest}) AND NOT awaited", [_MAX_MESSAGES])
         return self._messages("number = ?", number)
 
     def _messages(self, where: str, *arguments: object, limit: int = -1) -> list[Kept]:

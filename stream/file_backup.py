@@ -16,7 +16,7 @@ TABLE = "backed_up_files"
 def pack(backup: Path, folder: Path) -> None:
     with closing(sqlite3.connect(backup)) as db, db:
         # A store that is restored and not yet started has them still. One of format 1 has none.
-        if _has(db, TABLE) or not _has(db, "files"):
+        if has_table(db, TABLE) or not has_table(db, "files"):
             return
         for (digest,) in db.execute("SELECT DISTINCT digest FROM files").fetchall():
             with suppress(FileNotFoundError):  # It made room for another, or is on the other host.
@@ -30,7 +30,7 @@ def unpack(store: Path, folder: Path) -> None:
     if not store.exists():
         return
     with closing(sqlite3.connect(f"{store.as_uri()}?mode=ro", uri=True)) as db:
-        if not _has(db, TABLE):
+        if not has_table(db, TABLE):
             return
         folder.mkdir(mode=0o700, exist_ok=True)
         for (content,) in db.execute(f"SELECT content FROM {TABLE}"):
@@ -40,5 +40,5 @@ def unpack(store: Path, folder: Path) -> None:
         db.executescript(f"PRAGMA secure_delete = OFF; DROP TABLE {TABLE}; VACUUM;")
 
 
-def _has(db: sqlite3.Connection, table: str) -> bool:
+def has_table(db: sqlite3.Connection, table: str) -> bool:
     return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [table]).fetchone())

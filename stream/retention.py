@@ -14,7 +14,7 @@ import msgspec
 
 from protocols.events import KINDS, Event
 from protocols.upkeep import FLOW, Pruned, Snapshot, SnapshotPart
-from stream import file_backup, migrations
+from stream import file_backup, migrations, phone_backup
 from stream.retention_rules import HISTORY, STATE, Removal
 from stream.sql import execute_rows
 from stream.views.reader import Views
@@ -29,8 +29,8 @@ _OF_KIND = f"FROM events WHERE flow = '{FLOW}' AND json_extract(body, '$.kind') 
 
 
 def view_tables(db: sqlite3.Connection) -> list[str]:
-    sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN ('events', ?)"
-    return [name for (name,) in db.execute(sql, [file_backup.TABLE])]
+    sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN ('events', ?, ?)"
+    return [name for (name,) in db.execute(sql, [file_backup.TABLE, phone_backup.TABLE])]
 
 
 def last_snapshot(views: Views) -> Event[Snapshot] | None:

@@ -29,7 +29,7 @@ from protocols.record import GATEWAY
 from protocols.reports import ActorReport, Judgment, Problem, Status
 from protocols.text import plural, span
 from protocols.upkeep import FormatRequired
-from stream import file_backup
+from stream import file_backup, phone_backup
 from stream.migrations import FORMAT_VERSION
 from stream.reports import queries
 from stream.store import Commit, Generation, Unavailable
@@ -102,6 +102,7 @@ class Gateway:
             self._secrets.append(folder.ensure_token())
             damage = check_at_start(folder, is_copy=self._settings.current.stream.backend == "redis")
             if damage is None:
+                phone_backup.unpack(folder.store, folder.phones)
                 file_backup.unpack(folder.store, folder.files)
             self._control = resources.enter_context(closing(_listen("127.0.0.1", 0)))
             self._listen_in_public(inherited)

@@ -47,6 +47,7 @@ class DataFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.store = path / "stream.sqlite"
+        self.phones = path / "phones.sqlite"
         self.reserve = path / "reserve"
         self.spool = path / "spool"
         self.files = path / "files"

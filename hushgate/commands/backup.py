@@ -20,10 +20,10 @@ def backup(
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
-    """Copy the store and its messages' files to one file, while the gateway runs or not."""
+    """Copy the store, its messages' files and your phones to one file, while the gateway runs or not."""
     import sqlite3
 
-    from stream import copies, file_backup
+    from stream import copies, file_backup, phone_backup
     from stream.schema import StoreError, open_for_reading
     from stream.views.reader import Views
 
@@ -36,11 +36,16 @@ def backup(
         raise Failure(f"{file} is not a plain file; name the file to write")
     if target.exists() and not force:
         raise Failure(f"{file} exists; --force replaces it")
+    lacking = None
     try:
         with copies.scratch(target.with_name(f".{target.name}.{os.getpid()}")) as draft:
             with closing(open_for_reading(folder.store, older_too=True)) as db:
                 copies.copy(db, draft)
             file_backup.pack(draft, folder.files)
+            try:
+                phone_backup.pack(draft, folder.phones)
+            except sqlite3.DatabaseError as error:  # The store is still worth having.
+                lacking = f"{target} holds no phones, since {folder.phones} could not be copied: {error}"
             with closing(Views(open_for_reading(draft, older_too=True))) as copy:
                 head = copy.head()
             move_durably(draft, target)
@@ -51,3 +56,5 @@ def backup(
         print_json({"file": str(target), "head": head, "bytes": size})
     else:
         say(f"{target} holds the store as of event {head:,} ({plural(size, 'byte')})")
+    if lacking:
+        raise Failure(lacking)
