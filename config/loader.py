@@ -35,6 +35,7 @@ _OVERRIDES = {
     "GATEWAY_SUCCESSOR_DEADLINE_MS": ("driver", "successor_deadline_ms"),
     "GATEWAY_DRIVER_RECEIPT_PATH": ("driver", "receipt_path"),
     "FALLBACK_CHANNEL": ("fallback", "channel"),
+    "HUSHGATE_LISTEN": ("http", "listen"),
 }
 _YAML_HINTS = {
     "but got '{'": 'inside { } or [ ], quote "${NAME}"',
@@ -61,7 +62,8 @@ def find(given: Path | None) -> Path | None:
 def variables_read(path: Path | None) -> list[str]:
     """The environment variables that a good config takes settings from."""
     named = _VARIABLE.findall(repr(_read(path)))
-    return sorted(name for name in {*named, *_OVERRIDES} if os.environ.get(name))
+    files = (f"{name}_FILE" for name in named)
+    return sorted(name for name in {*named, *files, *_OVERRIDES} if os.environ.get(name))
 
 
 def load(path: Path | None) -> Settings:
@@ -131,7 +133,7 @@ def _where_it_last_ran(path: Path) -> Path | None:
 def load_listen(path: Path | None) -> Listen:
     """Like `load_data_dir`, it needs none of the gateway's secrets."""
     try:
-        http = _read(path).get("http")
+        http = _overridden(_read(path)).get("http")
         written = http.get("listen", "") if isinstance(http, dict) else ""
         return Http().listen if written in _NULLS else Listen.parse(_substitute(str(written), "http.listen"))
     except ValueError as error:
@@ -300,9 +302,24 @@ def _refuse_unknown(node: dict[Any, Any], known: tuple[str, ...], key: str) -> N
             raise ValueError(f"unknown key `{f'{key}.{word}'.lstrip('.')}`; {advice}")
 
 
+def _from_file(variable: str, key: str) -> str | None:
+    """Docker and systemd hand over a secret as a file, which the variable names."""
+    if not (path := os.environ.get(variable)):
+        return None
+    try:
+        value = contents(Path(path)).decode("utf-8-sig").strip()
+    except ValueError as error:
+        # Neither the path nor the bytes are quoted, in case the secret itself was put in the variable.
+        why = "it is not UTF-8 text" if isinstance(error, UnicodeError) else error
+        raise ValueError(f"`{key}` cannot read the file that {variable} names: {why}") from None
+    if not value:
+        raise ValueError(f"`{key}` reads the file that {variable} names, which is empty")
+    return value
+
+
 def _substitute(text: str, key: str) -> str:
     def lookup(match: re.Match[str]) -> str:
-        if not (value := os.environ.get(match[1])):
+        if not (value := os.environ.get(match[1]) or _from_file(f"{match[1]}_FILE", key)):
             raise ValueError(f"`{key}` reads the environment variable {match[1]}, which is not set")
         return value
 

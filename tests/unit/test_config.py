@@ -174,3 +174,21 @@ def test_a_key_in_a_url_or_a_command_is_not_shown(load, monkeypatch, tmp_path):
     assert "hunter2" not in str(shown)
     assert shown["sources"]["ci"]["callback_url"] == "https://ci.example/${KEY}"
     assert shown["agent"]["base_url"] == "https://model.example/v1?(hidden)"
+
+
+def test_a_variable_that_is_not_set_is_read_from_the_file_that_its_twin_names(load, complaint, monkeypatch, tmp_path):
+    text, secret = 'http: {token: "${OWNER}"}', tmp_path / "secret"
+    monkeypatch.setenv("OWNER_FILE", str(secret))
+    assert complaint(text) == "`http.token` cannot read the file that OWNER_FILE names: No such file or directory"
+    secret.write_text("\n")
+    assert complaint(text).endswith("which is empty")
+    secret.write_text("from-the-file\r\n")
+    assert load(text).http.token.reveal() == "from-the-file"
+    assert loader.variables_read(tmp_path / "config.yaml") == ["OWNER_FILE"]
+    monkeypatch.setenv("OWNER", "from-the-variable")
+    assert load(text).http.token.reveal() == "from-the-variable"
+
+
+def test_the_environment_can_say_where_to_listen_with_no_config(monkeypatch):
+    monkeypatch.setenv("HUSHGATE_LISTEN", "0.0.0.0:8470")
+    assert str(loader.load(None).http.listen) == str(loader.load_listen(None)) == "0.0.0.0:8470"
