@@ -1,7 +1,7 @@
 """Small pieces of wording, shared by messages and the command line."""
 
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -32,6 +32,13 @@ def span(duration: timedelta) -> str:
     if hours >= 48:
         return f"{hours // 24} days"
     return " ".join(f"{count} {unit}" for count, unit in ((hours, "h"), (minutes, "min")) if count)
+
+
+def as_time(at: datetime, now: datetime) -> str:
+    """`now` is in the reader's time zone."""
+    local = at.astimezone(now.tzinfo)
+    day = "" if local.date() == now.date() else f"{local.day} {local:%b}{f' {local.year}' * (local.year != now.year)}, "
+    return f"{day}{local:%H:%M}"
 
 
 def utf16_length(text: str) -> int:

@@ -7,6 +7,9 @@ from itertools import chain
 TIMERS = "timers"
 """The topic that a view wakes when it moves a deadline."""
 
+IS_NOTICE_OR_PING = """substr(body, 13, 44) GLOB '*,"kind":"incident.[np]*'"""
+"""It is asked of every event as it is stored, so it parses no JSON. A query must repeat it to use that index."""
+
 
 def execute_rows(db: sqlite3.Connection, sql: str, rows: Sequence[Sequence[object]]) -> list[sqlite3.Row]:
     """Runs `sql` with `{rows}` standing for a VALUES list, and returns what it selects.

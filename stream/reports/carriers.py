@@ -1,0 +1,216 @@
+"""What became of an input that joined an outgoing message, judged by what the platforms confirmed.
+
+A receipt only says what was planned. The message may since have been held again, merged, sent without this member, or
+sent before it joined. So this reads the member's present message, and that message's deliveries and edits.
+"""
+
+from datetime import datetime, timedelta
+from functools import cache
+from typing import NamedTuple
+
+from protocols.aggregates import Aggregate
+from protocols.deliveries import Delivery, DeliveryEdited, DeliveryFailed, DeliverySkipped, PartConfirmed
+from protocols.events import KINDS, Decision, Event
+from protocols.incidents import Notice
+from protocols.messages import Message
+from protocols.story import plain_reason
+from protocols.text import as_time, one_line
+from protocols.triage import Relayed
+from protocols.verdicts import Fate, fault_cause, platform_name
+from stream.views import queue
+from stream.views.reader import Views
+
+_LATE = timedelta(minutes=1)
+_HEAD_OF_QUEUE = 20
+_CAUSES = {
+    "burst": "a burst of messages from its source",
+    "storm": "a burst of messages from many sources",
+    "catch-up": "a time when nothing could be sent",
+    "quiet-hours": "quiet hours",
+    "muted": "your mute",
+    "snoozed": "your snooze",
+    "group": "the model's wait for related messages",
+    "not-before": "the time that its sender set",
+}
+"""By the reason of a hold. One that is not here is explained in the words of its receipt."""
+
+
+class Sent(NamedTuple):
+    delivery: Delivery
+    at: datetime
+    as_of: int
+    """It shows what had been decided by this sequence. The delivery's own moves on with each edit."""
+    omitted: frozenset[int]
+
+
+class Carriers:
+    """Reads each message once, however many of its members are asked about."""
+
+    def __init__(self, views: Views, now: datetime) -> None:
+        self.views, self.now = views, now
+        self.aggregate = cache(views.aggregate)
+        self.sent = cache(self._sent)
+        self._deliveries = cache(self._read_deliveries)
+        self._failure = cache(self._last_failure)
+        self._jam = cache(self._read_jam)
+        self._event = cache(lambda sequence: next(iter(views.events([sequence])), None))
+
+    def receipt(self, input_: int) -> Event[Decision] | None:
+        sequence = self.views.value("SELECT receipt FROM receipts WHERE input = ?", input_)
+        return self._event(sequence) if sequence else None
+
+    def message_of(self, input_: int) -> Aggregate | None:
+        id_ = self.views.value("SELECT aggregate FROM members WHERE input = ?", input_)
+        return self.aggregate(id_) if id_ else None
+
+    def of_member(self, event: Event, receipt: Event[Decision], message: Aggregate) -> Fate:
+        hold = self.hold(receipt, message)
+        if sent := self.sent(message.id):
+            if event.sequence in sent.omitted:
+                return self._left_out(event, message, hold)
+            if receipt.sequence > sent.as_of:
+                return self.edit(message.id, receipt.sequence) or Fate("not-told", remark="its message was not edited")
+            return self.of_message(message, hold, receipt.payload.aggregate)
+        if self._expired(event, message):
+            return self._left_out(event, message, hold)
+        fate = self.of_message(message, hold)
+        if fate.outcome == "not-told" and message.closed_at and self._deliveries(message.id):
+            return self._left_out(event, message, hold, fate.remark)
+        return fate
+
+    def of_message(self, message: Aggregate, hold: Fate, first: Aggregate | None = None) -> Fate:
+        """`first` is the message that a member joined, if this one has taken its place."""
+        deliveries = self._deliveries(message.id)
+        if sent := self.sent(message.id):
+            return self._told(message, sent, hold, first)
+        if queued := next((each for each in deliveries if each.state == "queued"), None):
+            return self._in_queue(queued)
+        if deliveries:
+            skipped = self._first(message.id, DeliverySkipped)
+            return Fate("not-told", remark=skipped.payload.reason if skipped else None)
+        if message.closed_at:
+            return Fate("not-told", remark=_ending(message))
+        if message.traits.sent_while_open:
+            return Fate("waiting", remark="it is not sent by itself, and waits among the questions on the page")
+        if message.reason == "digest":
+            return Fate("waiting", remark=f"it waits for the digest at {as_time(message.deadline, self.now)}")
+        return hold._replace(until=message.deadline if message.deadline > self.now else None)
+
+    def hold(self, receipt: Event[Decision], message: Aggregate) -> Fate:
+        """The last thing that made it wait. A message that only took over from another keeps that one's cause."""
+        moved = receipt.payload.aggregate is None or receipt.payload.aggregate.id != message.id
+        opening = self.receipt(message.id) if moved else None
+        for decision in (opening and opening.payload, receipt.payload):
+            held = decision and decision.aggregate
+            if decision and held and held.traits.waiting and not held.closed_at and held.deadline > held.opened_at:
+                if cause := _CAUSES.get(held.reason):
+                    return Fate("waiting", cause=cause)
+                if held.traits.by_stage:
+                    return Fate("waiting", cause=f"a hold ({plain_reason(decision.reason)})")
+        return Fate("waiting")
+
+    def edit(self, aggregate: int, after: int) -> Fate | None:
+        """The edit that shows what was decided at this sequence. None if there was none, and none is to come."""
+        if (sent := self.sent(aggregate)) is None:
+            return None
+        made = f"json_extract(body, '$.payload.asOf') >= {after}"
+        if edit := self._first(aggregate, DeliveryEdited, after, made):
+            done = edit.payload
+            outcome = Fate("edited" if done.correction is None else "told", edit.recorded_at, done.platform)
+            return None if done.error else outcome._replace(as_of=done.as_of)
+        fate = self._jam(sent.delivery.platforms[0]) or Fate("waiting")
+        return fate._replace(remark="its message is still to be edited")
+
+    def digest_after(self, sequence: int) -> Fate:
+        """The digest that was open at this point of the stream."""
+        sql = "SELECT max(id) FROM aggregates WHERE key = 'digest' AND open = ? AND id <= ?"
+        ids = [id_ for is_open in (0, 1) if (id_ := self.views.value(sql, is_open, sequence))]
+        digest = self.aggregate(max(ids)) if ids else None
+        return self.of_message(digest, Fate("waiting")) if digest else Fate("not-told")
+
+    def _told(self, message: Aggregate, sent: Sent, hold: Fate, first: Aggregate | None) -> Fate:
+        delivery, cause = sent.delivery, hold.cause
+        platform = delivery.platforms[0]
+        if delivery.unfetched:
+            left = f"it was left for {platform_name(platform)} at {as_time(sent.at, self.now)}"
+            return Fate("failing", platform=platform, remark=f"{left}, and no phone fetched it in time")
+        if message.reason == "digest" and not delivery.set_aside:
+            return Fate("digest", sent.at, platform, delivery.silent, as_of=sent.as_of)
+        if sent.at - delivery.due_at > _LATE:
+            failures = (self._failure(each.id, sent.as_of) for each in (message, first) if each)
+            cause = next((fault_cause(each.fault, each.platform) for each in failures if each), cause)
+        why = delivery.set_aside and one_line(delivery.set_aside, 200)
+        fate = Fate("set-aside" if why else "told", sent.at, platform, delivery.silent, cause)
+        return fate._replace(remark=why, as_of=sent.as_of)
+
+    def _in_queue(self, delivery: Delivery) -> Fate:
+        platform = delivery.platforms[0]
+        # The failure of the message that is being tried is newer than this one's own, unless this one was refused.
+        fate = None if delivery.rejections else self._jam(platform)
+        fate = fate or (self._failing(delivery) if delivery.error else None)
+        return fate or Fate("waiting", platform=platform, remark=f"it is on its way to {platform_name(platform)}")
+
+    def _read_jam(self, platform: str) -> Fate | None:
+        """Only the head of a queue is tried, so those behind it have no failure of their own."""
+        sql = f"SELECT state FROM deliveries WHERE status = 'queued' AND platform = ? ORDER BY {queue.ORDER} LIMIT ?"
+        head = self.views.states(Delivery, sql, platform, _HEAD_OF_QUEUE)
+        return next((self._failing(each) for each in head if each.error and not each.not_before), None)
+
+    def _failing(self, delivery: Delivery) -> Fate | None:
+        failure = self._failure(delivery.aggregate, self.views.head(), delivery.id)
+        if failure is None:
+            return None
+        return Fate("failing", platform=failure.platform, cause=fault_cause(failure.fault, failure.platform))
+
+    def _expired(self, event: Event, message: Aggregate) -> bool:
+        # The time that the burst gate holds an urgent message does not count towards its expiry.
+        gated = message.traits.gathers and (message.critical or message.high)
+        return isinstance(event.payload, Message) and event.payload.expired(self.now) and not gated
+
+    def _left_out(self, event: Event, message: Aggregate, hold: Fate, otherwise: str | None = None) -> Fate:
+        payload, cause = event.payload, hold.cause
+        deliveries = self._deliveries(message.id)
+        if not cause and deliveries and (failure := self._failure(message.id, self.views.head())):
+            cause = fault_cause(failure.fault, failure.platform)
+        remark = _ending(message) or otherwise
+        if type(payload) is Notice:
+            remark = "it was no longer news by the time it could be sent"
+        elif type(payload) is Relayed:
+            remark = "you had answered by the time it could be sent"
+        elif isinstance(payload, Message) and payload.expires_at and payload.expired(self.now):
+            before = "before the digest" if message.reason == "digest" else "before it could be sent"
+            remark = _ending(message) or f"it expired at {as_time(payload.expires_at, self.now)}, {before}"
+        return Fate("not-told", cause=cause, remark=remark)
+
+    def _read_deliveries(self, aggregate: int) -> list[Delivery]:
+        return self.views.states(Delivery, "SELECT state FROM deliveries WHERE aggregate = ? ORDER BY id", aggregate)
+
+    def _sent(self, aggregate: int) -> Sent | None:
+        """The copy that reached the owner first."""
+        copies = []
+        for delivery in (each for each in self._deliveries(aggregate) if each.posted):
+            sql = """SELECT body FROM events WHERE aggregate = ?1 AND sequence > ?2
+                     AND json_extract(body, '$.payload.delivery') = ?2 AND json_extract(body, '$.payload.platform') = ?3
+                     AND json_extract(body, '$.payload.rendering') IS NOT NULL ORDER BY sequence LIMIT 1"""
+            for part in self.views.select_events(sql, aggregate, delivery.id, delivery.platforms[0]):
+                if isinstance(part.payload, PartConfirmed) and (rendering := part.payload.rendering):
+                    copies.append(Sent(delivery, part.recorded_at, rendering.as_of, frozenset(rendering.omitted)))
+        return min(copies, key=lambda sent: (sent.delivery.unfetched, sent.at), default=None)
+
+    def _last_failure(self, aggregate: int, before: int, delivery: int | None = None) -> DeliveryFailed | None:
+        sql = """SELECT body FROM events WHERE aggregate = ?1 AND sequence <= ?2
+                 AND json_extract(body, '$.kind') = ?3 AND coalesce(json_extract(body, '$.payload.delivery') = ?4, 1)
+                 ORDER BY sequence DESC LIMIT 1"""
+        found = self.views.select_events(sql, aggregate, before, KINDS[DeliveryFailed], delivery)
+        return found[0].payload if found else None
+
+    def _first[P](self, aggregate: int, kind: type[P], after: int = 0, where: str = "true") -> Event[P] | None:
+        sql = f"""SELECT body FROM events WHERE aggregate = ? AND sequence > ? AND json_extract(body, '$.kind') = ?
+                  AND {where} ORDER BY sequence LIMIT 1"""
+        return next(iter(self.views.select_events(sql, aggregate, after, KINDS[kind])), None)
+
+
+def _ending(message: Aggregate) -> str | None:
+    """For a question, whose outcome is a sign and then a word such as "Answered"."""
+    word = message.outcome and message.outcome.split()[1].strip(":,").lower()
+    return word and f"it {'expired' if word == 'expired' else f'was {word}'} before it was sent"

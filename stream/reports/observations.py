@@ -1,0 +1,142 @@
+"""What became of one report about an incident.
+
+A report is never sent itself. The latch may ask for a ping, now or much later, and that ping says how the incident
+stands as it goes out. So a report was told if the incident's next ping said what the report says. If not, the state in
+its receipt gives the cause, and an edit may have shown it.
+"""
+
+from datetime import datetime
+
+from protocols.aggregates import LATEST_DIGEST
+from protocols.events import KINDS, Decision, Event
+from protocols.incidents import DisplayedState, Incident, Notice, Pinged
+from protocols.messages import Message
+from protocols.quiet_causes import unheard, why_quiet
+from protocols.story import plain_reason
+from protocols.text import as_time
+from protocols.verdicts import Fate
+from stream.reports.carriers import Carriers
+from stream.sql import IS_NOTICE_OR_PING
+
+_PINGS_AHEAD = 3
+"""One may have been in flight, and one may call a crash loop open while it is up."""
+_NOTICES_BACK = 8
+_SHOWN = ("told", "edited", "digest", "set-aside")
+
+
+class Observation:
+    def __init__(self, carriers: Carriers, report: Message, receipt: Event[Decision], incident: Incident) -> None:
+        """`incident` is as the report left it."""
+        self._carriers, self._receipt, self._then = carriers, receipt, incident
+        decision = receipt.payload
+        self._changed = report.evidence is not None and report.evidence.state == "changed"
+        self._owed = incident.notice is not None or unheard(incident)
+        self._news = self._owed or self._changed or any(decision.edits)
+
+    def fate(self) -> Fate:
+        decision, then = self._receipt.payload, self._then
+        if decision.verb != "aggregate" or then.status == "expected":
+            return Fate("not-told", remark=plain_reason(decision.reason.partition("; ")[0]))
+        if then.status == "all-good":
+            return self._carriers.digest_after(self._receipt.sequence)
+        if not self._news:
+            return self._only_repeats(then.told_at)
+        pings = self._events(Pinged, "sequence > ? ORDER BY sequence", self._receipt.sequence, _PINGS_AHEAD)
+        for ping in pings:
+            if self._says_it(ping.payload.said) and (told := self._of_ping(ping)):
+                # A ping that was already on the wire says nothing of a change.
+                if told.at and told.as_of < self._receipt.sequence:
+                    if self._changed:
+                        continue
+                    return self._only_repeats(told.at)
+                return told._replace(cause=told.cause or self._quiet(then).cause)
+        found = self._carriers.views.incidents([then.key]).get(then.key)
+        live = found.incident if found else None
+        if live and (live.aggregate_id, live.status) == (then.aggregate_id, then.status):
+            if live.notice and self._says_it(live.displayed) and (owed := self._of_notice_before(2**62)):
+                return owed
+            return self._with_no_ping(live if self._owed and unheard(live) else then, lasts=self._owed)
+        return self._overtaken(pings) if then.notice else self._with_no_ping(then, lasts=False)
+
+    def _says_it(self, said: DisplayedState) -> bool:
+        then = self._then
+        same_run = (said.aggregate_id, said.status) == (then.aggregate_id, then.status)
+        return same_run and (self._owed or said == then.displayed)
+
+    def _only_repeats(self, told_at: datetime | None) -> Fate:
+        when = f" at {as_time(told_at, self._carriers.now)}" if told_at else ""
+        return Fate("not-told", remark=f"it only repeats what you were told{when}")
+
+    def _overtaken(self, pings: list[Event[Pinged]]) -> Fate:
+        """It was owed a ping, and the incident moved on before that went out."""
+        then, receipt = self._then, self._receipt
+        own = self._events(Notice, "sequence > ? ORDER BY sequence", receipt.sequence, 1)
+        asked_by = own[0].sequence if own and own[0].recorded_at == receipt.recorded_at else receipt.sequence
+        held = self._of_notice_before(asked_by + 1) or Fate("not-told")
+        remark = "it had ended" if then.status == "open" else "it was open again"
+        remark += " before it could be sent"
+        if held.outcome in _SHOWN and pings:
+            later = "its recovery" if pings[0].payload.said.status != "open" else "its later state"
+            how = "was in the digest sent" if held.outcome == "digest" else "was told"
+            remark = f"{later} {how}{held.place(self._carriers.now)}"
+        return Fate("not-told", cause=held.cause, remark=remark)
+
+    def _with_no_ping(self, state: Incident, *, lasts: bool) -> Fate:
+        """`lasts`: the incident is still in this state, so a wait may yet end in a ping."""
+        carriers, receipt, quiet = self._carriers, self._receipt, self._quiet(state)
+        if state.held and state.held.cause == "digest":
+            return carriers.digest_after(receipt.sequence)._replace(cause=quiet.cause)
+        # Between the runs of a crash loop, a message goes on saying that it is open.
+        messages = () if self._then.between_runs else (id_ for id_ in receipt.payload.edits if id_ != LATEST_DIGEST)
+        edits = list(filter(None, (carriers.edit(id_, receipt.sequence) for id_ in messages)))
+        if edit := next((each for each in edits if each.at), None):
+            return quiet._replace(outcome=edit.outcome, at=edit.at, platform=edit.platform)
+        if lasts and quiet.outcome == "waiting":
+            return quiet
+        if edits:
+            return edits[0]._replace(cause=edits[0].cause or quiet.cause)
+        if quiet.cause:
+            ended = quiet.outcome == "waiting" and quiet.until and not state.snoozed_until and not lasts
+            remark = "it had ended by then" if state.status == "open" else "it was open again by then"
+            return quiet._replace(outcome="not-told", remark=remark if ended else None)
+        if state.status == "open":
+            return Fate("not-told", remark="it is no worse than what you were told")
+        # Something other than its state withdrew the ping, and the receipt says what.
+        if state.told is None or state.told.status != "open":
+            reason = receipt.payload.reason
+            remark = "you had not been told that it began" if reason.startswith("resolved") else plain_reason(reason)
+            return Fate("not-told", remark=remark)
+        return Fate("not-told")
+
+    def _quiet(self, state: Incident) -> Fate:
+        now = self._carriers.now
+        if cause := why_quiet(state, self._receipt.recorded_at.astimezone(now.tzinfo) if state is self._then else now):
+            outcome = Fate("waiting" if cause.passing else "not-told")
+            return outcome._replace(cause=cause.words, until=cause.until, may_last=cause.may_last)
+        return Fate("not-told")
+
+    def _of_ping(self, ping: Event[Pinged]) -> Fate | None:
+        return self._of_notice_before(ping.sequence, ping.payload.aggregate)
+
+    def _of_notice_before(self, sequence: int, in_message: int | None = None) -> Fate | None:
+        """A ping may be asked for several times. Of those in one message, the first has waited longest."""
+        carriers = self._carriers
+        notices = self._events(Notice, "sequence < ? ORDER BY sequence DESC", sequence, _NOTICES_BACK)
+        if in_message is None:
+            notices = notices[-1:]
+        for notice in notices:
+            receipt, message = carriers.receipt(notice.sequence), carriers.message_of(notice.sequence)
+            if receipt and message and in_message in (None, message.id):
+                fate = carriers.of_member(notice, receipt, message)
+                if in_message is None or fate.outcome != "not-told":
+                    return fate
+            elif in_message is None and receipt is None:
+                return Fate("waiting", remark="it has only just arrived")
+        message = carriers.aggregate(in_message) if in_message else None
+        return carriers.of_message(message, Fate("waiting")) if message else None
+
+    def _events[P](self, kind: type[P], order: str, sequence: int, limit: int) -> list[Event[P]]:
+        sql = f"""SELECT body FROM events WHERE {IS_NOTICE_OR_PING} AND json_extract(body, '$.kind') = ?
+                  AND json_extract(body, '$.source') = ? AND json_extract(body, '$.payload.anomalyId') = ?
+                  AND {order} LIMIT ?"""
+        return self._carriers.views.select_events(sql, KINDS[kind], *self._then.key, sequence, limit)
