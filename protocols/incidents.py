@@ -100,6 +100,8 @@ class Incident(Record, frozen=True, kw_only=True):
     aggregate_id: int
     """The observation that opened this run. A reopening is a successor, which `follows` it."""
     follows: int | None = None
+    last_closed_at: datetime | None = None
+    """When the run that it follows ended."""
     status: Status
     severity: Severity
     evidence_hash: str

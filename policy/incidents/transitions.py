@@ -267,6 +267,7 @@ def _opened(
         flow_id=event.flow_id,
         aggregate_id=event.sequence,
         follows=None if seen.status in ("all-good", "expected") else seen.aggregate_id,
+        last_closed_at=seen.closed_at,
         status="open",
         repeat_count=0,
         first_observed_at=started_at,

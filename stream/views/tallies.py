@@ -11,6 +11,7 @@ from protocols.incidents import Incident, Key
 from protocols.judgment import TokensSpent
 from protocols.messages import Message, Severity
 from protocols.prometheus import Resent
+from protocols.rulings import Ruling
 from protocols.triage import ChannelMessage
 from stream.sql import execute_rows
 
@@ -22,6 +23,9 @@ UNKNOWN_SEVERITIES = "unknown severities"
 
 KEPT_QUIET = "kept quiet"
 """Its subjects are a `Quieter`'s kind and name, on a line each."""
+
+RULE_HITS = "rule hits"
+"""By the rule's name: the plain messages, and the episodes of incidents, that it matched."""
 
 HUSHED = len(Severity)
 """An acknowledged or snoozed incident has a place from here on."""
@@ -43,12 +47,17 @@ class Tally:
         payload, at = event.payload, event.recorded_at
         if type(payload) is Message:
             self._counts[at, "inputs", event.source] += 1
+            if payload.ruling:
+                self._count_hits(payload.ruling, at)
             if payload.unknown_severity:
                 self._counts[at, UNKNOWN_SEVERITIES, f"{payload.unknown_severity}\n{event.source}"] += 1
         elif type(payload) is Decision:
             self._counts[at, "decisions", payload.decided_by] += len(payload.inputs)
             for quieter in payload.quieted:
                 self._counts[at, KEPT_QUIET, "\n".join(quieter)] += len(payload.inputs)
+            for each in payload.incidents or (payload.incident,):
+                if each and each.ruling and each.aggregate_id == payload.inputs[0]:
+                    self._count_hits(each.ruling, at)
             # The latch edits an incident's message for every change of severity, acknowledgement or snooze.
             if payload.incident and (payload.edits or payload.action in ("open", "close")):
                 self._moved[payload.incident.key] = payload.incident
@@ -71,7 +80,7 @@ class Tally:
         rows = []
         for (at, measure, subject), count in self._counts.items():
             # Senders choose the names of sources, so no total is kept for each.
-            total_of = "" if measure in ("inputs", "pings", UNKNOWN_SEVERITIES, KEPT_QUIET) else subject
+            total_of = "" if measure in ("inputs", "pings", UNKNOWN_SEVERITIES, KEPT_QUIET, RULE_HITS) else subject
             rows += [(hour_of(at), measure, subject, count), (EVER, measure, total_of, count)]
         if self._moved:
             rows.append((EVER, "open incidents", "", self._place_incidents()))
@@ -79,6 +88,10 @@ class Tally:
         execute_rows(self._db, sql, rows)
         self._counts.clear()
         self._moved.clear()
+
+    def _count_hits(self, ruling: Ruling, at: datetime) -> None:
+        for name in ruling.rules:
+            self._counts[at, RULE_HITS, name] += 1
 
     def _is_first_ping(self, delivery: int) -> bool:
         """Copies of one message on several platforms are one ping."""
