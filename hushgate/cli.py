@@ -36,6 +36,7 @@ from hushgate.commands import (
     schedule,
     send,
     service,
+    silence,
     snooze,
     source,
     status,
@@ -107,6 +108,13 @@ def _commands() -> typer.Typer:
     group("source", "The programs that send to the gateway.", add=source.source_add)
     group("phone", "Phones on ntfy or Web Push.", list=phone.phone_list, add=phone.phone_add, revoke=phone.phone_revoke)
     group("hook", "An agent's permission prompts, on your phone.", **{"claude-code": hook.hook_claude_code})
+    group(
+        "silence",
+        "Holding back what matches, for a time.",
+        add=silence.silence_add,
+        list=silence.silence_list,
+        expire=silence.silence_expire,
+    )
     group("service", "Running under systemd or launchd.", install=service.service_install)
     held = group("schedule", "What is held for later.", list=schedule.schedule_list, cancel=schedule.schedule_cancel)
     held.callback(invoke_without_command=True, no_args_is_help=False)(schedule.schedule)
