@@ -9,8 +9,8 @@ from actors.runtime.services import Services
 from actors.runtime.worker import Worker
 from policy.batch import decide_each
 from policy.decisions import DecisionBuilder
-from policy.pipeline import Hold
 from policy.router.routing import route
+from policy.stage import Hold
 from protocols.deliveries import DeliveryRequested
 from protocols.events import Draft, Event, RouterInput
 from protocols.inbound import AskReoffer, Inbound, Reply

@@ -3,6 +3,7 @@
 from datetime import UTC, date, datetime, time, timedelta
 
 from config.settings import Settings
+from config.time_intervals import TimeInterval
 
 DAY = timedelta(days=1)
 _LONGEST_HOLD = 7 * DAY
@@ -40,9 +41,24 @@ def quiet_until(settings: Settings, now: datetime) -> datetime | None:
     return None
 
 
+def next_quiet_start(settings: Settings, now: datetime) -> datetime | None:
+    """For a moment outside quiet hours."""
+    if settings.quiet_hours is None:
+        return None
+    if (hours := settings.quiet_hours.hours) is None:
+        interval = _quiet_interval(settings)
+        return now if interval.contains(now) else interval.next_change(now)
+    starts = (_on(settings, local_day(settings, now) + days * DAY, hours.start) for days in range(3))
+    return next(start for start in starts if start > now)
+
+
+def _quiet_interval(settings: Settings) -> TimeInterval:
+    return next(each for each in settings.time_intervals if each.name == str(settings.quiet_hours))
+
+
 def _quiet_interval_until(settings: Settings, now: datetime) -> datetime | None:
     """While its end is over a week away, a short break each day at the digest's time lets out what is held."""
-    interval = next(each for each in settings.time_intervals if each.name == str(settings.quiet_hours))
+    interval = _quiet_interval(settings)
     if not interval.contains(now):
         return None
     end, today = interval.next_change(now), local_day(settings, now)

@@ -35,7 +35,7 @@ digest:
   at: 07:30
 
 latch:
-  remind_after: 30m                # default: an unacknowledged critical pings again once a day
+  remind_after: 30m                # then doubling; default: after 15 minutes, an hour, then daily
 
 # With no model, which is the default, the rules judge decides. A model is sent your ordinary messages.
 # agent:

@@ -17,6 +17,8 @@ class PlatformSettings(Section, frozen=True):
 
     hosted: ClassVar[bool] = False
     """The gateway serves its phones itself. They have buttons, but no way to type."""
+    shows_edits: ClassVar[bool] = True
+    """An edit changes the message where the owner reads it."""
     command_mark: ClassVar[str] = "/"
     answers_in_channel: ClassVar[bool] = False
     """People answer in the channel itself, and not in a thread."""
@@ -85,6 +87,7 @@ class Slack(PlatformSettings, frozen=True):
 
 
 class Ntfy(PlatformSettings, frozen=True):
+    shows_edits: ClassVar[bool] = False
     hosted: ClassVar[bool] = True
 
     topic: str
@@ -101,6 +104,7 @@ class Ntfy(PlatformSettings, frozen=True):
 
 
 class Push(PlatformSettings, frozen=True):
+    shows_edits: ClassVar[bool] = False
     hosted: ClassVar[bool] = True
 
     contact: str | None = None
@@ -114,6 +118,8 @@ class Push(PlatformSettings, frozen=True):
 
 
 class Apprise(PlatformSettings, frozen=True):
+    shows_edits: ClassVar[bool] = False
+
     urls: Annotated[tuple[Secret, ...], Meta(min_length=1)]
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, cast, get_args
 
 from msgspec import Meta, field
 
+from config.escalation import Escalation
 from config.section import Section
 from config.time_intervals import TimeInterval
 from config.values import Duration, QuietHours, SeverityWord, Value
@@ -85,6 +86,7 @@ class Rule(Section, frozen=True):
     action: ActionWord | None = None
     severity: SeverityWord | None = None
     platforms: tuple[str, ...] = ()
+    escalation: Escalation = ()
     open_for: Duration | None = field(default=None, name="for")
     during: str | None = None
     outside: str | None = None

@@ -7,6 +7,7 @@ from msgspec import Meta, field
 
 from config.bridge import Bridge
 from config.checks import Check
+from config.escalation import Escalation, RemindAfter, platforms_in
 from config.models import Server, check_pinned
 from config.platforms import Platforms
 from config.prompting import read_prompts
@@ -15,7 +16,7 @@ from config.rules import MAX_RULES, InhibitRule, Rule, check_names, place_of
 from config.section import Section
 from config.time_intervals import TimeInterval
 from config.triage import Model, Nudge, Telemetry, Triage, check_models
-from config.values import BaseUrl, Duration, Listen, QuietHours, Secret, SecretUrl, SeverityWord, TimeOfDay, Url, Zone
+from config.values import BaseUrl, Listen, QuietHours, Secret, SecretUrl, SeverityWord, TimeOfDay, Url, Zone
 from protocols.mail import Launch
 from protocols.messages import Severity
 
@@ -40,6 +41,8 @@ class Source(Section, frozen=True):
 class Burst(Section, frozen=True):
     free: Annotated[int, Meta(ge=0)] = 3
     hold_s: Annotated[float, Meta(gt=0, le=1800)] = 300
+    daily: Annotated[int, Meta(ge=0, le=100)] = 6
+    """Pings in 24 hours, after which a source's `normal` incidents wait. Zero means no budget."""
 
 
 class Digest(Section, frozen=True):
@@ -51,7 +54,7 @@ class Files(Section, frozen=True):
 
 
 class Latch(Section, frozen=True):
-    remind_after: Duration | None = None
+    remind_after: RemindAfter | None = None
 
 
 class Agent(Server, frozen=True):
@@ -126,6 +129,7 @@ class Settings(Section, frozen=True, kw_only=True):
     burst: Burst = Burst()
     digest: Digest = Digest()
     latch: Latch = Latch()
+    escalation: Escalation = ()
     agent: Agent = Agent()
     driver: Driver = Driver()
     heartbeat: Heartbeat = Heartbeat()
@@ -150,6 +154,8 @@ class Settings(Section, frozen=True, kw_only=True):
         routes = {f"sources.{name}.platforms": source.platforms for name, source in self.sources.items()}
         for position, rule in enumerate(self.rules):
             routes[f"{place_of('rules', position, rule.name)}.platforms"] = rule.platforms
+            routes[f"{place_of('rules', position, rule.name)}.escalation"] = platforms_in(rule.escalation)
+        routes["escalation"] = platforms_in(self.escalation)
         routes["fallback.channel"] = (self.fallback.channel,) if self.fallback.channel else ()
         for key, names in {"deliver_to": self.deliver_to, **routes}.items():
             if missing := [name for name in names if name not in configured]:

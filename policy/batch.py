@@ -5,8 +5,8 @@ from collections.abc import Callable
 from config.calendar import local_day
 from policy.bad_input import Drafts, isolate_bad_input
 from policy.decisions import DecisionBuilder
-from policy.pipeline import Hold
 from policy.severity import settled
+from policy.stage import Hold
 from protocols.aggregates import AggregateDeadline
 from protocols.events import Event
 from protocols.incidents import Notice

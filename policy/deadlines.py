@@ -7,9 +7,9 @@ from typing import Literal
 from msgspec.structs import asdict, replace
 
 from config.calendar import next_digest
-from policy import pipeline, release
+from policy import budget, follow_ups, pipeline, release
 from policy.decisions import DIGEST, DecisionBuilder
-from policy.pipeline import Hold
+from policy.stage import Hold
 from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline
 from protocols.events import Draft, Event
 from protocols.inbound import AskClosed, AskWithdrawal
@@ -54,6 +54,8 @@ def deadline_reached(builder: DecisionBuilder, event: Event[AggregateDeadline], 
         builder.record(event, "aggregate", "its deadline is still ahead", "extend", aggregate=later)
     elif aggregate.reason == "progress":
         _close(builder, event, aggregate, "a day old: the next update starts a new message")
+    elif aggregate.reason == "follow-up":
+        follow_ups.take_steps(builder, event, aggregate)
     elif aggregate.reason == "ask":
         _end_ask(builder, event, aggregate, "expired")
     elif aggregate.reason == "not-before":
@@ -139,7 +141,7 @@ def digest_due(builder: DecisionBuilder, event: Event, digest: Aggregate) -> boo
     successor = None if newest and newest.id != digest.id else _new_digest(builder, event)
     facts = digest_facts(builder.views, digest, builder.now)
     if digest.size or digest.dropped or facts.news:
-        release.send(builder, event, digest, successor)
+        release.send(builder, event, digest, successor, budget.waiting(builder))
         if any(facts.chatter):
             builder.receipts.derive(Draft(digest.source, digest.flow_id, Reported(digest.id)))
         return True

@@ -5,7 +5,7 @@ The builder remembers what earlier inputs of the batch changed, and `receipts.dr
 something may ping is not decided here, but in pipeline.py.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -13,13 +13,13 @@ import msgspec
 from msgspec.structs import replace
 
 from config.settings import Settings
-from policy import bursts, pipeline
-from policy.pipeline import Hold
+from policy import accounting, budget, bursts, causes, pipeline, surges
 from policy.receipts import Receipts
 from policy.silences import named
 from policy.situation import Situation
+from policy.stage import Hold
 from policy.subjects import Reports, Subject, reports_for, subject_of
-from protocols.aggregates import EVERY_SOURCE, EVIDENCE_READ, Aggregate, Allowance, SourceMemory
+from protocols.aggregates import EVERY_SOURCE, EVIDENCE_READ, Aggregate, Allowance, Lead, SourceMemory
 from protocols.deliveries import DeliveryRequested
 from protocols.events import Action, Decision, Draft, Event, Sendable, Verb
 from protocols.inbound import Mutes, Reply
@@ -32,7 +32,6 @@ from protocols.triage import is_private
 from stream.views.reader import Views
 
 DIGEST = pipeline.DIGEST
-_ASKED_AGAIN = timedelta(hours=1)
 
 
 class DecisionBuilder(Situation):
@@ -49,6 +48,8 @@ class DecisionBuilder(Situation):
         """If set, the incidents of all its notices are read together."""
         self._reports: Reports = {}
         self._storms: SourceMemory | None = None
+        self._others: dict[str, SourceMemory] = {}
+        self._companies: dict[int, str] = {}
 
     def cleared(self) -> DecisionBuilder:
         builder = DecisionBuilder(self.views, self.settings, self.now, self.decided_by)
@@ -59,7 +60,9 @@ class DecisionBuilder(Situation):
 
     def subject(self, event: Event[Sendable]) -> Subject:
         if type(event.payload) is Notice and (event.source, event.payload.anomaly_id) not in self._reports:
-            self._reports, self.batch = reports_for(self.views, [event, *self.batch]), ()
+            self._reports = reports_for(self.views, [event, *self.batch])
+            self._companies |= causes.companies(self.batch, self._reports)
+            self.batch = ()
         return subject_of(event, self._reports, self.settings)
 
     def remember(self, source: str, memory: SourceMemory) -> None:
@@ -122,46 +125,75 @@ class DecisionBuilder(Situation):
             action,
             memory=self._memories.get(event.source),
             storms=self._storms,
+            memories={source: memory for source, memory in self._others.items() if source != event.source},
             turn=self.turn,
             quieted=self.quieted,
             **effects,
         )
         self._storms, self.quieted = None, ()
+        self._others = {}
         for aggregate in filter(None, (decision.absorbed, decision.aggregate, decision.successor)):
             self._aggregates[aggregate.id] = aggregate
             if aggregate.key and aggregate.closed_at is None:
                 self._open[aggregate.key] = aggregate.id
         # Each of the model's decisions has a reason and words of its own.
-        self.receipts.record(event, decision, None if self.turn else alike)
+        self.receipts.record(event, decision, None if self.turn or decision.storms or decision.memories else alike)
 
     def ping(
         self, event: Event[Sendable], *, since: datetime, how: Hold | None = None, words: str | None = None
     ) -> None:
         """Sends it as soon as the pipeline permits. `since` is when it began to wait."""
         subject = self.subject(event)._replace(due_since=since)
-        if hold := pipeline.hold_for(self, subject):
-            # The latch asks again, now and then, for a ping that is held.
-            asked_again = subject.incident and subject.at - (subject.incident.notice_at or subject.at) >= _ASKED_AGAIN
-            if hold.silence and not asked_again:
+        if isinstance(event.payload, Notice):
+            subject = self._arriving(subject, event.carrying(event.payload))
+        hold = pipeline.hold_for(self, subject)
+        if hold and hold.lead:
+            self._fold_in(event, subject, hold.lead, hold.why, words)
+            return
+        if hold:
+            if hold.silence and not subject.asked_again:
                 self.quieted = (("silence", named(hold.silence)),)
             self.hold(event, hold, hold.why, subject.critical, since if hold.reason == "catch-up" else None, words)
             return
         self.count_ping(subject.source, bursts.allowance_name(subject), [subject], gathered=False)
         self.count_in_storm([subject], gathered=False)
+        if (subject.company is not None or budget.ride_along(self, subject)) and not (how and how.everywhere):
+            hold = causes.together(self, subject)
+            self.hold(event, hold, hold.why, subject.critical, words=words)
+            return
         how = how or Hold("direct", None, self.now, subject.platforms)
         reason = "critical" if subject.critical else "within its source's allowance"
         # Sound is chosen at sending.
-        self.send(event, how, reason, critical=subject.critical, silent=False, words=words)
+        self.send(event, how, reason, critical=subject.critical, silent=False, words=words, told=subject)
+
+    def account(self, message: Aggregate, members: Mapping[int, Subject]) -> Aggregate:
+        """Call it before the receipt that sends the message."""
+        message, memories, follow_ups = accounting.account(self, message, members)
+        self._others |= memories
+        self._memories |= memories
+        for draft in follow_ups:
+            self.receipts.derive(draft)
+        return message
 
     def reply(self, event: Event, platform: str, text: str, **options: Any) -> None:
         """Answers the owner. The router sends it, so that it needs nothing of the agent."""
         self.receipts.derive(Draft(GATEWAY, event.flow_id, Reply(text, platform=platform, **options)))
 
     def send(
-        self, event: Event, how: Hold, reason: str, *, critical: bool, silent: bool, words: str | None = None
+        self,
+        event: Event,
+        how: Hold,
+        reason: str,
+        *,
+        critical: bool,
+        silent: bool,
+        words: str | None = None,
+        told: Subject | None = None,
     ) -> None:
         """A message of its own, now. It stays open to later members if its deadline is still ahead."""
         aggregate = self._stamped(joined(self.new_aggregate(event, how), event, critical))
+        if told:
+            aggregate = self.account(aggregate, {event.sequence: told})
         if how.deadline <= self.now:
             aggregate = replace(aggregate, closed_at=self.now)
         verb: Verb = "escalate" if how.everywhere else "deliver"
@@ -205,10 +237,19 @@ class DecisionBuilder(Situation):
         )
 
     def close_and_send(
-        self, event: Event, held: Aggregate, reason: str, *, silent: bool = False, successor: Aggregate | None = None
+        self,
+        event: Event,
+        held: Aggregate,
+        reason: str,
+        *,
+        silent: bool = False,
+        successor: Aggregate | None = None,
+        absorbed: Aggregate | None = None,
     ) -> None:
         closed = self._stamped(replace(held, closed_at=self.now))
-        self.record(event, "aggregate", reason, "close-deliver", aggregate=closed, successor=successor)
+        self.record(
+            event, "aggregate", reason, "close-deliver", aggregate=closed, successor=successor, absorbed=absorbed
+        )
         due_at = min(self.now, closed.opened_at if closed.reason == "catch-up" else closed.deadline)
         self._request_delivery(closed, due_at, silent)
 
@@ -246,6 +287,24 @@ class DecisionBuilder(Situation):
         memory, name = self.memory(EVERY_SOURCE), name or bursts.storm_name(told[0])
         storm = bursts.after_storm_ping(memory.allowance(name), self.settings.burst, self.now, told, gathered=gathered)
         self._storms = self._memories[EVERY_SOURCE] = memory.with_allowance(name, storm)
+
+    def _arriving(self, subject: Subject, event: Event[Notice]) -> Subject:
+        notice, memory = event.payload, self.memory(event.source)
+        activity = surges.after_notice(memory.activity, subject, notice, self.now)
+        self.remember(event.source, replace(memory, activity=activity))
+        if subject.incident and subject.recovered:
+            for timer in causes.lead_recovered(self, subject.incident):
+                self.receipts.derive(timer)
+        return subject._replace(arriving=notice, company=self._companies.get(event.sequence))
+
+    def _fold_in(self, event: Event, subject: Subject, lead: Lead, why: str, words: str | None) -> None:
+        message = self.aggregate(lead.aggregate)
+        assert message and subject.arriving and subject.incident
+        message = replace(joined(message, event, subject.critical), followers=message.followers + 1)
+        self.record(event, "aggregate", why, "join", aggregate=message, joined=True, edits=(message.id,), words=words)
+        self.receipts.derive(
+            Draft(event.source, event.flow_id, causes.folded_in(subject.arriving, subject.incident, lead))
+        )
 
     def _find_or_open(self, event: Event, how: Hold) -> tuple[Aggregate, Action]:
         aggregate = self.open_aggregate(how.key) if how.key else None

@@ -10,12 +10,12 @@ If its holds can end early, call `deadlines.review_holds` when they do.
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 from config.calendar import next_digest
-from policy import bursts
+from policy import budget, bursts, causes, reminders, surges
 from policy.silences import named
 from policy.situation import Situation
+from policy.stage import Hold, held
 from policy.subjects import Subject
 from protocols.aggregates import EVERY_SOURCE, GAP_SECONDS, Allowance
 from protocols.record import GATEWAY
@@ -28,29 +28,6 @@ DIGEST = "digest"
 _CATCH_UP_HOLD = timedelta(seconds=1)
 _LONGEST_SILENCED = timedelta(days=7)
 """Then a hold is looked at again, to let go of incidents that have ended."""
-
-
-class Hold(NamedTuple):
-    """Which message an input goes into, and when that is due."""
-
-    reason: str
-    key: str | None
-    deadline: datetime
-    platforms: tuple[str, ...] = ()
-    shared: bool = False
-    """Other sources may join it."""
-    everywhere: bool = False
-    why: str = ""
-    """For the receipt."""
-    only_sound: bool = False
-    """The subject goes now, without sound."""
-    silence: Silence | None = None
-
-
-def held(subject: Subject, reason: str, until: datetime, why: str, source: str = EVERY_SOURCE) -> Hold:
-    """One message for all with this reason and these destinations, or for those of one source."""
-    key = f"{reason}/{subject.route}" + f"/{source}" * bool(source)
-    return Hold(reason, key, until, subject.platforms, shared=not source, why=why)
 
 
 def digest_hold(now: Situation) -> Hold:
@@ -99,8 +76,7 @@ def muted(now: Situation, subject: Subject) -> Hold | None:
 
 
 def quiet_hours(now: Situation, subject: Subject) -> Hold | None:
-    recovered = subject.incident is not None and subject.incident.displayed.status != "open"
-    if now.quiet_until is None or (subject.urgent and not recovered):
+    if now.quiet_until is None or (subject.urgent and not subject.recovered):
         return None
     # Whoever was paged wants to know that it is over, but not to be woken again for it.
     hold = held(subject, "quiet-hours", now.quiet_until, "held until quiet hours end")
@@ -116,6 +92,15 @@ def after_a_gap(now: Situation, subject: Subject) -> Hold | None:
     key, why = f"catch-up/{subject.critical}/{subject.route}", "it waited through a gap, and joins the catch-up"
     deadline = bursts.sooner_if_unlike(now.now + wait, allowance, subject)
     return Hold("catch-up", key, deadline, subject.platforms, shared=True, why=why)
+
+
+def surge(now: Situation, subject: Subject) -> Hold | None:
+    """Its first minute gathers, so that the ping shows the whole of it. It takes along what its burst held."""
+    if subject.arriving is None or subject.urgent or not surges.untold(now.memory(subject.source).activity, now.now):
+        return None
+    key, due = f"burst/{bursts.allowance_name(subject)}/{subject.source}", surges.due_by(now, subject.source) or now.now
+    why = f"its source is in a surge: gathered into one message, due in {span(due - now.now)}"
+    return Hold("burst", key, due, subject.platforms, why=why)
 
 
 def storm(now: Situation, subject: Subject) -> Hold | None:
@@ -144,7 +129,12 @@ STAGES: tuple[Callable[[Situation, Subject], Hold | None], ...] = (
     snoozed,
     muted,
     quiet_hours,
+    reminders.stage,
     after_a_gap,
+    causes.same_request,
+    causes.same_host,
+    surge,
+    budget.stage,
     storm,
     burst,
 )
@@ -177,5 +167,6 @@ def _gathered(
     deadline = bursts.sooner_if_unlike(deadline, allowance, subject)
     if subject.incident:
         deadline = min(deadline, subject.at + NOTICE_HOLD)
+    deadline = min(deadline, surges.due_by(now, subject.source) or deadline)
     why = f"{why}: gathered into one message, due in {span(max(deadline - now.now, timedelta()))}"
     return Hold(reason, key, deadline, subject.platforms, why=why)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from policy import pipeline
 from policy.decisions import DecisionBuilder, joined
-from policy.pipeline import Hold
+from policy.stage import Hold
 from policy.wording.commands import command_mark
 from protocols.aggregates import ANSWERED
 from protocols.events import Draft, Event, new_flow_id

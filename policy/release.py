@@ -8,10 +8,10 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from policy import bursts, pipeline
+from policy import budget, bursts, pipeline, reminders
 from policy.decisions import DIGEST, DecisionBuilder
-from policy.pipeline import Hold
 from policy.situation import Situation
+from policy.stage import Hold
 from policy.subjects import Subject, members_of
 from protocols.aggregates import Aggregate
 from protocols.events import Event
@@ -62,12 +62,32 @@ def release(builder: DecisionBuilder, event: Event, aggregate: Aggregate) -> Non
         builder.move(event, aggregate, members, hold)
     else:
         _count(builder, aggregate, list(owed.values()))
-        send(builder, event, aggregate)
+        if ride := _ride(builder, aggregate, list(members.values())):
+            builder.move(event, aggregate, members, ride)
+        else:
+            send(builder, event, builder.account(aggregate, members))
 
 
-def send(builder: DecisionBuilder, event: Event, aggregate: Aggregate, successor: Aggregate | None = None) -> None:
+def send(
+    builder: DecisionBuilder,
+    event: Event,
+    aggregate: Aggregate,
+    successor: Aggregate | None = None,
+    riders: Aggregate | None = None,
+) -> None:
+    if riders:
+        aggregate = replace(aggregate, size=aggregate.size + riders.size)
+        riders = replace(riders, closed_at=builder.now)
     reason = f"its deadline came: {plural(aggregate.size, 'input')} in one message"
-    builder.close_and_send(event, aggregate, reason, successor=successor)
+    builder.close_and_send(event, aggregate, reason, successor=successor, absorbed=riders)
+
+
+def _ride(now: Situation, aggregate: Aggregate, members: list[Subject]) -> Hold | None:
+    """A ping takes along what the daily budget holds, unless that would change what it is."""
+    if aggregate.reason not in ("together", "burst", "storm") or aggregate.words:
+        return None
+    sounding = next((each for each in members if each.owed and pipeline.may_sound(now, each)), None)
+    return sounding and budget.ride_along(now, sounding)
 
 
 def _further_wait(builder: DecisionBuilder, held: Aggregate, members: dict[int, Subject]) -> Hold | None:
@@ -114,6 +134,8 @@ def _count(builder: DecisionBuilder, aggregate: Aggregate, members: list[Subject
             name = name.partition("/")[0] if gathered else bursts.allowance_name(lead)
             builder.count_ping(source, name, members, gathered=gathered)
             builder.count_in_storm([lead._replace(at=builder.now)], gathered=False)
+        case "reminder":
+            builder.count_ping(source, reminders.ALLOWANCE, (), gathered=reminders.gate(builder) is not None)
         case "catch-up":
             name = bursts.catch_up_allowance(aggregate.critical)
             wait = bursts.hold_for(

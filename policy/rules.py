@@ -15,12 +15,14 @@ from msgspec.structs import replace
 
 from config.rules import Action, Rule, Template
 from config.settings import Settings
+from policy.incidents.reminders import escalation_steps
 from policy.inhibition import InhibitRules
 from protocols.label_view import host_of, rule_view
 from protocols.matcher_index import MatcherIndex
 from protocols.matchers import names_value
 from protocols.messages import Message, Severity
 from protocols.record import GATEWAY
+from protocols.reminders import Step
 from protocols.rulings import Ruling
 from protocols.text import one_line
 
@@ -37,6 +39,7 @@ class RuleOutcome(NamedTuple):
     action_by: str | None = None
     severity: Severity | None = None
     platforms: tuple[str, ...] = ()
+    escalation: tuple[Step, ...] = ()
     open_for: timedelta | None = None
     open_for_by: str | None = None
     title: Template | None = None
@@ -52,7 +55,7 @@ class RuleOutcome(NamedTuple):
         if not self.matched:
             return None
         binds = any((self.action, self.severity, self.platforms, self.open_for, self.title, self.text))
-        return Ruling(self.matched, self.action, self.action_by or "", self.platforms, binds)
+        return Ruling(self.matched, self.action, self.action_by or "", self.platforms, binds, self.escalation)
 
 
 NO_RULE = RuleOutcome()
@@ -143,6 +146,7 @@ def _outcome_of(rule: Rule) -> RuleOutcome:
         action_by=rule.shown_name if rule.action else None,
         severity=rule.severity.level if rule.severity else None,
         platforms=rule.platforms,
+        escalation=escalation_steps(rule.escalation),
         open_for=rule.open_for.length if rule.open_for else None,
         open_for_by=rule.shown_name if rule.open_for else None,
         title=rule.title,

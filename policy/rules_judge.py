@@ -9,15 +9,16 @@ from config.settings import Settings
 from policy import deadlines, pipeline, questions
 from policy.decisions import DecisionBuilder
 from policy.incidents.holds import reviews_after_reload
-from policy.pipeline import Hold
+from policy.reminders import plain_steps
 from policy.severity import settled
+from policy.stage import Hold
 from policy.wording.commands import command_mark, help_for
 from protocols.aggregates import AggregateCancel, AggregateDeadline, LastMessage
 from protocols.events import AgentInput, Configured, Draft, Event, fingerprint
 from protocols.inbound import AskWithdrawal, OwnerMessage
 from protocols.incidents import Notice
 from protocols.judgment import DrillFinished
-from protocols.messages import Message, Severity
+from protocols.messages import DueMessage, Message, Severity
 from protocols.rulings import Ruling
 from protocols.silences import Silence
 from stream.views.reader import Views
@@ -31,6 +32,7 @@ _CRITICAL_LIVES = (timedelta(hours=1), timedelta(hours=7), timedelta(hours=16))
 
 def decide(views: Views, inputs: list[Event[AgentInput]], settings: Settings, now: datetime) -> list[Draft]:
     builder = DecisionBuilder(views, settings, now)
+    builder.batch = inputs
     for event in inputs:
         judge(builder, event)
     return builder.receipts.drafts()
@@ -81,7 +83,9 @@ def _message(builder: DecisionBuilder, event: Event[Message]) -> None:
     event, severity = event.carrying(message), message.severity
     critical = severity is Severity.CRITICAL
     ruling = message.ruling or Ruling()
-    if ruling.action in ("drop", "digest"):
+    if isinstance(message, DueMessage) and message.reminder:
+        builder.ping(event, since=event.due_at)
+    elif ruling.action in ("drop", "digest"):
         _kept_quiet(builder, event, ruling)
     elif message.kind == "ask":
         builder.end_repeats(event.source)
@@ -145,10 +149,17 @@ def _repeated(builder: DecisionBuilder, event: Event[Message]) -> int | None:
     last, renewals = memory.last, 0
     if last and last.fingerprint == mark and now - _REPEAT_WINDOW <= last.last_at <= now:
         critical = event.payload.severity is Severity.CRITICAL
-        life = _CRITICAL_LIVES[min(last.renewals, len(_CRITICAL_LIVES) - 1)] if critical else _LONGEST_LIFE
+        life = _critical_life(builder.settings, last.renewals) if critical else _LONGEST_LIFE
         if now - last.first_at < life:
             builder.remember(event.source, replace(memory, last=replace(last, last_at=now)))
             return last.sequence
         renewals = last.renewals + 1
     builder.remember(event.source, replace(memory, last=LastMessage(mark, event.sequence, now, now, renewals)))
     return None
+
+
+def _critical_life(settings: Settings, renewals: int) -> timedelta:
+    """Its reminders take the place of the first renewal, so that the two never double."""
+    if not (steps := plain_steps(settings)):
+        return _CRITICAL_LIVES[min(renewals, len(_CRITICAL_LIVES) - 1)]
+    return _CRITICAL_LIVES[2] if renewals else timedelta(seconds=steps[-1].after_s) + _CRITICAL_LIVES[1]

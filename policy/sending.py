@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from config.settings import Settings
 from policy import pipeline
 from policy.situation import Situation
+from policy.stage import Hold
 from policy.subjects import Subject, members_of
 from policy.wording.contents import Contents
 from protocols.aggregates import Aggregate, HeldBack
@@ -53,9 +54,7 @@ def _clear(now: Situation, contents: Contents, delivery: Delivery) -> Clearance:
     return Clearance(silent=bool(members) and not any(pipeline.may_sound(now, each) for each in members.values()))
 
 
-def _held_back(
-    message: Aggregate, holds: dict[int, pipeline.Hold], delivery: Delivery, now: datetime
-) -> Draft[HeldBack]:
+def _held_back(message: Aggregate, holds: dict[int, Hold], delivery: Delivery, now: datetime) -> Draft[HeldBack]:
     # It is due at once, and its deadline sorts the members into their proper holds.
     waiting = replace(message, id=0, reason="held-back", key=None, opened_at=now, deadline=now, closed_at=None)
     waiting = replace(waiting.part(len(holds)), source=GATEWAY, flow_id=new_flow_id(), platforms=delivery.platforms)

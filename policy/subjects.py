@@ -6,7 +6,7 @@ store and text is clipped, so that judging a storm of large reports takes little
 
 import re
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -15,8 +15,9 @@ from config.settings import Settings
 from policy.severity import settled
 from protocols.events import Event
 from protocols.incidents import Incident, Key, Notice
-from protocols.messages import Kind, Message, Severity
+from protocols.messages import DueMessage, Kind, Message, Severity
 from protocols.record import GATEWAY
+from protocols.reminders import Reminder
 from protocols.rulings import Ruling
 from stream.views.reader import Views, as_list
 
@@ -48,6 +49,26 @@ class Subject(NamedTuple):
     ruling: Ruling | None = None
     said: Message | None = None
     """What silences are matched against. None for a whole message, such as the digest."""
+    reminder: Reminder | None = None
+    arriving: Notice | None = None
+    """Its notice, only while that is being decided."""
+    company: str | None = None
+    """Then also: what it shares with others of its request."""
+
+    @property
+    def recovered(self) -> bool:
+        return self.incident is not None and self.incident.displayed.status != "open"
+
+    @property
+    def asked_again(self) -> bool:
+        """The latch asks again, now and then, for a ping that has not arrived. Only one of the copies will."""
+        asked_at = self.incident.notice_at if self.incident else None
+        return asked_at is not None and self.at - asked_at >= timedelta(hours=1)
+
+    @property
+    def owed(self) -> bool:
+        """False for a notice whose ping has been withdrawn."""
+        return self.incident is None or self.incident.notice is not None
 
     @property
     def critical(self) -> bool:
@@ -96,6 +117,9 @@ def subject_of(event: Event[Any], reports: Reports, settings: Settings) -> Subje
     words = said.title or "", said.text[:_MAX_TEXT]
     if (ruling := (incident or said).ruling) and ruling.platforms:
         platforms = ruling.platforms
+    reminder = payload.reminder if isinstance(payload, Notice | DueMessage) else None
+    if reminder and reminder.platforms:
+        platforms = reminder.platforms
     return Subject(
         event.source,
         severity,
@@ -108,6 +132,7 @@ def subject_of(event: Event[Any], reports: Reports, settings: Settings) -> Subje
         silent,
         ruling=ruling,
         said=said,
+        reminder=reminder,
     )
 
 

@@ -53,6 +53,7 @@ TIMERS = {
     "drill": _TIMER._replace(cancellable=True),  # Keeps the time of the next drill.
     "batch": _TIMER._replace(lane="triage", waiting=False),  # Channel messages that triage will sort together.
     "nudge": _TIMER._replace(lane="triage", waiting=False),  # Mentions that may go unanswered.
+    "follow-up": _TIMER._replace(waiting=False, lasting=True),  # Criticals that may go unacknowledged.
 }
 _OPEN_MESSAGE = Traits(waiting=False, sent_while_open=True, regroups=False, single=True)
 MESSAGES = {
@@ -65,6 +66,10 @@ MESSAGES = {
     "burst": Traits(gathers=True),
     "storm": Traits(gathers=True, heading="Several sources at once"),
     "catch-up": Traits(),
+    "together": Traits(),  # What came in one request.
+    "budget": Traits(heading="Gathered"),
+    "reminder": Traits(heading="Reminder"),
+    "escalation": Traits(heading="Escalated"),
     "quiet-hours": Traits(by_stage=True, heading="During quiet hours"),
     "silenced": Traits(by_stage=True, heading="After a silence"),
     "muted": Traits(by_stage=True, heading="{source}, while muted"),
@@ -126,6 +131,14 @@ class Aggregate(Record, frozen=True, kw_only=True):
     """For an ask, which is open until it is answered: how it ended, in words for its message."""
     dropped: dict[str, int] = field(default_factory=dict)
     """For a digest: what the model dropped, by source."""
+    news: str | None = None
+    """What is unusual, in a line that leads the message."""
+    note: str | None = None
+    """A line that ends the message."""
+    followers: int = 0
+    """Its newest members, which joined by an edit after it was queued."""
+    steps_taken: int = 0
+    """For a follow-up."""
 
     @property
     def traits(self) -> Traits:
@@ -193,6 +206,31 @@ class LastMessage(Record, frozen=True):
     """How often this run of repeats has pinged again."""
 
 
+class Activity(Record, frozen=True):
+    """What the daily budget and surges know of a source."""
+
+    since: datetime | None = None
+    """Its first notice."""
+    pings: tuple[datetime, ...] = ()
+    opened: tuple[datetime, ...] = ()
+    """When its last few new conditions came."""
+    crowded_at: datetime | None = None
+    """When it last opened many in a minute."""
+    surges: tuple[datetime, ...] = ()
+    news: str | None = None
+    """What is unusual about the last surge, until a ping has said it."""
+
+
+class Lead(Record, frozen=True):
+    """The worst incident in a recent ping about a host."""
+
+    aggregate: int
+    incident: tuple[str, str]
+    rank: int
+    """Of its severity."""
+    at: datetime
+
+
 _MAX_ALLOWANCES = 32
 
 
@@ -206,6 +244,9 @@ class SourceMemory(Record, frozen=True):
     """Further allowances by name, such as one for each topic. The most recently used comes last."""
     questions: tuple[int, ...] = ()
     """Those sent in the past hour or so."""
+    activity: Activity = Activity()
+    leads: dict[str, Lead] = {}
+    """Only in the memory of all sources together."""
 
     def allowance(self, name: str) -> Allowance:
         return getattr(self, name) if name in ("ordinary", "critical") else self.others.get(name, Allowance())

@@ -24,6 +24,7 @@ from protocols.incidents import Incident, IncidentAction, IncidentDeadline, Noti
 from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpent, Turn
 from protocols.messages import DueMessage, Message
 from protocols.record import Lane, Record, Repeatable
+from protocols.reminders import Acknowledged, FollowUp
 from protocols.rulings import Quieter
 from protocols.silences import Silence
 
@@ -110,6 +111,8 @@ class Decision(Record, frozen=True):
     memory: SourceMemory | None = None
     storms: SourceMemory | None = None
     """The same for all sources together."""
+    memories: dict[str, SourceMemory] = {}
+    """The same for further sources, whose messages went out with these."""
     told: str | None = None
     """What whoever tapped is told."""
     turn: Turn | None = None
@@ -136,6 +139,8 @@ type Payload = (
     | Annotated[IncidentDeadline, "incident.deadline.reached"]
     | Annotated[AggregateDeadline, "aggregate.deadline.reached"]
     | Annotated[AggregateCancel, "aggregate.cancel.requested"]
+    | Annotated[FollowUp, "message.followed"]
+    | Annotated[Acknowledged, "message.acknowledged"]
     | Annotated[HeldBack, "delivery.held"]
     | Annotated[deliveries.DeliveryRequested, "delivery.requested"]
     | Annotated[deliveries.CatchUp, "delivery.merged"]

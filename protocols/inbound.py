@@ -120,6 +120,9 @@ class Reply(Message, frozen=True, kw_only=True):
 INCIDENT_BUTTONS = {"ack": "Ack", "snooze": "Snooze 1 h", "close": "Close"}
 
 
-def button_data(aggregate: Aggregate, action: str) -> str:
-    """The flow's end is there so that a button from another data folder means nothing in this one."""
-    return f"{aggregate.id}:{aggregate.flow_id[-8:]}:{action}"
+def button_data(aggregate: Aggregate, action: str, seen: int = 0) -> str:
+    """The flow's end is there so that a button from another data folder means nothing in this one.
+
+    `seen` is how far into the stream the message has read.
+    """
+    return f"{aggregate.id}:{aggregate.flow_id[-8:]}:{f'{seen}:' * bool(seen)}{action}"

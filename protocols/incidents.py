@@ -7,13 +7,15 @@ from msgspec.structs import replace
 
 from protocols.messages import Message, Severity
 from protocols.record import Record
+from protocols.reminders import Reminder
 from protocols.rulings import Held, Role, Ruling
 
 Status = Literal["open", "resolved", "stale", "all-good", "expected"]
-Slot = Literal["open", "change", "resolution", "reserve", "reminder", "waited", "recovery"]
+Slot = Literal["open", "change", "resolution", "reserve", "reminder", "waited", "recovery", "escalation", "folded"]
 """What pays for a message. The first three are the daily cap, and "reserve" is a fourth that only format 1 had.
 
-Outside the cap: a "reminder" that the owner asked for, a ping that an outage "waited" for, and a silent "recovery".
+Outside the cap: a "reminder" or "escalation" of a critical, a ping that an outage "waited" for, a silent "recovery",
+and an opening that was "folded" into another's message.
 """
 _FLAPPING = 4
 Key = tuple[str, str]
@@ -48,6 +50,28 @@ class Spell(Record, frozen=True):
     heard: bool = False
 
 
+class Folded(Record, frozen=True):
+    """It was shown in an edit of another incident's message, and its own ping is put off: see policy/causes.py."""
+
+    lead: Key
+    severity: Severity
+    ping_at: datetime
+
+
+class Rate(Record, frozen=True):
+    """Reports a minute: see policy/incidents/rates.py."""
+
+    minute: datetime
+    count: int
+    settled_at: datetime
+    recent: int = 0
+    """The busiest minute since `settled_at`."""
+    peak: float = 0
+    """The busiest before then."""
+    known: bool = False
+    """It has enough history to be compared with."""
+
+
 class Outage(Record, frozen=True):
     """Runs of an incident with only flickers between them: see policy/incidents/outages.py."""
 
@@ -59,6 +83,12 @@ class Outage(Record, frozen=True):
     """In the runs that have ended."""
     pinged: bool = False
     waited: bool = False
+    reminders: int | None = None
+    """How many have followed its first ping as a critical."""
+    remind_at: datetime | None = None
+    folded: Folded | None = None
+    also_in: tuple[int, ...] = ()
+    """The last few messages that show it, besides its incident's first and newest."""
 
     @property
     def heard(self) -> bool:
@@ -129,6 +159,11 @@ class Incident(Record, frozen=True, kw_only=True):
     """Earlier outages, in a tally for each of the last few digests."""
     late_since: datetime | None = None
     """Since when bad news has been ignored for being older than the last observation."""
+    rate: Rate | None = None
+    leap: int = 0
+    """Reports in a minute, if that is far past its history and no ping has said so."""
+    rose_in: int = 0
+    """The input at which its severity last rose."""
 
     # Sequences of the observations whose words a message shows.
     firing: int
@@ -187,6 +222,21 @@ class Incident(Record, frozen=True, kw_only=True):
     @property
     def key(self) -> Key:
         return self.source, self.anomaly_id
+
+    @property
+    def folded(self) -> Folded | None:
+        return self.outage.folded if self.outage else None
+
+    @property
+    def shown_in(self) -> list[int]:
+        """The messages that are kept up to date."""
+        others = self.outage.also_in if self.outage else ()
+        return sorted({id_ for id_ in (self.anchor, self.newest, *others) if id_})
+
+    @property
+    def worsened_in(self) -> int:
+        """A message that has not read this far into the stream shows it as milder than it is."""
+        return max(self.rose_in, self.outage.first_id if self.outage else 0)
 
     @property
     def ongoing(self) -> bool:
@@ -248,6 +298,8 @@ class Notice(Record, frozen=True):
     since: datetime
     silent: bool = False
     """Told without sound: the recovery from an outage that came past the daily cap."""
+    reminder: Reminder | None = None
+    leap: int = 0
 
 
 class Pinged(Record, frozen=True):
@@ -260,15 +312,22 @@ class Pinged(Record, frozen=True):
     aggregate: int
     flapping: bool = False
     """The message called it flapping."""
+    edited_in: bool = False
+    """It was no new message, but an edit of one about the same host."""
+    folded: Folded | None = None
 
 
 class IncidentDeadline(Record, frozen=True):
     anomaly_id: str
     listening_since: datetime | None = None
     """Before this the gateway may have missed observations."""
+    lead_recovered_at: datetime | None = None
+    """Set when the incident into whose message it was folded has ended."""
 
 
 class IncidentAction(Record, frozen=True):
     anomaly_id: str
     action: Literal["ack", "snooze", "close"]
     seconds: float = 3600
+    seen: int | None = None
+    """How far into the stream the message that the owner acted on had read."""

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from protocols.files import File
 from protocols.record import Record
+from protocols.reminders import Reminder
 from protocols.rulings import Ruling
 from protocols.text import one_line
 
@@ -146,3 +147,5 @@ class Message(Record, frozen=True):
 
 class DueMessage(Message, frozen=True):
     """A message handed on by a decider, such as one whose `not_before` has come."""
+
+    reminder: Reminder | None = None

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from protocols.record import Record
+from protocols.reminders import Step
 
 RuleAction = Literal["digest", "drop", "ping", "expect"]
 Side = Literal["inhibitor", "target", "both"]
@@ -21,6 +22,7 @@ class Ruling(Record, frozen=True):
     platforms: tuple[str, ...] = ()
     binds: bool = False
     """They said what becomes of it, so no model is asked."""
+    escalation: tuple[Step, ...] = ()
 
 
 class Held(Record, frozen=True):

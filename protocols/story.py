@@ -31,6 +31,8 @@ TITLES = {
     "gateway.decision.recorded": "Decided",
     "gateway.handoff": "The model left a note",
     "model.tokens.spent": "The model was called",
+    "message.followed": "A timer waits for your Ack",
+    "message.acknowledged": "You acknowledged it",
     "incident.notice": "You should hear of it",
     "incident.pinged": "A ping was used",
     "incident.action.requested": "Acted on",

@@ -62,6 +62,10 @@ class Batching:
             self._day = day
             self._held_until.clear()
 
+    def forget_holds(self) -> None:
+        """A notice may begin a surge, which ends holds early."""
+        self._held_until.clear()
+
     def learn(self, decided: Arrival, views: Views) -> None:
         """Where one message is held, the next of its source and sort is held too."""
         if self._by_rules and type(decided.draft.payload) is Message and not decided.draft.payload.anomaly_id:

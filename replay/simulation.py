@@ -22,7 +22,7 @@ from policy.silences import current_silences
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Part
 from protocols.events import HOST, KINDS, Configured, Draft, Event, Origin, lane_of, new_flow_id
-from protocols.incidents import Pinged
+from protocols.incidents import Notice, Pinged
 from protocols.intake import Submission
 from protocols.messages import Message
 from protocols.record import GATEWAY, Lane
@@ -119,7 +119,7 @@ class Simulation:
         self._commit([Commit(with_overrides(self._settings, drafts, self.clock.now()), _ORIGIN, self._generation)])
         self._lookahead.overtaken_by(drafts)
         for draft in drafts:
-            if type(draft.payload) is Pinged and self.recorder.messages:
+            if type(draft.payload) is Pinged and not draft.payload.edited_in and self.recorder.messages:
                 self.recorder.messages[-1].anomaly_ids.append(draft.payload.anomaly_id)
 
     def _commit(self, commits: Sequence[Commit]) -> None:
@@ -127,6 +127,8 @@ class Simulation:
         if refusal := next((outcome for outcome in appended.outcomes if isinstance(outcome, Refused)), None):
             raise refusal
         self._woken |= appended.topics
+        if any(type(draft.payload) is Notice for commit in commits for draft in commit.drafts):
+            self._batching.forget_holds()
 
     def feed(self, arrivals: Iterable[Arrival]) -> None:
         """Takes each at its time. Most of a noisy stream can set nothing off, and is stored in batches.

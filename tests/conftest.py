@@ -11,7 +11,7 @@ import hypothesis
 import pytest
 
 from actors.runtime.clock import SimulatedClock
-from tests.support.harness import START, InProcess, load_settings
+from tests.support.harness import START, InProcess, configured, load_settings
 from tests.support.process import Installation
 from tests.support.redis_server import RedisServer
 from tests.support.standins.telegram import FakeTelegram
@@ -45,6 +45,10 @@ sys.addaudithook(_only_loopback)
 
 # A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "config(**keys): for each gateway or timeline that the test starts")
 
 
 def pytest_sessionfinish(session):
@@ -101,13 +105,14 @@ def telegram(clock):
 
 
 @pytest.fixture
-def start_gateway(tmp_path, clock, telegram):
+def start_gateway(request, tmp_path, clock, telegram):
     """Starts the production wiring with these config keys. Each call uses the same data folder."""
     with ExitStack() as running:
 
         def start(**config):
             settings = load_settings(
-                tmp_path, **{"platforms": {"telegram": {**telegram.settings, "listen": False}}, **config}
+                tmp_path,
+                **{"platforms": {"telegram": {**telegram.settings, "listen": False}}, **configured(request, config)},
             )
             return running.enter_context(InProcess(settings, clock))
 

@@ -15,10 +15,11 @@ from typing import Any, NamedTuple
 import typer
 
 from config import loader
+from config.escalation import RemindAfter
 from config.platforms import Telegram, traits_of
 from config.settings import LiveSettings, Settings
 from config.state.folder import DataFolder, write_durably
-from config.values import Duration, Hours, Secret, SecretUrl, Url, Zone
+from config.values import Hours, Secret, SecretUrl, Url, Zone
 from hushgate.client import Failure
 from hushgate.output import say, warn
 from hushgate.setup import guides
@@ -49,13 +50,13 @@ _CHECKS: dict[str, Callable[[str], object]] = {
     "bot_token": _check_token,
     "timezone": Zone,
     "quiet_hours": Hours,
-    "remind_after": Duration,
+    "remind_after": RemindAfter,
     "watchdog_url": SecretUrl,
     "api_url": Url,
 }
 _QUESTIONS = {
     "quiet_hours": "Quiet hours, when only criticals ping (like 22:00-07:00)",
-    "remind_after": "Repeat a critical until you acknowledge it, after (like 30m; otherwise daily)",
+    "remind_after": "Remind you of a critical after (like 5m, or off; otherwise 15 minutes, an hour, then daily)",
     "watchdog_url": "An outside URL to ping while all is well, so that you hear if this machine dies",
 }
 

@@ -15,6 +15,7 @@ from protocols.messages import Severity
 
 FLICKER = timedelta(minutes=5)
 _DIGESTS_KEPT = 7
+_MESSAGES_KEPT = 6
 
 
 def begin(first_id: int, severity: Severity, now: datetime) -> Outage:
@@ -52,7 +53,15 @@ def after_ping(outage: Outage, ping: Pinged, at: datetime) -> Outage:
 
     # A low one is only ever named in the digest.
     pinged = outage.pinged or said.severity is not Severity.LOW
-    return replace(outage, spells=tuple(map(told, outage.spells)), pinged=pinged, waited=outage.waited or waited)
+    return replace(
+        outage, spells=tuple(map(told, outage.spells)), pinged=pinged, waited=outage.waited or waited, folded=None
+    )
+
+
+def shown_in(outage: Outage, message: int | None) -> Outage:
+    if message is None or message in outage.also_in:
+        return outage
+    return replace(outage, also_in=(*outage.also_in, message)[-_MESSAGES_KEPT:])
 
 
 def tally_unheard(ended: Incident, settings: Settings) -> tuple[Unheard, ...]:

@@ -13,9 +13,9 @@ from datetime import date, datetime, time, timedelta
 
 from msgspec.structs import replace
 
-from config.calendar import DAY, local_day, same_time_next_day
+from config.calendar import DAY, local_day
 from config.settings import Settings
-from policy.incidents import outages
+from policy.incidents import outages, reminders
 from protocols.incidents import Incident, Pinged, Slot, Spell
 from protocols.messages import Severity
 
@@ -45,11 +45,13 @@ def review(incident: Incident, settings: Settings, now: datetime, *, news: bool)
         spent = _spent(incident, local_day(settings, now))
         slot = next((slot for slot in claim if slot not in spent), None)
     # A change that finds no slot is only an edit.
-    incident = replace(incident, notice=slot, changed=incident.changed and bool(slot or not claim), overdue_at=None)
+    changed, leap = incident.changed and bool(slot or not claim), incident.leap if slot else 0
+    incident = replace(incident, notice=slot, changed=changed, leap=leap, overdue_at=None)
     return replace(incident, check_at=_next_check(incident, settings, now))
 
 
-def charge(incident: Incident, ping: Pinged, at: datetime, day: date) -> Incident:
+def charge(incident: Incident, ping: Pinged, at: datetime, settings: Settings) -> Incident:
+    day = local_day(settings, at)
     spent, waits, said = _spent(incident, day), _waits(incident, day), ping.said
     if ping.slot == "waited":
         severity = incident.notice_severity or said.severity
@@ -57,6 +59,9 @@ def charge(incident: Incident, ping: Pinged, at: datetime, day: date) -> Inciden
     elif ping.slot not in ("reminder", "recovery"):
         spent += tuple(slot for slot in sorted(_SLOTS, key=lambda slot: slot != ping.slot) if slot not in spent)[:1]
     outage = incident.outage and outages.after_ping(incident.outage, ping, at)
+    if outage and not reminders.start_afresh(incident):
+        outage = outages.shown_in(outage, incident.newest)
+    outage = outage and reminders.after_ping(incident, outage, ping, settings, at)
     return replace(
         incident,
         told=said,
@@ -69,6 +74,7 @@ def charge(incident: Incident, ping: Pinged, at: datetime, day: date) -> Inciden
         newest=ping.aggregate,
         called_flapping_in=ping.aggregate if ping.flapping else incident.called_flapping_in,
         notice=None,
+        leap=0,
         check_at=None,
         outage=outage,
         flickering=incident.flickering and said != replace(incident.displayed, status="resolved"),
@@ -105,10 +111,6 @@ def urgency(incident: Incident) -> Severity:
     return Severity.NORMAL if incident.severity is Severity.LOW and was_louder else incident.severity
 
 
-def needs_reminding(incident: Incident) -> bool:
-    return incident.status == "open" and incident.severity is Severity.CRITICAL and not incident.acknowledged
-
-
 def hushed(incident: Incident, now: datetime) -> bool:
     snoozed = incident.snoozed_until is not None and incident.snoozed_until > now
     return incident.ongoing and (incident.acknowledged or snoozed)
@@ -121,17 +123,20 @@ def _claim(incident: Incident, settings: Settings, now: datetime) -> tuple[Slot,
     if incident.snoozed_until:
         # The owner asked to hear again now, so the cap does not stand in the way.
         return (*_SLOTS, "reminder")
+    folded = incident.folded
+    if folded and now < folded.ping_at and incident.severity.rank <= folded.severity.rank and not incident.leap:
+        return ()
     told, earned_at = incident.told, _earned_at(incident, settings, now)
     waited: tuple[Slot, ...] = ("waited",) if earned_at and earned_at <= now else ()
     if told is None:
         return _SLOTS + waited
     if incident.reopening:
         return _SLOTS + waited if _reopening_counts_at(incident) <= now else ()
-    later = waited + tuple(slot for slot, at in _reminders(incident, settings) if at <= now)
+    later = waited + tuple(slot for slot, at in reminders.times(incident, settings) if at <= now)
     worse = _worse_than_told(incident)
     if worse and (incident.severity is Severity.CRITICAL or told.status != "open"):
         return ("change", *_SLOTS, *later)
-    return ("change", *later) if worse or (incident.changed and told != incident.displayed) else later
+    return ("change", *later) if worse or incident.leap or (incident.changed and told != incident.displayed) else later
 
 
 def _claim_when_over(incident: Incident, standing: tuple[Slot, ...], news: bool) -> tuple[Slot, ...]:
@@ -201,14 +206,6 @@ def _reopening_counts_at(incident: Incident) -> datetime:
     return min([incident.opened_at + wait, *(spell.since + max(wait, outages.FLICKER) for spell in spells)])
 
 
-def _reminders(incident: Incident, settings: Settings) -> list[tuple[Slot, datetime]]:
-    if not needs_reminding(incident) or incident.told_at is None:
-        return []
-    daily = same_time_next_day(settings, incident.told_at)
-    early = settings.latch.remind_after
-    return [("open", daily), ("reminder", incident.told_at + early.length)] if early else [("open", daily)]
-
-
 def _next_check(incident: Incident, settings: Settings, now: datetime) -> datetime | None:
     if incident.status != "open":
         return incident.closed_at + outages.FLICKER if incident.flickering and incident.closed_at else None
@@ -216,12 +213,13 @@ def _next_check(incident: Incident, settings: Settings, now: datetime) -> dateti
         # The timer that is already set stays if it is the earliest, so that a repeat moves no timer.
         incident.check_at,
         incident.snoozed_until,
+        incident.folded.ping_at if incident.folded else None,
         _reopening_counts_at(incident) if incident.reopening else None,
-        *(at for _, at in _reminders(incident, settings)),
+        *(at for _, at in reminders.times(incident, settings)),
     ]
     if is_waiting(incident):
         # Midnight brings new slots, and the first wait again.
         midnight = datetime.combine(local_day(settings, now) + DAY, time(), settings.timezone.info)
         times += [_earned_at(incident, settings, now), midnight.astimezone(now.tzinfo)]
-    latest = now + DAY if needs_reminding(incident) else max(now, incident.seen_at + STALE_AFTER)
+    latest = now + DAY if reminders.needed(incident) else max(now, incident.seen_at + STALE_AFTER)
     return min([latest, *(at for at in times if at and at > now)])

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from config.calendar import DAY, local_day
 from config.settings import Settings
-from policy.incidents import episodes, expected, outages, pings
+from policy.incidents import episodes, expected, outages, pings, rates, reminders
 from policy.incidents.holds import Holds, Matched, explained
 from policy.notices import once_a_day
 from protocols.aggregates import LATEST_DIGEST
@@ -23,6 +23,7 @@ from protocols.text import one_line
 
 _STEADY = timedelta(hours=1)
 _LONGEST_DOUBT = timedelta(minutes=5)
+_AFTER_ITS_LEAD = timedelta(minutes=2)
 
 
 class Transition(NamedTuple):
@@ -65,6 +66,10 @@ def rule(
     shown = payload.said if isinstance(payload, Pinged) else stored and stored.displayed
     edits = _edits(incident) if stored and shown and _reads_differently(stored, shown, incident, payload) else ()
     incident, notice = _notice(transition.incident, incident, event.written_at, now)
+    if stored and incident.severity.rank > stored.severity.rank:
+        incident = replace(incident, rose_in=event.sequence)
+    if notice:
+        notice = replace(notice, reminder=reminders.mark(incident, settings, now), leap=incident.leap)
     reason = transition.reason
     if notice:
         reason += f"; the owner should hear ({notice.slot} slot)"
@@ -170,6 +175,8 @@ def _observed(
         closed = replace(_closed(seen, now), closing=event.sequence, flickering=flickering)
         return Transition(closed, "aggregate", "resolved", "close")
 
+    # A monitor's resends say how often it looks, and nothing about the condition.
+    rate = None if evidence.ends_at or event.payload.format else rates.counted(stored.rate, observed_at)
     rose = severity.rank > stored.severity.rank
     seen = replace(
         seen,
@@ -178,6 +185,7 @@ def _observed(
         firing=event.sequence,
         reading=None,
         repeat_count=stored.repeat_count + 1,
+        rate=rate,
         episode=episodes.noted(stored.episode if stored.status == "open" else None, evidence),
         acknowledged=stored.acknowledged and not rose,
         snoozed_until=None if rose else stored.snoozed_until,
@@ -190,6 +198,10 @@ def _observed(
 
     if seen.outage and severity is not stored.severity:
         seen = replace(seen, outage=outages.at_severity(seen.outage, severity, now))
+    if rate and rates.leaps(rate) and severity is not Severity.LOW:
+        # A ping that is on its way is asked for again, since it may be in a long hold.
+        seen = replace(seen, leap=rate.count, ask_again_at=None)
+        return Transition(seen, "aggregate", f"{rate.count:,} reports in a minute, far past its history", "join")
     # A change that is no news is forgotten, or the next repeat's readings would pass for one.
     if stored.changed or evidence.state == "changed":
         seen = replace(seen, changed=seen.displayed != stored.told)
@@ -293,17 +305,26 @@ def _watch(stored: Incident, flow_id: str, evidence: Evidence) -> Expiry | None:
 
 
 def _pinged(stored: Incident, event: Event[Pinged], settings: Settings) -> Transition:
-    if event.payload.ticket <= stored.pings:
+    ping, outage = event.payload, stored.outage
+    if ping.slot == "escalation":
+        escalated = replace(stored, outage=outage and outages.shown_in(outage, ping.aggregate))
+        return Transition(escalated, "observe", "the escalation has arrived")
+    if ping.ticket <= stored.pings:
         return Transition(stored, "observe", "a copy of a ping that is already counted")
-    at = event.recorded_at
-    return Transition(
-        pings.charge(stored, event.payload, at, local_day(settings, at)), "observe", "the ping is counted"
-    )
+    if ping.folded:
+        # A later outage owes its own ping.
+        if outage and ping.said.aggregate_id >= outage.first_id:
+            outage = replace(outages.shown_in(outage, ping.aggregate), folded=ping.folded)
+        folded = replace(stored, outage=outage, pings=ping.ticket, notice=None)
+        return Transition(folded, "observe", "it is shown with its host's outage, and pings if it outlasts that")
+    return Transition(pings.charge(stored, ping, event.recorded_at, settings), "observe", "the ping is counted")
 
 
 def _acted_on(stored: Incident, request: IncidentAction, now: datetime) -> Transition:
     if not stored.ongoing:
         return Transition(stored, "drop", "the incident is not open")
+    if request.seen is not None and stored.worsened_in > request.seen:
+        return Transition(stored, "drop", "it has grown worse since the message that the owner saw")
     if request.action == "ack":
         return Transition(replace(stored, acknowledged=True, snoozed_until=None), "observe", "acknowledged")
     if request.action == "snooze":
@@ -318,8 +339,12 @@ def _acted_on(stored: Incident, request: IncidentAction, now: datetime) -> Trans
 def _timer_fired(stored: Incident, deadline: IncidentDeadline, now: datetime) -> Transition:
     if stored.pulse or (stored.status == "open" and expected.is_expected(stored.anomaly_id, stored.severity, {})):
         return _of_expected(stored, *expected.timer_fired(stored, deadline.listening_since, now))
+    if deadline.lead_recovered_at and stored.outage and (folded := stored.folded):
+        folded = replace(folded, ping_at=min(folded.ping_at, deadline.lead_recovered_at + _AFTER_ITS_LEAD))
+        alone = replace(stored, outage=replace(stored.outage, folded=folded))
+        return Transition(alone, "observe", "its host's outage is over, so it pings soon if it stays open")
     silent = stored.status == "open" and now >= stored.seen_at + pings.STALE_AFTER
-    if silent and not pings.needs_reminding(stored):
+    if silent and not reminders.needed(stored):
         stale = replace(_closed(stored, now, until=stored.seen_at), status="stale")
         return Transition(stale, "aggregate", "no observation for seven days: closed as stale", "close")
     if stored.flickering and stored.closed_at and now >= stored.closed_at + outages.FLICKER:
@@ -376,4 +401,4 @@ def _reads_differently(stored: Incident, shown: DisplayedState, incident: Incide
 
 
 def _edits(incident: Incident) -> tuple[int, ...]:
-    return (*sorted({id_ for id_ in (incident.anchor, incident.newest) if id_}), LATEST_DIGEST)
+    return (*incident.shown_in, LATEST_DIGEST)

@@ -16,13 +16,14 @@ from datetime import datetime, timedelta
 import msgspec
 from msgspec.structs import replace
 
-from policy import deadlines, pipeline
+from policy import budget, deadlines, pipeline
 from policy.decisions import DecisionBuilder, joined
 from policy.model.answer import ModelAnswer, Verdict
 from policy.model.briefing import MAX_GROUPS, message_of
 from policy.model.conversation import answer_owner
 from policy.model.links import adds_a_link
-from policy.pipeline import NOTICE_HOLD, Hold
+from policy.pipeline import NOTICE_HOLD
+from policy.stage import Hold
 from protocols.aggregates import Aggregate, AggregateDeadline
 from protocols.events import Action, AgentInput, Event, Sendable
 from protocols.inbound import OwnerMessage
@@ -87,7 +88,8 @@ def _arrivals(builder: DecisionBuilder, verdict: Verdict, events: list[Event[Sen
 
 def _at_the_gate(builder: DecisionBuilder, event: Event[Sendable]) -> bool:
     subject = builder.subject(event)._replace(due_since=builder.now)
-    return bool(pipeline.storm(builder, subject) or pipeline.burst(builder, subject))
+    subject = subject._replace(arriving=event.payload if isinstance(event.payload, Notice) else None)
+    return bool(budget.stage(builder, subject) or pipeline.storm(builder, subject) or pipeline.burst(builder, subject))
 
 
 def _quietly(builder: DecisionBuilder, verdict: Verdict, event: Event[Sendable], words: str | None) -> None:

@@ -8,7 +8,7 @@
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Literal, cast
 
@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from policy.answers import send_home, send_to_flows, where_it_went
 from policy.decisions import DecisionBuilder
 from policy.questions import announces_unsent
-from policy.router import commands, feedback
+from policy.router import acknowledging, commands, feedback
 from policy.router.choices import Chosen, read_choice
 from policy.wording.commands import command_mark
 from protocols.aggregates import ANSWERED, Aggregate
@@ -56,14 +56,22 @@ def route(
         (_tap_on_page if inbound.platform == PAGE else _tap)(builder, event)
         return
     target, said = _target_of(builder, inbound), inbound.text.strip()
-    if inbound.kind == "message" and (command := commands.parse(inbound.text)):
+    command = commands.parse(inbound.text) if inbound.kind == "message" else None
+    action = _ACTION.fullmatch(said.lower())
+    if target and target.traits.takes_replies and inbound.kind == "message" and not (command or action):
+        acknowledging.by_reply(builder, target, _notices(builder, target), inbound.platform)
+    if command:
         commands.obey(builder, event, command, target, problems)
     elif not said:
         _settle(builder, event, "observe", "I can read only text.")
     elif target and target.reason == "ask":
         _answer_ask(builder, event, target, said, "reply" if inbound.kind == "message" else "reaction")
-    elif target and (action := _ACTION.fullmatch(said.lower())) and (notices := _notices(builder, target)):
-        _act_as_told(builder, event, notices, action[1] or "snooze", action[2])
+    elif (
+        target
+        and action
+        and (_notices(builder, target) or (action[1] == "ack" and acknowledging.plain_criticals(builder, target)))
+    ):
+        _act_as_told(builder, event, target, action[1] or "snooze", action[2])
     elif target and (told := _why_it_has_no_home(builder, target, inbound.platform)):
         _settle(builder, event, "observe", told, aloud=inbound.kind == "message")
     elif target and target.traits.takes_replies:
@@ -142,14 +150,15 @@ def _awaiting_a_name(builder: DecisionBuilder, reply: Aggregate) -> tuple[Aggreg
 def _tap(builder: DecisionBuilder, event: Event[Inbound]) -> None:
     # A tap's data need not be that of any button that we made.
     id_, _, action = event.payload.text.partition(":")
-    action = action.rpartition(":")[2]
+    *marks, action = action.split(":")
+    seen = int(marks[1]) if len(marks) == 2 and marks[1].isdecimal() and len(marks[1]) < 18 else 0
     target = builder.aggregate(int(id_)) if id_.isdecimal() and len(id_) < 18 else None
-    genuine = target is not None and event.payload.text == button_data(target, action)
+    genuine = target is not None and event.payload.text == button_data(target, action, seen)
     choices = {str(n): choice for n, choice in enumerate(_choices(builder, target))} if target and genuine else {}
     if target and action in choices:
         _answer_ask(builder, event, target, choices[action], "tap")
     elif target and genuine and action in INCIDENT_BUTTONS:
-        _act_on_incidents(builder, event, _notices(builder, target), action)
+        _act_on_message(builder, event, target, action, seen=seen)
     elif target and genuine and (lesson := feedback.read(builder, action)):
         builder.record(event, "route", lesson.told, told=lesson.told, edits=(target.id,))
         builder.receipts.derive(Draft(GATEWAY, event.flow_id, lesson.payload))
@@ -187,15 +196,28 @@ def _notices(builder: DecisionBuilder, message: Aggregate) -> list[Event[Notice]
 
 
 def _act_as_told(
-    builder: DecisionBuilder, event: Event[Inbound], notices: list[Event[Notice]], button: str, when: str | None
+    builder: DecisionBuilder, event: Event[Inbound], message: Aggregate, button: str, when: str | None
 ) -> None:
     zone, now = builder.settings.timezone.info, builder.now
     until = parse_time(re.sub(r"^(for|until|till) ", "", when), now, zone) if when else now + _HOUR
     if until and now < until <= now + _LONGEST_SNOOZE:
-        _act_on_incidents(builder, event, notices, button, until - now)
+        _act_on_message(builder, event, message, button, until - now)
     else:
         advice = f"Write it like “snooze 8h” or “snooze until 9am”, for {span(_LONGEST_SNOOZE)} at most."
         _settle(builder, event, "observe", f"Nothing is snoozed. {advice}")
+
+
+def _act_on_message(
+    builder: DecisionBuilder,
+    event: Event[Inbound],
+    message: Aggregate,
+    button: str,
+    length: timedelta = _HOUR,
+    seen: int = 0,
+) -> None:
+    plain = acknowledging.plain_criticals(builder, message) if button == "ack" else []
+    as_of = seen or acknowledging.read_up_to(builder, message, event.payload.platform)
+    _act_on_incidents(builder, event, _notices(builder, message), button, length, as_of, plain)
 
 
 def _act_on_incidents(
@@ -204,23 +226,35 @@ def _act_on_incidents(
     notices: list[Event[Notice]],
     button: str,
     length: timedelta = _HOUR,
+    seen: int | None = None,
+    plain: Sequence[Event[Message]] = (),
 ) -> None:
     action = cast(Literal["ack", "snooze", "close"], button)
     found = builder.views.incidents({(notice.source, notice.payload.anomaly_id) for notice in notices})
     still_open = [each.incident for each in found.values() if each.incident.ongoing]
     affected = [incident for incident in still_open if not (action == "ack" and incident.acknowledged)]
-    if not affected:
-        _settle(builder, event, "observe", "Already acknowledged." if still_open else "Already closed.")
+    shown = {(each.source, each.payload.anomaly_id) for each in notices if seen is None or each.sequence <= seen}
+    covered = [each for each in affected if each.key in shown and (seen is None or each.worsened_in <= seen)]
+    unseen, affected = len(affected) - len(covered), covered
+    left = f" Not {plural(unseen, 'incident')} that came or grew worse since you saw this message." * bool(unseen)
+    messages = acknowledging.acknowledge(builder, list(plain))
+    if not (affected or messages):
+        already = "Already acknowledged." if still_open or plain else "Already closed."
+        _settle(
+            builder, event, "observe", "Nothing changed: there is newer news than this message." if unseen else already
+        )
         return
     for incident in affected:
-        request = IncidentAction(incident.anomaly_id, action, length.total_seconds())
+        request = IncidentAction(incident.anomaly_id, action, length.total_seconds(), seen)
         builder.receipts.derive(Draft(incident.source, incident.flow_id, request))
     keys = {incident.key for incident in affected}
     concerned = (notice for notice in notices if (notice.source, notice.payload.anomaly_id) in keys)
     via: Via = "tap" if event.payload.kind == "tap" else "reply"
-    send_to_flows(builder, concerned, Answer(action, via, event.payload.platform))
+    send_to_flows(builder, (*concerned, *messages), Answer(action, via, event.payload.platform))
+    counts = ((len(affected), "incident"), (len(messages), "message"))
+    what = " and ".join(plural(count, noun) for count, noun in counts if count)
     done = _DONE[action].format("an hour" if length == _HOUR else span(length))
-    _settle(builder, event, "route", f"{done}: {plural(len(affected), 'incident')}.")
+    _settle(builder, event, "route", f"{done}: {what}.{left}")
 
 
 def _answer_ask(builder: DecisionBuilder, event: Event[Inbound], ask: Aggregate, said: str, via: Via) -> None:

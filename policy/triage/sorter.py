@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from config.platforms import traits_of
 from config.settings import Settings
 from policy.decisions import DecisionBuilder, joined
-from policy.pipeline import Hold
+from policy.stage import Hold
 from policy.triage import relaying
 from policy.triage.rules import by_rule
 from protocols.aggregates import Aggregate, AggregateDeadline

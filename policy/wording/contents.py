@@ -14,10 +14,11 @@ from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery
 from protocols.events import Draft, Event
 from protocols.incidents import Incident, Notice, Pinged
-from protocols.messages import Message, Severity
+from protocols.messages import DueMessage, Message, Severity
 from protocols.triage import Relayed
 from stream.reports.digest import DigestFacts, digest_facts
 from stream.reports.open_alerts import count_inhibited
+from stream.views.acknowledged import acknowledged, can_be_acknowledged
 from stream.views.chatter import answered
 from stream.views.excerpts import Excerpts, first_words, first_words_of
 from stream.views.reader import IncidentRow, Views
@@ -42,6 +43,10 @@ class Item(NamedTuple):
     """What tells it from another incident that would read the same."""
     twin: Item | None = None
     """It has ended, but the same alert still fires at another severity."""
+    acknowledged: bool | None = None
+    """None unless it is a plain critical."""
+    folded: bool = False
+    """It joined the message by an edit, as part of its host's outage."""
     inhibits: int = 0
     """How many open incidents it holds back."""
 
@@ -67,6 +72,8 @@ class Contents(NamedTuple):
     """The incidents that a digest lists besides its members."""
     takes_file: bool = True
     """An edit cannot add one."""
+    seen: int = 0
+    """The last input that added an incident to it, or made one worse."""
 
     @property
     def empty(self) -> bool:
@@ -92,6 +99,10 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
     gated = aggregate.traits.gathers and (aggregate.critical or aggregate.high)
     aged = now - ((aggregate.closed_at or now) - aggregate.opened_at) if gated else now
 
+    criticals = {event.flow_id for event, *_ in members if can_be_acknowledged(event.payload)}
+    answered_flows = acknowledged(views, criticals) if criticals else set()
+    followers = {event.sequence for event, *_ in members[len(members) - aggregate.followers :]}
+    seen, criticals_shown = 0, set[str]()
     items: dict[object, Item] = {}
     omitted, pings = [], list[Draft]()
     for event, times, rewrite in members:
@@ -99,6 +110,10 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
         found = incidents[event.source, payload.anomaly_id] if type(payload) is Notice else None
         if left_out is not None:
             shown = event.sequence not in left_out
+        elif type(payload) is DueMessage and payload.reminder:
+            # After a gap, a message and its reminders may be in one catch-up.
+            repeated = event.flow_id in criticals_shown
+            shown = not (repeated or event.flow_id in answered_flows or payload.expired(now))
         elif type(payload) is Relayed:
             shown = not ((payload.nudge or payload.direct) and answered(views, [payload.about]))
         else:
@@ -107,7 +122,11 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
             omitted.append(event.sequence)
         elif found is None:
             message = replace(payload, text=rewrite, evidence=None) if rewrite else payload
-            items[event.sequence] = Item(event.source, message, event.written_at, times, flow_id=event.flow_id)
+            item = Item(event.source, message, event.written_at, times, flow_id=event.flow_id)
+            if event.flow_id in criticals:
+                criticals_shown.add(event.flow_id)
+                item = item._replace(acknowledged=event.flow_id in answered_flows)
+            items[event.sequence] = item
         elif (incident := found.incident).key not in items:
             firing, closing = incident.worded(words[incident.firing]), words.get(incident.closing or 0)
             closing = None if incident.between_runs else closing
@@ -119,10 +138,22 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
             else:
                 flapping = incident.called_flapping_in == aggregate.id
             since, flow = incident.first_observed_at, event.flow_id
-            reminder = left_out is None and _reminds(incident)
+            again = payload.reminder is not None or (_reminds(incident) and not payload.leap)
+            reminder = left_out is None and again
             items[incident.key] = Item(
-                event.source, firing, since, 1, incident, closing, rewrite, flow, flapping, reminder
+                event.source,
+                firing,
+                since,
+                1,
+                incident,
+                closing,
+                rewrite,
+                flow,
+                flapping,
+                reminder,
+                folded=event.sequence in followers,
             )
+            seen = max(seen, event.sequence, incident.worsened_in)
             pings.append(_pinged(event, incident, aggregate, flapping=flapping))
     digest = digest_facts(views, aggregate, now) if aggregate.reason == "digest" else None
     offers = offers_for(views, [item.message for item in items.values()], digest and digest.chatter)
@@ -132,7 +163,7 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
     takes_file = sent is None or any(part.file for part in delivery.posted)
     listed = read_items(views, others, excerpts)
     shown_items = _related(views, shown_items, excerpts)
-    return Contents(aggregate, shown_items, digest, tuple(omitted), pings, offers, listed, takes_file)
+    return Contents(aggregate, shown_items, digest, tuple(omitted), pings, offers, listed, takes_file, seen)
 
 
 def read_items(views: Views, incidents: Iterable[Incident], excerpts: Excerpts | None = None) -> list[Item]:
@@ -216,12 +247,15 @@ def read_outline(views: Views, aggregate: Aggregate, delivery: Delivery) -> Cont
 
 def _pinged(event: Event[Notice], incident: Incident, aggregate: Aggregate, *, flapping: bool = False) -> Draft[Pinged]:
     payload = event.payload
-    slot = incident.notice or payload.slot
+    slot = (payload.ticket and incident.notice) or payload.slot
     ping = Pinged(incident.anomaly_id, payload.ticket, slot, incident.displayed, aggregate.id, flapping)
     return Draft(event.source, event.flow_id, ping)
 
 
 def _still_owed(notice: Notice, found: IncidentRow, delivery: Delivery) -> bool:
+    if notice.slot == "escalation":
+        incident = found.incident
+        return incident.ongoing and not (incident.acknowledged or incident.snoozed_until)
     if found.spent_ticket >= notice.ticket:
         # Copies of one message on several platforms are one ping.
         return found.spent_ticket == notice.ticket and found.spent_by == delivery.aggregate

@@ -4,7 +4,7 @@ The first line is read on a lock screen, so it is the sender's own summary. Code
 state, which no sender and no model can write.
 """
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
@@ -13,7 +13,7 @@ from config.settings import Settings
 from policy.severity import settled
 from policy.wording import names
 from policy.wording.contents import Item
-from protocols.messages import Message, Severity
+from protocols.messages import DueMessage, Message, Severity
 from protocols.record import GATEWAY
 from protocols.text import one_line, plural, span
 from stream.views.excerpts import MAX_FACTS
@@ -145,6 +145,8 @@ def severity_of(item: Item, style: Style) -> Severity:
 def marks(item: Item, style: Style) -> str:
     severity = severity_of(item, style)
     loud = f"{ICONS[severity]} " if severity.rank > Severity.NORMAL.rank else ""
+    if isinstance(item.message, DueMessage) and item.message.reminder and not item.acknowledged:
+        loud += f"Not acknowledged after {span(timedelta(seconds=item.message.reminder.waited_s))}: "
     kind = _KIND_ICONS.get(item.message.kind)
     return f"{loud}{kind} " if kind else loud
 
@@ -210,7 +212,7 @@ def _joined(*segments: str) -> str:
 
 
 def _count(item: Item) -> str:
-    return f" (\N{MULTIPLICATION SIGN}{item.times})" if item.times > 1 else ""
+    return f" (\N{MULTIPLICATION SIGN}{item.times})" * (item.times > 1) + " · acknowledged" * bool(item.acknowledged)
 
 
 def _words(message: Message, *, without: str = "") -> str:

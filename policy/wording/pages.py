@@ -29,6 +29,12 @@ def compose(contents: Contents, settings: Settings, room: int, now: datetime) ->
     """`room` is what one message holds. Whatever may need editing later is kept within it."""
     style = Style(settings, contents.aggregate.closed_at or now)
     page = _raw(contents, style, room) if contents.aggregate.raw else _page(contents, style, room)
+    if news := contents.aggregate.news:
+        # A critical keeps the first line.
+        lines = [page.heading, news] if contents.aggregate.critical else [f"📈 {news}", page.heading]
+        page = replace(page, heading=lines[0], body="\n".join(filter(None, (lines[1], page.body))))
+    elif note := contents.aggregate.note:
+        page = replace(page, body=f"{page.body}\n{note}")
     outcome = contents.aggregate.outcome
     return replace(page, body=f"{page.body}\n{outcome}") if outcome else page
 
@@ -40,7 +46,10 @@ def buttons(contents: Contents) -> tuple[Button, ...]:
     else:
         is_open = any(item.incident and item.incident.displayed.status == "open" for item in contents.items)
         labels = INCIDENT_BUTTONS if is_open and contents.digest is None else dict(contents.offers)
-    return tuple(Button(one_line(label, 70), button_data(aggregate, action)) for action, label in labels.items())
+        if any(item.acknowledged is False for item in contents.items) and contents.digest is None:
+            labels = {"ack": INCIDENT_BUTTONS["ack"], **labels}
+    data = {action: button_data(aggregate, action, contents.seen * (action in INCIDENT_BUTTONS)) for action in labels}
+    return tuple(Button(one_line(label, 70), data[action]) for action, label in labels.items())
 
 
 def _raw(contents: Contents, style: Style, room: int) -> Page:
@@ -72,7 +81,8 @@ def _page(contents: Contents, style: Style, room: int) -> Page:
     if len(items) == 1:
         return _single(contents, items[0], style)
     style = style._replace(with_source=any(item.source != aggregate.source for item in items))
-    return (_summed_up if aggregate.words else _gathered)(contents, style, min(room, GATHERED_ROOM))
+    room = min(room, GATHERED_ROOM) - utf16_length(aggregate.news or aggregate.note or "")
+    return (_summed_up if aggregate.words else _gathered)(contents, style, room)
 
 
 def _single(contents: Contents, item: Item, style: Style) -> Page:

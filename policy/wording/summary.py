@@ -97,6 +97,8 @@ def _host(item: Item) -> str | None:
 
 
 def _has_a_lead(crowd: list[Item], style: Style) -> bool:
+    if len(crowd) > 1 and crowd[1].folded and not crowd[0].folded:
+        return True
     return len(crowd) >= _FEW and _sort_of(crowd[0], style) != _sort_of(crowd[1], style)
 
 

@@ -153,11 +153,13 @@ class _Ledger:
                 self.undelivered[event.sequence] = catch_up.aggregate.deadline
             case sent.DeliveryConfirmed(delivery) | sent.DeliverySkipped(delivery):
                 self._settle(self.undelivered, delivery, f"delivery {delivery} ended twice")
-            case Notice() as notice:
+            case Notice() as notice if notice.ticket:
                 self.outages.noticed((event.source, notice.anomaly_id), event.sequence)
             case Pinged() as ping:
                 key, day = (event.source, ping.anomaly_id), event.recorded_at.astimezone(self._zone).date()
-                self.outages.pinged(key, ping, event.recorded_at)
+                # An edit tells the owner of no outage. One of a recovery does end what they heard.
+                if ping.slot not in ("folded", "escalation"):
+                    self.outages.pinged(key, ping, event.recorded_at)
                 if ping.slot in ("open", "change", "resolution", "reserve"):
                     self._pings[key, day][ping.aggregate] = ping
 

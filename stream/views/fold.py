@@ -16,6 +16,7 @@ from protocols.incidents import Incident, IncidentDeadline, Notice, Pinged
 from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpent
 from protocols.messages import DueMessage, Message
 from protocols.prometheus import Resent
+from protocols.reminders import Acknowledged, FollowUp
 from protocols.triage import ChannelMessage, Triaged
 from stream.sql import TIMERS, execute_rows
 from stream.views import alerts, bridge, checks, clock, inhibition, queue, silences, triage
@@ -87,6 +88,7 @@ class Fold:
             self._memories[event.source] = decision.memory
         if decision.storms is not None:
             self._memories[EVERY_SOURCE] = decision.storms
+        self._memories |= decision.memories
         if aggregate := decision.aggregate:
             # A deadline that moves and moves back within one batch must still set its timer again.
             if (earlier := self._aggregates.get(aggregate.id)) and earlier.deadline != aggregate.deadline:
@@ -176,7 +178,7 @@ class Fold:
             case IncidentDeadline(anomaly):
                 sql = "UPDATE incidents SET check_at = NULL WHERE source = ? AND anomaly = ?"
                 self._db.execute(sql, (event.source, anomaly))
-            case Pinged() as ping:
+            case Pinged() as ping if ping.ticket:
                 sql = "UPDATE incidents SET spent_ticket = ?, spent_by = ? WHERE source = ? AND anomaly = ?"
                 self._db.execute(sql, (ping.ticket, ping.aggregate, event.source, ping.anomaly_id))
             case sent.DeliveryRequested(aggregate, platforms, due_at, critical, silent, note, high):
@@ -185,6 +187,11 @@ class Fold:
             case HeldBack(_, members, aggregate) if event.aggregate:
                 self._write_aggregates([replace(aggregate, id=event.sequence)])
                 self._move_members(event.aggregate, event.sequence, members)
+            case FollowUp(timer=timer):
+                self._write_aggregates([replace(timer, id=event.sequence)])
+            case Acknowledged(shown_in):
+                self._edits |= dict.fromkeys(shown_in, event.sequence)
+                self.flush()
             case sent.CatchUp() as catch_up:
                 self._merge(event.sequence, catch_up)
             case Configured() | Handoff() | TokensSpent() | DrillRequested() | DrillFinished() | inbound.Mutes():

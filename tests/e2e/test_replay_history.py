@@ -190,5 +190,6 @@ def test_the_model_judges_only_when_asked_and_behind_the_guard(hushgate, model):
 
 def test_the_made_up_day_turns_hundreds_of_events_into_a_handful(hushgate):
     report = hushgate.ok("replay", "--demo", "--json").json
-    assert report["inputs"] > 500 and report["pings"] < 15
+    reminders = [each for each in report["messages"] if each["ping"] and "Still down" in each["text"]]
+    assert len(reminders) == 2 and report["inputs"] > 500 and report["pings"] - len(reminders) < 15
     assert "one of" in hushgate("replay").complaint

@@ -58,7 +58,7 @@ def test_five_minutes_of_outage_move_a_message_and_the_next_does_not_wait_again(
 
 
 def test_a_wait_of_an_hour_is_not_sat_out(first, second, start_listening):
-    gateway = start_listening(second, first)
+    gateway = start_listening(second, first, latch={"remind_after": "off"})
     second.inject("429-html")
     gateway.send(say("fire", severity="critical"))
     assert "asked to wait 3600 s" in first.messages[0].text

@@ -70,7 +70,8 @@ def test_an_incident_that_turns_critical_goes_at_once_though_the_model_holds_it(
     judged.send(observation("db", severity="critical", text="SECRET"))
     assert ["open, critical" in read(ping.text) for ping in telegram.pings] == [True]
     judged.advance(1800)
-    assert len(telegram.pings) == 1 and not [call for call in model.calls if "SECRET" in call.prompt]
+    assert ["Still down after 15 min" in ping.first_text for ping in telegram.pings] == [False, True]
+    assert not [call for call in model.calls if "SECRET" in call.prompt]
 
 
 def test_other_peoples_text_is_only_ever_under_an_untrusted_key(judged, model):

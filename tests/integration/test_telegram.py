@@ -56,7 +56,7 @@ def test_a_mass_outage_is_a_few_messages_that_name_every_condition(gateway, tele
         gateway.advance(3)
     gateway.advance(330)
 
-    assert len(telegram.pings) <= 4 and len(telegram.messages) <= 5
+    assert len(telegram.pings) <= 4 and len(telegram.messages) == 2 * len(telegram.pings)  # And a file each.
     named = re.findall(r"host-(\d+)", "\n".join(message.whole for message in telegram.messages))
     assert set(map(int, named)) == set(range(2800))
     assert_all_is_delivered(gateway)

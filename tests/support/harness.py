@@ -7,6 +7,8 @@ from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+import pytest
+
 from actors import disk
 from actors.ingress.actor import Ingress
 from config import loader
@@ -18,6 +20,16 @@ from supervisors.gateway import Gateway
 disk._RESERVE_BYTES = 4096
 
 START = datetime(2027, 1, 4, 9, tzinfo=UTC)
+
+
+DAILY_REMINDERS = pytest.mark.config(latch={"remind_after": "off"})
+"""For a test that counts a critical's other pings."""
+
+
+def configured(request, config):
+    """With the keys of the test's `config` mark."""
+    mark = request.node.get_closest_marker("config")
+    return {**(mark.kwargs if mark else {}), **config}
 
 
 def write_config(folder, **config):

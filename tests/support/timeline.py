@@ -16,7 +16,7 @@ from protocols.events import Decision, Draft, new_flow_id
 from protocols.incidents import IncidentAction
 from replay.simulation import Simulation
 from stream.reports.audit import audit
-from tests.support.harness import START, load_settings, observation
+from tests.support.harness import START, configured, load_settings, observation
 from tests.support.reading import read, states_in
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -42,6 +42,7 @@ class Received:
     text: str
     edits: int = 0
     file: bool = False
+    buttons: tuple = ()
 
     @property
     def heading(self):
@@ -73,6 +74,7 @@ class Phone(Platform):
         self._fail_if_down()
         id_, now = str(len(self.messages)), self.clock.now()
         message = Received(id_, now, envelope.silent, envelope.reply_to, part.text, part.text, file=part.file)
+        message.buttons = part.buttons
         self.messages.append(message)
         while self.while_sending:
             self.while_sending.pop(0)()
@@ -81,7 +83,7 @@ class Phone(Platform):
     def edit(self, message_id, part):
         self._fail_if_down()
         message = self.messages[int(message_id)]
-        message.text, message.edits = part.text, message.edits + 1
+        message.text, message.buttons, message.edits = part.text, part.buttons, message.edits + 1
 
     def _fail_if_down(self):
         if self.down_until and (left := (self.down_until - self.clock.now()).total_seconds()) > 0:
@@ -179,13 +181,13 @@ class Timeline:
 
 
 @pytest.fixture
-def begin():
+def begin(request):
     """Starts a timeline with these config keys. Each must end with a clean audit."""
     with ExitStack() as running:
         started = []
 
         def start(*arguments, **config):
-            started.append(running.enter_context(Timeline(*arguments, **config)))
+            started.append(running.enter_context(Timeline(*arguments, **configured(request, config))))
             return started[-1]
 
         yield start

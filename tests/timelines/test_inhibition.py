@@ -138,4 +138,4 @@ def test_an_inhibited_inhibitor_still_inhibits(begin):
 def test_a_ping_rule_is_not_inhibited(begin):
     day = begin(inhibit_rules=RULES, rules=[{"match": "alertname=slow", "action": "ping"}])
     day.send(on("down"), on("slow"))
-    day.expect("down", "slow")
+    assert "slow is open" in day.expect("down")[0].text

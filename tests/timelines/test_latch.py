@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.support.harness import observation
+from tests.support.harness import DAILY_REMINDERS, observation
 from tests.support.reading import read
 from tests.support.timeline import DAY, HOUR, MINUTE
 
@@ -176,6 +176,7 @@ def test_a_held_rise_that_falls_back_is_withdrawn_whatever_the_readings(begin):
     night.expect("open, normal")
 
 
+@DAILY_REMINDERS
 def test_a_held_ping_is_hurried_when_it_turns_critical_and_is_not_sent_twice(begin):
     night = begin("2027-01-04 23:00", quiet_hours="22:00-07:00")
     night.observe("disk")
@@ -298,7 +299,7 @@ def test_a_mass_outage_is_a_few_messages_that_name_every_condition(day):
         day.send(*(observation(f"host-{second * 50 + n}-down") for n in range(50)))
         day.wait(1)
     day.wait(HOUR)
-    day.expect("host-0-", "host-1-", "host-2-", "2,797 alerts")
+    day.expect("host-0-", "host-50-", "host-100-", "2,650 alerts")
     named = set(" ".join(message.text for message in day.messages).split())
     assert {f"host-{n}-down" for n in range(2800)} <= named
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from policy.incidents.latch import reviews_after_upgrade
 from protocols.events import Decision
 from protocols.incidents import IncidentDeadline, Pinged
-from tests.support.harness import observation
+from tests.support.harness import DAILY_REMINDERS, observation
 from tests.support.reading import read
 from tests.support.timeline import DAY, HOUR, MINUTE, Timeline
 
@@ -28,12 +28,13 @@ def flap(day, severity, down, up, times=1):
 @pytest.fixture
 def capped(begin):
     """At 00:40, with the day's three pings spent and no burst gate."""
-    day = begin("2027-01-04 00:00", burst={"free": 1000})
+    day = begin("2027-01-04 00:00", burst={"free": 1000, "daily": 0})
     flap(day, "normal", 11 * MINUTE, 9 * MINUTE, 2)
     day.expect("open", "resolved", "open again")
     return day
 
 
+@DAILY_REMINDERS
 def test_a_long_outage_after_two_blips_is_heard_and_its_recovery_is_silent(day):
     flap(day, "critical", 5 * MINUTE, 55 * MINUTE, 2)
     day.wait_until("2027-01-04 14:00")
@@ -48,6 +49,7 @@ def test_a_long_outage_after_two_blips_is_heard_and_its_recovery_is_silent(day):
     ("severity", "minutes"),
     [("critical", [5, 10, 20, 40, 60, 60]), ("high", [30, 60, 120, 240, 240]), ("normal", [120, 240, 480])],
 )
+@DAILY_REMINDERS
 def test_each_ping_that_is_earned_by_waiting_doubles_the_wait_until_the_next_day(capped, severity, minutes):
     for wait in minutes:
         capped.observe("db", severity=severity)
@@ -63,6 +65,7 @@ def test_each_ping_that_is_earned_by_waiting_doubles_the_wait_until_the_next_day
 
 
 @pytest.mark.parametrize("severity", WAITS)
+@DAILY_REMINDERS
 def test_a_crash_loop_past_the_cap_is_one_outage(capped, severity):
     start = capped.now
     flap(capped, severity, 20, 100, 90)
@@ -71,6 +74,7 @@ def test_a_crash_loop_past_the_cap_is_one_outage(capped, severity):
 
 
 @pytest.mark.parametrize("severity", WAITS)
+@DAILY_REMINDERS
 def test_a_crash_loop_below_the_cap_is_heard_though_no_run_outlasts_a_reopenings_wait(day, severity):
     flap(day, severity, 10, 50, 60)
     assert "open again" in read(day.expect("open", "resolved", severity)[-1].first_text)
@@ -107,6 +111,7 @@ def test_an_ack_outlives_a_flicker_but_not_a_recovery(capped, while_up):
     capped.expect("critical")
 
 
+@DAILY_REMINDERS
 def test_a_severity_that_keeps_dipping_is_heard(capped):
     for _ in range(10):
         for severity in ("critical", "normal"):
@@ -140,6 +145,7 @@ def test_what_the_owner_closed_past_the_cap_is_heard_if_it_goes_on(capped):
     capped.expect("critical")
 
 
+@DAILY_REMINDERS
 def test_a_ping_that_was_lost_is_asked_for_again(day):
     day.observe("db", severity="low")
     owed = replace(day.incident("db"), severity=day.incident("db").severity.CRITICAL)
@@ -255,7 +261,9 @@ def test_an_outage_that_outlasts_its_wait_is_in_a_ping_and_no_shorter_one_pings_
                 latest = due + timedelta(minutes=11 if severity == "critical" else 36)
                 assert ended <= due or any(began <= ping.recorded_at <= latest for ping in pings), (severity, began)
         for date in {ping.recorded_at.date() for ping in pings}:
-            assert sum(p.recorded_at.date() == date and p.payload.slot != "waited" for p in pings) <= 3
+            assert (
+                sum(p.recorded_at.date() == date and p.payload.slot not in ("waited", "reminder") for p in pings) <= 3
+            )
         lasting = [began for began, ended in joined([s[1:] for s in spans]) if ended - began >= timedelta(minutes=5)]
         assert sum(ping.payload.slot == "waited" for ping in pings) <= len(WAITS) * len(lasting)
 

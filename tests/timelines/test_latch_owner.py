@@ -3,10 +3,12 @@
 import pytest
 
 from protocols.incidents import IncidentAction
+from tests.support.harness import DAILY_REMINDERS
 from tests.support.reading import read
 from tests.support.timeline import DAY, HOUR, MINUTE
 
 
+@DAILY_REMINDERS
 def test_an_unanswered_critical_pings_once_a_day_and_never_goes_stale(day):
     day.observe("db", severity="critical")
     day.wait(20 * DAY)
@@ -16,6 +18,7 @@ def test_an_unanswered_critical_pings_once_a_day_and_never_goes_stale(day):
 
 
 @pytest.mark.parametrize("start", ["2027-03-13 23:30", "2027-11-06 00:30"])
+@DAILY_REMINDERS
 def test_a_clock_change_neither_skips_nor_doubles_a_daily_reminder(begin, start):
     week = begin(start, timezone="America/Los_Angeles")
     week.observe("db", severity="critical")
@@ -30,7 +33,7 @@ def test_early_reminders_are_outside_the_cap_and_stop_on_ack(begin):
     day.observe("disk", severity="high")
     day.expect("db", "disk")
     day.wait(6 * HOUR)
-    day.expect(*["db — open, critical"] * 6)
+    day.expect(*["db — open, critical"] * 2)
     day.act("ack", "db")
     day.wait(2 * DAY)
     day.expect()

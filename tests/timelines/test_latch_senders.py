@@ -12,6 +12,7 @@ from protocols.formats.wire import Fields, Post
 from protocols.intake import Submission
 from stream.reports import queries
 from tests.support.alerting import SOURCE, Watched, alert
+from tests.support.harness import DAILY_REMINDERS, configured
 from tests.support.timeline import DAY, HOUR, MINUTE
 
 
@@ -43,8 +44,8 @@ class Senders(Watched):
 
 
 @pytest.fixture
-def senders():
-    with Senders(burst={"free": 1000}) as timeline:
+def senders(request):
+    with Senders(**configured(request, {"burst": {"free": 1000}})) as timeline:
         yield timeline
         assert timeline.problems() == []
 
@@ -80,6 +81,7 @@ def test_an_older_episodes_resolution_never_closes_a_newer_one(senders, apart):
     assert senders.state("Disk").status == "resolved"
 
 
+@DAILY_REMINDERS
 def test_a_resolution_with_an_earlier_start_closes_what_it_covers(senders):
     senders.webhook("Disk", senders.stamp(0))
     senders.wait(HOUR)
@@ -169,6 +171,7 @@ def test_its_end_is_a_critical_and_its_return_a_recovery_and_it_is_never_listed(
 
 
 @pytest.mark.parametrize("usual", [MINUTE, 4 * HOUR])
+@DAILY_REMINDERS
 def test_three_missed_repeats_are_a_critical_whatever_retries_came_before(senders, usual):
     start = senders.stamp(0)
     for gap in (0, usual, 2, usual, 3, usual, 2):
@@ -197,6 +200,7 @@ def test_time_in_which_the_gateway_could_not_listen_does_not_count(senders):
     senders.expect("Monitoring has stopped")
 
 
+@DAILY_REMINDERS
 def test_one_that_was_stored_as_open_leaves_the_list_and_is_still_missed(senders, monkeypatch):
     with monkeypatch.context() as before:
         before.setattr(expected, "is_expected", lambda *_: False)

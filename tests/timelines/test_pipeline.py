@@ -15,6 +15,7 @@ from protocols.intake import Submission
 from protocols.messages import Message, Severity
 from replay.batching import Arrival
 from stream.store import Commit, Generation
+from tests.support.harness import DAILY_REMINDERS
 from tests.support.timeline import DAY, HOUR, MINUTE
 
 NIGHT = "22:00-07:00"
@@ -55,6 +56,7 @@ def test_a_message_that_waits_out_an_outage_is_held_until_morning(begin):
     assert "build failed" in ping.text and "disk is filling" in ping.text
 
 
+@DAILY_REMINDERS
 def test_a_catch_up_rings_for_its_critical_and_the_rest_waits(begin):
     night = begin("2027-01-04 21:00", quiet_hours=NIGHT)
     night.go_down(6 * HOUR)
@@ -88,6 +90,7 @@ def test_a_source_that_is_muted_while_held_waits_and_the_others_go(begin):
     assert all(ping.text.count("failed") == 1 for ping in told)
 
 
+@DAILY_REMINDERS
 def test_a_new_stage_holds_criticals_at_every_step_with_no_other_change(day, monkeypatch):
     end = day.now + timedelta(hours=2)
 
@@ -110,6 +113,7 @@ def test_a_new_stage_holds_criticals_at_every_step_with_no_other_change(day, mon
 
 
 @pytest.mark.parametrize("seed", range(6))
+@DAILY_REMINDERS
 def test_each_message_arrives_once_and_none_sounds_while_hushed(begin, seed):
     chance, day = random.Random(seed), begin("2027-01-04 19:00", quiet_hours=NIGHT)
     sent, mutes = {}, []
@@ -256,6 +260,7 @@ def test_questions_from_hundreds_of_sources_are_a_few_pings(day):
 # What a lasting outage must not hide behind
 
 
+@DAILY_REMINDERS
 def test_a_critical_that_keeps_repeating_pings_again_but_three_times_a_day_at_most(day):
     start = day.now
     for _ in range(2 * 24 * 6):

@@ -11,7 +11,7 @@ from config.settings import LiveSettings
 from platforms.base import Limits, PlatformError
 from policy.wording import parts
 from protocols import aggregates
-from tests.support.harness import observation
+from tests.support.harness import DAILY_REMINDERS, observation
 from tests.support.timeline import HOUR, MINUTE, Phone
 
 
@@ -159,6 +159,7 @@ def heavy(n, shape):
 
 
 @pytest.mark.parametrize(("shape", "most"), [("evidence", range(25, 31)), ("incident", range(11))])
+@DAILY_REMINDERS
 def test_what_is_read_to_build_it_counts_towards_a_gathered_message_and_a_catch_up(day, monkeypatch, shape, most):
     monkeypatch.setattr(aggregates, "MAX_CHARACTERS", 500_000)
     day.go_down(10 * MINUTE)
@@ -185,6 +186,7 @@ def test_a_giant_that_was_gathered_with_no_limit_is_built_in_little_memory(begin
 
 
 @pytest.mark.parametrize("others", [30, 200, 2000])
+@DAILY_REMINDERS
 def test_a_critical_leads_a_catch_up_however_much_is_cut(begin, others):
     day = begin(sources={"smoke-alarm": {"severity": "critical"}})
     day.go_down(20 * MINUTE)

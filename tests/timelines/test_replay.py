@@ -90,7 +90,7 @@ def test_a_repeated_id_is_taken_once():
 
 
 def test_a_gathered_ping_lists_every_condition_in_it():
-    report = run(*(line(0, observation(name)) for name in "abcde"))
+    report = run(*(line(at, observation(name)) for at, name in enumerate("abcde")))
     assert [message.anomaly_ids for message in report.messages] == [["a"], ["b"], ["c"], ["d", "e"]]
 
 

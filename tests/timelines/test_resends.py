@@ -10,12 +10,13 @@ from msgspec.structs import asdict, replace
 from protocols.prometheus import Resent, expand
 from stream.reports import queries
 from tests.support.alerting import SOURCE, Watched, alert
+from tests.support.harness import DAILY_REMINDERS, configured
 from tests.support.timeline import DAY, HOUR, MINUTE
 
 
 @pytest.fixture
-def watched():
-    with Watched() as timeline:
+def watched(request):
+    with Watched(**configured(request, {})) as timeline:
         yield timeline
         assert timeline.problems() == []
 
@@ -127,11 +128,12 @@ def test_more_alerts_than_one_batch_run_out_in_one_notice(watched):
 def test_alerts_that_vanish_while_others_go_on_make_one_message(watched):
     watched.fire("Disk", "Deleted")
     watched.fire("Renamed", ends_in=6 * MINUTE)
-    watched.expect("Disk", "Deleted", "Renamed")
+    assert "Deleted" in watched.expect("Disk", "Renamed")[0].text
     watched.fire("Disk", minutes=30)
     watched.expect("still sends others")
 
 
+@DAILY_REMINDERS
 def test_an_alert_that_comes_back_hours_after_running_out_is_not_taken_for_a_repeat(watched):
     watched.fire("Disk", severity="critical")
     watched.wait(3 * HOUR)
@@ -198,13 +200,13 @@ def play(world, history):
 def outcome(world):
     """All but what depends on the numbering of events."""
     numbered = ("flow_id", "aggregate_id", "follows", "firing", "closing", "anchor", "newest", "told", "reading")
-    numbered += ("called_flapping_in",)
+    numbered += ("called_flapping_in", "rose_in")
     states = {}
     for status in ("open", "resolved", "stale", "all-good"):
         for each in world.views.incidents_by_status(status, None, -1):
             states[each.key] = {name: value for name, value in asdict(each).items() if name not in numbered}
             states[each.key]["watch"] = each.watch and (each.watch.ends_at, each.watch.lapsed_at)
-            states[each.key]["outage"] = each.outage and replace(each.outage, first_id=0)
+            states[each.key]["outage"] = each.outage and replace(each.outage, first_id=0, also_in=())
             states[each.key]["words"] = each.worded(world.views.events([each.firing])[0].payload).text
     return states, [(message.at, message.silent, message.first_text) for message in world.messages]
 

@@ -9,6 +9,7 @@ from protocols.aggregates import AggregateCancel
 from protocols.events import Draft
 from protocols.inbound import AskClosed, AskWithdrawal
 from stream.reports.queries import outcome_of_flow
+from tests.support.harness import DAILY_REMINDERS
 from tests.support.reading import read
 from tests.support.timeline import DAY, HOUR, MINUTE
 
@@ -167,6 +168,7 @@ def test_a_message_that_comes_due_in_quiet_hours_waits_for_their_end(begin):
 # Overrides
 
 
+@DAILY_REMINDERS
 def test_a_sources_severity_overrides_what_it_says(begin):
     sources = {"chatty": {"severity": "low"}, "smoke": {"severity": "critical"}}
     night = begin("2027-01-04 23:00", quiet_hours=NIGHT, sources=sources)
@@ -272,6 +274,7 @@ def test_quiet_hours_follow_the_owners_clock_across_midnight_and_clock_changes(b
     assert night.local(night.expect("failed")[0].at) == f"2027-{arrives}"
 
 
+@DAILY_REMINDERS
 def test_at_night_criticals_ring_asks_are_silent_and_the_rest_is_one_morning_message(begin):
     night = begin("2027-01-05 03:00", quiet_hours=NIGHT)
     night.say("failed", source="ci")
@@ -293,6 +296,7 @@ def test_the_end_of_a_critical_does_not_wake_the_owner_again(begin):
     assert night.messages[-1].silent and "db — resolved" in read(night.messages[-1].first_text)
 
 
+@DAILY_REMINDERS
 def test_a_silent_resolution_rings_if_the_critical_is_back_by_the_time_it_is_sent(begin):
     night = begin("2027-01-05 03:00", quiet_hours=NIGHT)
     night.observe("db", severity="critical")

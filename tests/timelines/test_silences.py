@@ -13,7 +13,7 @@ from protocols.intake import BadInput
 from protocols.matchers import parse_matchers
 from protocols.messages import Message
 from protocols.record import GATEWAY
-from tests.support.harness import observation
+from tests.support.harness import DAILY_REMINDERS, observation
 from tests.support.timeline import DAY, HOUR, MINUTE
 
 
@@ -36,6 +36,7 @@ def report(timeline, name, host="db1", state="open", severity="critical"):
     timeline.send(said | {"labels": {"alertname": name, "instance": f"{host}:9100"}})
 
 
+@DAILY_REMINDERS
 def test_what_is_still_open_at_the_end_pings_then_as_one_message(day):
     made = silence(day, 'instance=~"db.*"')
     silence(day, 'instance="web1:9100"')
@@ -112,6 +113,7 @@ def test_plain_messages_go_to_the_digest_and_a_repeat_after_the_end_pings(day):
     assert "backup failed" in day.digests[0].text
 
 
+@DAILY_REMINDERS
 def test_a_silence_reaches_what_already_waits_for_the_morning_or_for_its_platform(begin):
     night = begin("2027-01-04 23:00", quiet_hours="22:00-07:00")
     night.say("disk is filling")
@@ -140,6 +142,7 @@ def test_questions_and_our_own_notices_need_a_silence_that_names_their_source(da
     assert any("Roll back?" in each.text and not each.is_digest for each in day.messages) and day.digests
 
 
+@DAILY_REMINDERS
 def test_many_silences_that_end_one_after_another_make_few_pings(day):
     for number in range(30):
         silence(day, f'instance="db{number}:9100"', HOUR + number)
@@ -177,6 +180,7 @@ def test_no_model_is_asked_about_what_is_silenced(day):
     assert judges == ["rules", "model"]
 
 
+@DAILY_REMINDERS
 def test_its_end_is_a_date_when_the_clock_is_set_back_and_an_expired_one_stays_so(day):
     silence(day, "alertname=HostDown")
     change(day, silence(day, "alertname=DiskFull").expired(day.now + timedelta(minutes=5)))

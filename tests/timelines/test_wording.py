@@ -134,6 +134,7 @@ def test_no_message_holds_a_hash_and_no_gathered_one_outgrows_a_screen(begin, se
 def test_alerts_with_one_summary_show_the_label_in_which_they_differ(day):
     for zone in ("east", "west"):
         post(day, alert("Slow", "db1", "warning", "db1 is slow", a="1", b="2", c="3", zone=zone))
+        day.wait(10 * MINUTE)
     assert day.expect("db1 is slow", "db1 is slow")[1].heading == "🟡 db1 is slow (zone: west)"
     assert sorted(re.findall(r"zone: (\w+)", open_list(day.views, day.settings, day.now))) == ["east", "west"]
 
