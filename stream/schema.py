@@ -16,6 +16,10 @@ CREATE TABLE events (
     sequence INTEGER PRIMARY KEY, flow TEXT NOT NULL, aggregate INTEGER, body TEXT NOT NULL);
 CREATE INDEX events_of_flow ON events (flow);
 CREATE INDEX events_of_aggregate ON events (aggregate) WHERE aggregate IS NOT NULL;
+-- An incident's notices and pings: see IS_NOTICE_OR_PING in stream/sql.py.
+CREATE INDEX events_of_incident ON events (
+    json_extract(body, '$.source'), json_extract(body, '$.payload.anomalyId'), json_extract(body, '$.kind'))
+    WHERE substr(body, 13, 44) GLOB '*,"kind":"incident.[np]*';
 
 CREATE TABLE message_ids (
     source TEXT, id TEXT, flow TEXT NOT NULL, PRIMARY KEY (source, id)) WITHOUT ROWID;

@@ -21,7 +21,7 @@ from protocols.incidents import IncidentAction
 from protocols.intake import BadInput, Submission
 from protocols.judgment import DrillRequested
 from protocols.record import GATEWAY
-from stream.reports import queries
+from stream.reports import queries, verdicts
 from stream.store import Unavailable
 from stream.views.files import is_repeat
 
@@ -93,7 +93,10 @@ class Api:
         events, source = await self._read(lambda views: queries.trace(views, flow)), caller.source
         if not events or (source is not None and any(e.source != source for e in events if e.flow_id == flow)):
             raise NotFound("there is no such flow")
-        return reply({"flowId": flow, "events": events if source is None else [as_seen_by(source, e) for e in events]})
+        now = self._services.clock.now().astimezone(self._services.settings.current.timezone.info)
+        verdict = await self._read(lambda views: verdicts.of_flow(views, flow, now, for_sender=source is not None))
+        seen = events if source is None else [as_seen_by(source, event) for event in events]
+        return reply({"flowId": flow, "verdict": verdict, "events": seen})
 
     async def _outcome(self, request: web.Request, caller: Caller) -> tuple[str, Answer | AskClosed | None]:
         source, outcome = await self._read(lambda views: queries.outcome_of_flow(views, request.match_info["flow"]))

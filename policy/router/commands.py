@@ -14,13 +14,12 @@ from policy.wording.commands import command_mark, help_for
 from policy.wording.items import Style
 from policy.wording.status import open_list, status
 from protocols.aggregates import Aggregate
-from protocols.events import Decision, Draft, Event
+from protocols.events import Draft, Event
 from protocols.inbound import AskReoffer, Inbound
 from protocols.reports import Problem
-from protocols.story import plain_reason
 from protocols.text import clip, one_line, plural, span
 from protocols.times import parse_duration
-from stream.reports import queries
+from stream.reports.verdicts import verdicts
 
 _LONGEST_MUTE = timedelta(days=30)
 _LONGEST_ARGUMENT = 300
@@ -155,12 +154,11 @@ def _change_mutes(builder: DecisionBuilder, event: Event[Inbound], mutes: dict[s
 def _why(builder: DecisionBuilder, message: Aggregate) -> str:
     if message.reason == "digest":
         return f"It is the digest, which comes at {builder.settings.digest.at} if there is anything to say."
-    members = builder.views.members(message.id, newest=3)
-    flows = dict.fromkeys([member.event.flow_id for member in members] or [message.flow_id])
-    lines = []
-    for flow in flows:
-        decisions = [e.payload for e in queries.trace(builder.views, flow) if isinstance(e.payload, Decision)]
-        reasons = (f"{'the model: ' * bool(each.turn)}{plain_reason(each.reason)}" for each in decisions)
-        lines += [f"• {one_line(reason, 200)}" for reason in list(dict.fromkeys(filter(None, reasons)))[:4]]
-        lines.append(f"More: hushgate trace {flow}")
-    return "\n".join(lines)
+    members = [member.event for member in builder.views.members(message.id, newest=3)]
+    now = builder.now.astimezone(builder.settings.timezone.info)
+    found, lines = verdicts(builder.views, (each.sequence for each in members), now), []
+    for member in members:
+        verdict = found[member.sequence]
+        unhindered = " Nothing held it back." * (verdict.outcome == "told" and not verdict.cause)
+        lines += [f"• {verdict.sentence}{unhindered}", f"More: hushgate trace {member.flow_id}"]
+    return "\n".join(lines) or f"More: hushgate trace {message.flow_id}"

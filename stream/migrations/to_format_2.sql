@@ -30,3 +30,7 @@ CREATE TABLE silences (
     id TEXT PRIMARY KEY, sequence INTEGER NOT NULL, ends_at INTEGER NOT NULL, state TEXT NOT NULL);
 CREATE INDEX silences_in_order ON silences (sequence);
 CREATE INDEX silences_by_end ON silences (ends_at);
+
+CREATE INDEX events_of_incident ON events (
+    json_extract(body, '$.source'), json_extract(body, '$.payload.anomalyId'), json_extract(body, '$.kind'))
+    WHERE substr(body, 13, 44) GLOB '*,"kind":"incident.[np]*';

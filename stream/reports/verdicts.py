@@ -70,6 +70,8 @@ def _of_member(carriers: Carriers, event: Event, receipt: Event[Decision], messa
         return Fate("not-told", remark="a newer update took its place before it could be shown")
     if message.reason == "progress" and fate.outcome == "edited":
         return fate._replace(remark="progress keeps to one message")
+    if fate.outcome == "told" and not fate.remark:
+        return fate._replace(remark=_who_chose(event, receipt.payload))
     chosen = message.reason == "digest" or (message.traits.sent_while_open and not fate.at)
     return (chosen and _with_choice(fate, event, receipt.payload)) or fate
 
@@ -80,13 +82,25 @@ def _is_replaced(carriers: Carriers, event: Event, message: Aggregate, as_of: in
     return newer is not None and newer.sequence <= as_of
 
 
+def _who_chose(event: Event, decision: Decision) -> str | None:
+    ruling = event.payload.ruling if isinstance(event.payload, Message) else None
+    if ruling and ruling.action == "ping":
+        return f"the rule “{ruling.action_by}” asks for a ping"
+    return f"the model said “{_rationale(decision)}”" if decision.turn else None
+
+
+def _rationale(decision: Decision) -> str:
+    """The model's own words, which stand before the guard's in brackets."""
+    return one_line(decision.reason.rpartition(" (")[0] or decision.reason, 200)
+
+
 def _with_choice(fate: Fate, event: Event, decision: Decision) -> Fate | None:
     """If a rule or the model chose to keep it quiet."""
     ruling = event.payload.ruling if isinstance(event.payload, Message) else None
     if ruling and ruling.action in ("drop", "digest"):
         return fate._replace(cause=f"the rule “{ruling.action_by}”")
     if decision.turn:
-        return fate._replace(cause=f"the model's judgment (“{one_line(decision.reason.rpartition(' (')[0], 200)}”)")
+        return fate._replace(cause=f"the model's judgment (“{_rationale(decision)}”)")
     return None
 
 
