@@ -1,14 +1,17 @@
 """`hushgate hook claude-code` as a real process, given what Claude Code's reference says that it sends."""
 
+import io
 import json
 import signal
 import subprocess
+import threading
 from datetime import UTC, datetime
 
 import pytest
 
 from actors.runtime.clock import SimulatedClock
 from hushgate.claude_code import read_prompt
+from hushgate.commands.hook import hook_claude_code
 from tests.support.process import PATIENCE_SECONDS, wait_until
 
 
@@ -99,6 +102,24 @@ def test_with_no_answer_it_decides_nothing_and_closes_its_question(phone, hook):
 def test_with_no_gateway_it_decides_nothing_and_leaves_no_question_for_later(hook, hushgate):
     assert list(output(hook(request()))) == ["systemMessage"]
     assert list(hushgate.data.glob("spool/*")) == []
+
+
+def test_when_the_gateway_dies_it_decides_nothing_and_the_question_is_withdrawn_later(
+    phone, hushgate, monkeypatch, capsys
+):
+    monkeypatch.setattr("hushgate.commands.hook._PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(request().encode())))
+    asking = threading.Thread(target=hook_claude_code, kwargs={"config": hushgate.config}, daemon=True)
+    asking.start()
+    question_on(phone)
+    phone.gateway.stop()
+    asking.join(PATIENCE_SECONDS)
+    assert list(json.loads(capsys.readouterr().out)) == ["systemMessage"]
+
+    phone.restart()
+    phone.wait()
+    assert [event.payload.why for event in phone.events("ask.closed")] == ["withdrawn"]
 
 
 @pytest.mark.parametrize(
