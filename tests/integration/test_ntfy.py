@@ -290,7 +290,7 @@ def test_revoking_one_phone_ends_its_stream_and_leaves_the_other(gateway):
         assert read(lost)["event"] == read(kept)["event"] == "open"
         gateway.request("DELETE", f"/v1/phones/{added['phone']['id']}")
         gateway.send(observation("disk"))
-        assert "disk" in read(kept)["message"]
+        assert "disk" in read(kept)["title"]
         with pytest.raises((HTTPException, ConnectionError)):
             lost.read()
     assert get(gateway, "/alerts/auth", added["token"]).status == 401
