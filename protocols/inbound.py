@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from protocols.aggregates import Aggregate
+from protocols.matchers import Matchers
 from protocols.messages import Message
 from protocols.record import Record, Repeatable, Report
 
@@ -108,6 +109,13 @@ class JobFinished(Record, frozen=True):
     error: str | None = None
 
 
+class SilenceOffer(Record, frozen=True):
+    label: str
+    matchers: Matchers
+    seconds: int | None
+    """None: for good."""
+
+
 class Reply(Message, frozen=True, kw_only=True):
     """It answers the owner, so it goes where they wrote and is never held, gathered or dropped."""
 
@@ -115,9 +123,12 @@ class Reply(Message, frozen=True, kw_only=True):
     silent: bool = False
     in_conversation: bool = False
     """The model may see it again. What commands show may hold what it must never see."""
+    offers: dict[str, SilenceOffer] = {}
+    """Its buttons, by action."""
 
 
 INCIDENT_BUTTONS = {"ack": "Ack", "snooze": "Snooze 1 h", "close": "Close"}
+SILENCE_BUTTON = {"silence": "Silence…"}
 
 
 def button_data(aggregate: Aggregate, action: str, seen: int = 0) -> str:

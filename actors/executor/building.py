@@ -71,7 +71,9 @@ class Builder:
             return page
         # Where nothing can be typed, a question with no choices is answered on the web page.
         on_page = self._platform in platforms.hosted and aggregate.reason == "ask" and not aggregate.closed_at
-        return replace(page, buttons=buttons(contents) or ((Button("Answer", OPEN_PAGE),) if on_page else ()))
+        # A notification has room for three buttons, and no place for the offers that a fourth leads to.
+        shown = buttons(contents, in_chat=self._platform not in platforms.hosted)
+        return replace(page, buttons=shown or ((Button("Answer", OPEN_PAGE),) if on_page else ()))
 
     def _outline(self, delivery: Delivery, aggregate: Aggregate) -> Contents:
         try:

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from policy.answers import send_home, send_to_flows, where_it_went
 from policy.decisions import DecisionBuilder
 from policy.questions import announces_unsent
-from policy.router import acknowledging, commands, feedback
+from policy.router import acknowledging, commands, feedback, silence_commands
 from policy.router.choices import Chosen, read_choice
 from policy.wording.commands import command_mark
 from protocols.aggregates import ANSWERED, Aggregate
@@ -56,6 +56,8 @@ def route(
         (_tap_on_page if inbound.platform == PAGE else _tap)(builder, event)
         return
     target, said = _target_of(builder, inbound), inbound.text.strip()
+    if inbound.kind == "message" and silence_commands.obey(builder, event, target):
+        return
     command = commands.parse(inbound.text) if inbound.kind == "message" else None
     action = _ACTION.fullmatch(said.lower())
     if target and target.traits.takes_replies and inbound.kind == "message" and not (command or action):
@@ -159,6 +161,8 @@ def _tap(builder: DecisionBuilder, event: Event[Inbound]) -> None:
         _answer_ask(builder, event, target, choices[action], "tap")
     elif target and genuine and action in INCIDENT_BUTTONS:
         _act_on_message(builder, event, target, action, seen=seen)
+    elif target and genuine and (told := silence_commands.tapped(builder, event, target, action)):
+        builder.record(event, "route", told, told=told)
     elif target and genuine and (lesson := feedback.read(builder, action)):
         builder.record(event, "route", lesson.told, told=lesson.told, edits=(target.id,))
         builder.receipts.derive(Draft(GATEWAY, event.flow_id, lesson.payload))

@@ -10,6 +10,9 @@ To answer a message, reply to it. To an alert, reply ack, snooze 8h or close. Yo
 /digest  the digest, now
 /mute [source] [2h]  hold all but criticals, for an hour unless you say
 /unmute [source]
+/silence NAME [2h or 22:00-23:00]  hold a host, an alert or a source, criticals too
+/silences  list them
+/unsilence [NAME]
 /why  as a reply: why you were sent that"""
 
 

@@ -1,8 +1,9 @@
-"""The buttons with which the owner teaches triage."""
+"""The buttons with which the owner teaches triage, or chooses a silence."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from protocols.inbound import Reply
 from protocols.messages import Message
 from protocols.triage import ChannelMessage, Relayed
 from stream.views.chatter import Chatter, Preferences, channel_messages, read_preferences
@@ -19,6 +20,8 @@ class Offer(NamedTuple):
 def offers_for(views: Views, messages: Sequence[Message], chatter: Chatter | None) -> list[Offer]:
     if chatter is not None:
         return _on_digest(chatter)
+    if messages and isinstance(reply := messages[0], Reply):
+        return [Offer(action, offer.label) for action, offer in reply.offers.items()]
     relayed = [message for message in messages if isinstance(message, Relayed)]
     if not relayed:
         return []

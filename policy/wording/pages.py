@@ -15,7 +15,7 @@ from policy.wording.contents import Contents, Item
 from policy.wording.digest import agents_note, digest_page
 from policy.wording.items import Style
 from protocols.deliveries import Button, Page
-from protocols.inbound import INCIDENT_BUTTONS, button_data
+from protocols.inbound import INCIDENT_BUTTONS, SILENCE_BUTTON, button_data
 from protocols.text import clip, one_line, plural, span, utf16_length
 
 FALLBACK = "⚠️ fallback: "
@@ -39,13 +39,14 @@ def compose(contents: Contents, settings: Settings, room: int, now: datetime) ->
     return replace(page, body=f"{page.body}\n{outcome}") if outcome else page
 
 
-def buttons(contents: Contents) -> tuple[Button, ...]:
+def buttons(contents: Contents, *, in_chat: bool = True) -> tuple[Button, ...]:
     aggregate = contents.aggregate
     if aggregate.reason == "ask" and not aggregate.closed_at:
         labels = {str(index): choice for index, choice in enumerate(contents.items[0].message.choices)}
     else:
         is_open = any(item.incident and item.incident.displayed.status == "open" for item in contents.items)
-        labels = INCIDENT_BUTTONS if is_open and contents.digest is None else dict(contents.offers)
+        on_incident = INCIDENT_BUTTONS | (SILENCE_BUTTON if in_chat else {})
+        labels = on_incident if is_open and contents.digest is None else dict(contents.offers)
         if any(item.acknowledged is False for item in contents.items) and contents.digest is None:
             labels = {"ack": INCIDENT_BUTTONS["ack"], **labels}
     data = {action: button_data(aggregate, action, contents.seen * (action in INCIDENT_BUTTONS)) for action in labels}

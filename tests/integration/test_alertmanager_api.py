@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from ruamel.yaml import YAML
 
 from config.state.source_tokens import SourceTokens
-from tests.support.harness import observation, request
+from tests.support.harness import eventually, observation, request
 
 HOST = {"name": "instance", "value": "db1", "isRegex": False}
 
@@ -153,3 +153,29 @@ def test_a_token_can_do_just_what_it_was_given(start_gateway, rights):
             data = body(gateway) if method == "POST" else None
             assert gateway.request(method, path, data, token).status == (200 if allowed else 403), (path, can)
     assert request(gateway.url, "GET", "/api/v2/silences").status == 401
+
+
+def test_a_button_offers_this_host_or_this_alert(any_phone):
+    phone = any_phone
+
+    def report(name, host):
+        phone.post(observation(f"{name}/{host}", severity="critical") | {"labels": {"alertname": name, "host": host}})
+
+    def tap(message, label):
+        before = len(phone.chat.messages)
+        phone.chat.taps(message, label)
+        eventually(lambda: phone.wait() or len(phone.chat.messages) > before, 5)
+        return phone.last
+
+    report("DiskFull", "db1")
+    offer = tap(phone.last, "Silence…")
+    assert offer.buttons == [
+        f"This {what}, {time}" for what in ("host", "alert") for time in ("1 h", "1 day", "for good")
+    ]
+    assert "Silenced host db1 until" in tap(offer, "This host, 1 h").text
+    assert "for good" in tap(offer, "This alert, for good").text
+    count = len(phone.chat.messages)
+    report("LoadHigh", "db1")
+    assert len(phone.chat.messages) == count
+    report("DiskFull", "db2")
+    assert "db2" in phone.last.text

@@ -208,7 +208,7 @@ def open_incidents(phone):
 
 def test_ack_covers_every_open_incident_in_a_message_and_tells_their_sender(gathered):
     phone, message, flows = gathered
-    assert message.buttons == ["Ack", "Snooze 1 h", "Close"]
+    assert message.buttons == ["Ack", "Snooze 1 h", "Close", "Silence…"]
 
     assert phone.taps(message, "Ack") == "Acknowledged: 2 incidents."
     assert phone.taps(message, "Ack") == "Already acknowledged."

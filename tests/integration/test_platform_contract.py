@@ -51,7 +51,8 @@ def test_sixty_gathered_alerts_keep_every_name_and_link(device, start_listening)
     gateway.advance(10)
     summary, file = device.messages
     assert all(name in file.document and url in file.document for name, url in links.items())
-    assert (summary.inert, summary.buttons, device.refusals) == (True, ["Ack", "Snooze 1 h", "Close"], [])
+    buttons = ["Ack", "Snooze 1 h", "Close"] + ["Silence…"] * (device.name in ("telegram", "slack", "discord"))
+    assert (summary.inert, summary.buttons, device.refusals) == (True, buttons, [])
 
 
 def test_a_choice_of_a_hundred_characters_gets_a_button_and_comes_home_whole(device, gateway):

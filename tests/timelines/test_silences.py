@@ -9,10 +9,13 @@ from policy import silences
 from policy.decisions import DecisionBuilder
 from policy.judges import judge_for
 from protocols.clock import ClockSetBack
+from protocols.events import new_flow_id
+from protocols.inbound import Inbound
 from protocols.intake import BadInput
 from protocols.matchers import parse_matchers
 from protocols.messages import Message
 from protocols.record import GATEWAY
+from stream.views import silences as stored
 from tests.support.harness import DAILY_REMINDERS, observation
 from tests.support.timeline import DAY, HOUR, MINUTE
 
@@ -34,6 +37,17 @@ def change(timeline, made):
 def report(timeline, name, host="db1", state="open", severity="critical"):
     said = observation(f"{name}/{host}", state, severity)
     timeline.send(said | {"labels": {"alertname": name, "instance": f"{host}:9100"}})
+
+
+def write(timeline, text):
+    """Returns the gateway's reply."""
+    said = Inbound(
+        platform="console", id=new_flow_id(), kind="message", author="1", by_owner=True, addressed=True, text=text
+    )
+    timeline.append("console", said)
+    timeline.simulation.settle()
+    sql = "SELECT body FROM events WHERE json_extract(body, '$.kind') = 'reply.requested'"
+    return timeline.views.select_events(sql)[-1].payload.text
 
 
 @DAILY_REMINDERS
@@ -204,3 +218,55 @@ def test_the_limits_refuse(day, monkeypatch):
         silence(day, "a=3")
     change(day, first.expired(day.now))
     silence(day, "a=3")
+
+
+@pytest.fixture
+def seen(day):
+    for host in ("host03.lan", "host04", "host030"):
+        report(day, "DiskFull", host, severity="normal")
+    day.say("done", source="backups")
+    day.wait(10 * MINUTE)
+    return day
+
+
+@pytest.mark.parametrize(
+    ("words", "understood", "open_"),
+    [
+        ("host03 Host04 22:00-23:00", "host host03.lan or host04 from 22:00 until 23:00", "2 open alerts"),
+        ("host04 9am - 10:30", "host host04 until 10:30", "1 open alert: DiskFull on host04."),
+        ("host04 23:00\N{EN DASH}01:00", "host host04 from 23:00 until Tue 5 Jan 01:00", "1 open"),
+        ("diskfull host04", "alert DiskFull, host host04 until 10:10", "1 open"),
+        ("DiskFull for good", "alert DiskFull for good", "3 open"),
+        ("backups 1h 30m", "source backups until 10:40", "nothing"),
+        ("host:db9 until tomorrow 9am", "host db9 until Tue 5 Jan 09:00", "nothing"),
+        ("host04 friday 22:00 for 1h", "host host04 from Fri 8 Jan 22:00 until 23:00", "1 open"),
+        ("instance=~“host0[34].*” for 2h", 'instance=~"host0[34].*" until 11:10', "3 open"),
+    ],
+)
+def test_chat_says_what_it_understood_and_what_that_matches(seen, words, understood, open_):
+    reply = write(seen, f"/silence {words}")
+    assert f"Silenced {understood}, criticals too" in reply and f"It matches {open_}" in reply
+    assert understood in write(seen, "/silences")
+
+
+def test_chat_refuses_what_it_cannot_be_sure_of(seen):
+    for words in ("host05", "host04 hots03", "2h", "host04 25:00-26:00", "host04 22:00", 'a=~"("', 'a=~".*"', '""'):
+        assert write(seen, f"/silence {words}").startswith("Nothing changed: "), words
+    seen.say("hello", source="host04")
+    assert "host:host04 or source:host04" in write(seen, "/silence host04")
+    assert write(seen, "/silences") == "Nothing is silenced."
+
+
+def test_a_host_is_silenced_whichever_label_names_it_until_it_is_unsilenced(seen):
+    write(seen, "/silence host04 for good")
+    write(seen, "/silence host04 2h")
+    write(seen, "/silence backups")
+    assert not any(each.for_good for each in stored.unexpired(seen.views, seen.now))
+    read = len(seen.messages)
+    seen.send(observation("ping", severity="critical") | {"labels": {"host": "host04"}})
+    assert write(seen, "/unsilence").startswith("Which?")
+    assert write(seen, "/unsilence host0").startswith("Nothing changed")
+    assert all(each.silent for each in seen.messages[read:])
+    assert "Ended 1 silence: host host04" in write(seen, "/unsilence host04")
+    assert sum(not each.silent for each in seen.messages[read:]) == 1
+    assert "source backups" in write(seen, "/unsilence")
