@@ -1,8 +1,12 @@
-"""Real alert streams (--alerts): how few pings they make, and that no condition goes unnamed."""
+"""Real alert streams (--alerts): how few pings they make, and how soon the attacks in them are heard.
+
+The data set's labels only score the replay. They are never sent to the gateway.
+"""
 
 import csv
 import gzip
 import json
+import math
 import re
 import time
 from argparse import Namespace
@@ -19,40 +23,70 @@ from tests.support.standins.telegram import FakeTelegram
 
 WHERE = "CSV files, gzipped or not, of the AIT Alert Data Set (ait-aecid/alert-data-set on GitHub)"
 _BATCH = 500
+_SHORT_HOLDS = {"hold_s": 1, "daily": 0}
+_SCANS = ("service_scans", "wpscan")
+_PHASE_SECONDS = 600
 
 
 class _Alert(NamedTuple):
     at: float
     condition: str
     text: str
+    phase: str
+    """The step of an attack that it belongs to, by the data set's labels. Empty for a false alarm."""
 
     def body(self) -> dict[str, Any]:
         return {"source": "ids", "text": self.text, "evidence": {"anomalyId": self.condition}}
+
+
+class _Ping(NamedTuple):
+    at: float
+    conditions: set[str]
 
 
 def measure(options: Namespace) -> Iterator[Figure]:
     if not options.alerts:
         skipped(f"alerts; give --alerts {WHERE}")
         return
-    daily = []
+    daily, phases = [], []
     for path in options.alerts:
         name, alerts = _name(path), _read(path)
         lines = [alert.body() | {"at": datetime.fromtimestamp(alert.at, UTC).isoformat()} for alert in alerts]
         seconds, report = replay(lines)
-        conditions = {alert.condition for alert in alerts}
-        named = {condition for message in report["messages"] if message["ping"] for condition in message["anomalyIds"]}
+        sounded = (message for message in report["messages"] if message["ping"])
+        pings = [_Ping(datetime.fromisoformat(each["at"]).timestamp(), set(each["anomalyIds"])) for each in sounded]
+        waits = _waits(alerts, pings)
+        phases += _phases_heard(alerts, pings)
         daily.append(report["pings"] / report["days"])
         yield Figure(f"{name}: replay of {len(alerts):,} alerts", len(alerts) / seconds, "inputs/s")
         yield Figure(f"{name}: pings over {report['days']:g} days", daily[-1], "/day")
-        yield Figure(f"{name}: of {len(conditions)} conditions, in no ping", len(conditions - named), at_most=0)
-    yield Figure("pings, mean of the streams", sum(daily) / len(daily), "/day", at_most=14)
+        yield Figure(f"{name}: longest wait of {len(waits)} conditions for a ping", max(waits) / 60, "min", at_most=120)
+        if scan := next((alert for alert in alerts if alert.phase in _SCANS), None):
+            heard = (ping.at - scan.at for ping in pings if ping.at >= scan.at and len(ping.conditions) >= 5)
+            yield Figure(f"{name}: the scan is heard after", next(heard, math.inf), "s", at_most=90)
+    yield Figure("pings, mean of the streams", sum(daily) / len(daily), "/day", at_most=8)
+    yield Figure(f"of {len(phases)} attack phases, heard in ten minutes", sum(phases), at_least=len(phases) * 19 // 28)
     yield from _live(options.alerts[0])
+
+
+def _waits(alerts: list[_Alert], pings: list[_Ping]) -> list[float]:
+    """For each condition, the seconds from its first report to the first ping that names it."""
+    first = {alert.condition: alert.at for alert in reversed(alerts)}
+    named = {condition: ping.at for ping in reversed(pings) for condition in ping.conditions}
+    return [named.get(condition, math.inf) - at for condition, at in first.items()]
+
+
+def _phases_heard(alerts: list[_Alert], pings: list[_Ping]) -> Iterator[bool]:
+    for phase in {alert.phase for alert in alerts} - {""}:
+        own = [alert for alert in alerts if alert.phase == phase]
+        conditions = {alert.condition for alert in own}
+        yield any(0 <= ping.at - own[0].at <= _PHASE_SECONDS and ping.conditions & conditions for ping in pings)
 
 
 def _live(path: Path) -> Iterator[Figure]:
     name, alerts = f"{_name(path)}, live", _read(path)
     # Days of alerts arrive in seconds, so the holds are cut to match.
-    with FakeTelegram() as telegram, Gateway(platforms={"telegram": telegram.settings}, burst={"hold_s": 1}) as gateway:
+    with FakeTelegram() as telegram, Gateway(platforms={"telegram": telegram.settings}, burst=_SHORT_HOLDS) as gateway:
         wait_until(lambda: telegram.calls, "the sender to connect")
         started = time.monotonic()
         for start in range(0, len(alerts), _BATCH):
@@ -83,11 +117,18 @@ def _name(path: Path) -> str:
     return path.name.partition(".")[0]
 
 
+def _phase(row: dict[str, str]) -> str:
+    phase = row.get("time_label", "")
+    return phase if phase != "false_positive" and row.get("event_label", "-") != "-" else ""
+
+
 def _read(path: Path) -> list[_Alert]:
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8", newline="") as file:
             rows = csv.DictReader(file)
-            alerts = sorted(_Alert(float(row["time"]), f"{row['host']}/{row['short']}", row["name"]) for row in rows)
+            alerts = sorted(
+                _Alert(float(row["time"]), f"{row['host']}/{row['short']}", row["name"], _phase(row)) for row in rows
+            )
     except (OSError, EOFError, KeyError, TypeError, ValueError) as error:
         raise Failed(f"cannot read {path} as a CSV file with time, name, host and short: {error!r}") from None
     if not alerts:

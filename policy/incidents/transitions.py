@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from config.calendar import DAY, local_day
 from config.settings import Settings
 from policy.incidents import episodes, expected, outages, pings, rates, reminders
+from policy.incidents.edits import messages_of, reads_differently
 from policy.incidents.holds import Holds, Matched, explained
 from policy.notices import once_a_day
-from protocols.aggregates import LATEST_DIGEST
 from protocols.events import Action, Event, Verb, fingerprint
-from protocols.incidents import DisplayedState, Expiry, Incident, IncidentAction, IncidentDeadline, Notice, Pinged
+from protocols.incidents import Expiry, Incident, IncidentAction, IncidentDeadline, Notice, Pinged
 from protocols.messages import Evidence, Message, Severity
 from protocols.rulings import Quieter
 from protocols.text import one_line
@@ -64,7 +64,7 @@ def rule(
         return transition
     incident = pings.review(transition.incident, settings, now, news=isinstance(payload, Message | Pinged))
     shown = payload.said if isinstance(payload, Pinged) else stored and stored.displayed
-    edits = _edits(incident) if stored and shown and _reads_differently(stored, shown, incident, payload) else ()
+    edits = messages_of(incident) if stored and shown and reads_differently(stored, shown, incident, payload) else ()
     incident, notice = _notice(transition.incident, incident, event.written_at, now)
     if stored and incident.severity.rank > stored.severity.rank:
         incident = replace(incident, rose_in=event.sequence)
@@ -250,7 +250,7 @@ def _of_expected(stored: Incident, incident: Incident, report: Message | None) -
     stopped = incident.pulse and incident.pulse.stopped
     reason = f"it must keep firing, and {'has stopped' if stopped else 'is not overdue'}"
     if stored.status == "open":
-        return Transition(incident, "aggregate", reason, "close", edits=_edits(incident), report=report)
+        return Transition(incident, "aggregate", reason, "close", edits=messages_of(incident), report=report)
     return Transition(incident, "observe", reason, report=report)
 
 
@@ -382,23 +382,3 @@ def _notice(before: Incident, incident: Incident, since: datetime, now: datetime
     if incident.status == "open" and incident.check_at and incident.ask_again_at:
         incident = replace(incident, check_at=min(incident.check_at, incident.ask_again_at))
     return incident, notice
-
-
-def _reads_differently(stored: Incident, shown: DisplayedState, incident: Incident, payload: object) -> bool:
-    """Live readings in a plain repeat are no difference, or every repeat would be an edit."""
-    moved = stored.status != incident.status or stored.between_runs != incident.between_runs
-    if moved or (shown.status, shown.severity) != (incident.displayed.status, incident.severity):
-        return True
-    if isinstance(payload, Pinged):
-        # A ping does not record whether it showed an ack or a snooze. An edit that changes nothing makes no call.
-        return shown != incident.displayed or stored.acknowledged or stored.snoozed_until is not None
-    changed = isinstance(payload, Message) and payload.evidence and payload.evidence.state == "changed"
-    hushed_before = (stored.acknowledged, stored.snoozed_until)
-    return bool(changed and shown != incident.displayed) or hushed_before != (
-        incident.acknowledged,
-        incident.snoozed_until,
-    )
-
-
-def _edits(incident: Incident) -> tuple[int, ...]:
-    return (*incident.shown_in, LATEST_DIGEST)

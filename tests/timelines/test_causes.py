@@ -1,9 +1,13 @@
 """One cause, one ping; and the ways in which an outage could hide behind that."""
 
+from datetime import timedelta
+
 import pytest
 
+from policy import causes
+from protocols.messages import Severity
 from tests.support.answering import APPRISE, TELEGRAM, on_host, reply, tap
-from tests.support.timeline import DAY, HOUR, MINUTE
+from tests.support.timeline import DAY, HOUR, MINUTE, Timeline
 
 SERVICES = [f"Service{letter}" for letter in "ABCDEFGHIJKLMNO"]
 
@@ -112,3 +116,12 @@ def test_an_ack_does_not_cover_what_has_turned_critical_since(begin):
     assert not day.incident("Disk-host07").acknowledged
     reply(day, day.messages[0], "ack")
     assert day.incident("Disk-host07").acknowledged
+
+
+def test_the_audit_names_a_folded_outage_that_never_pings(monkeypatch):
+    monkeypatch.setitem(causes.WAITS, Severity.HIGH, (timedelta(days=9), timedelta(days=9)))
+    with Timeline(platforms=TELEGRAM) as day:
+        follow(day, "HostDown", "Nginx", severity="high")
+        day.wait(5 * HOUR)
+        (problem,) = day.problems()
+    assert "Nginx-host07 was open and high" in problem

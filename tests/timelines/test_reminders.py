@@ -1,9 +1,16 @@
 """A critical that nobody acknowledges: its reminders, its escalation, and what stops them."""
 
+from datetime import timedelta
+
 import pytest
 from msgspec.structs import replace
 
+from platforms.base import PlatformError
 from policy.incidents import reminders
+from protocols.clock import ClockSetBack
+from protocols.messages import Severity
+from protocols.record import GATEWAY
+from protocols.triage import Relayed
 from tests.support.answering import APPRISE, TELEGRAM, platform_of, reply, tap
 from tests.support.timeline import DAY, HOUR, MINUTE, settings_for
 
@@ -130,3 +137,37 @@ def test_a_critical_of_format_1_goes_on_at_the_longest_wait(night):
     assert [slot for slot, _ in reminders.times(old, day.settings)] == ["open"]
     _, (_, at) = reminders.times(old, settings_for(latch={"remind_after": "5m"}))
     assert (at - old.told_at).total_seconds() == 4 * HOUR - MINUTE
+
+
+def test_an_escalation_is_on_time_while_the_first_platform_is_down(night, page):
+    day = night(escalation=ESCALATION)
+    send = day.phone.send
+
+    def only_escalations(part, envelope):
+        if "ot acknowledged" not in part.text and day.local(day.now) < "2027-01-04 03:30":
+            raise PlatformError("unreachable", "the platform is down", MINUTE)
+        return send(part, envelope)
+
+    day.phone.send = only_escalations
+    page(day)
+    day.wait(40 * MINUTE)
+    assert [platform_of(day, each) for each in day.messages] == ["apprise", "telegram"]
+    assert rang(day)[0] == "03:10"
+
+
+def test_a_clock_that_is_set_back_delays_no_reminder_or_escalation(night, page):
+    page(day := night(escalation=ESCALATION))
+    day.wait(5 * MINUTE)
+    day.simulation.clock.jump(-HOUR)
+    day.append(GATEWAY, ClockSetBack(day.now + timedelta(hours=1), day.now))
+    day.say("wakes the timers", severity="low")
+    day.wait(HOUR)
+    assert rang(day) == ["03:00", "02:10", "02:15", "03:00"]
+
+
+def test_a_mention_has_no_reminders_whatever_its_severity(night):
+    day = night(escalation=ESCALATION)
+    day.append("slack", Relayed("are you there?", severity=Severity.CRITICAL, about=1))
+    day.simulation.settle()
+    day.wait(2 * HOUR)
+    assert rang(day) == ["03:00"]

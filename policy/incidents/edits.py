@@ -1,0 +1,25 @@
+"""Which sent messages an input to an incident has put out of date. No I/O."""
+
+from protocols.aggregates import LATEST_DIGEST
+from protocols.incidents import DisplayedState, Incident, Pinged
+from protocols.messages import Message
+
+
+def reads_differently(stored: Incident, shown: DisplayedState, incident: Incident, payload: object) -> bool:
+    """Live readings in a plain repeat are no difference, or every repeat would be an edit."""
+    moved = stored.status != incident.status or stored.between_runs != incident.between_runs
+    if moved or (shown.status, shown.severity) != (incident.displayed.status, incident.severity):
+        return True
+    if isinstance(payload, Pinged):
+        # A ping does not record whether it showed an ack or a snooze. An edit that changes nothing makes no call.
+        return shown != incident.displayed or stored.acknowledged or stored.snoozed_until is not None
+    changed = isinstance(payload, Message) and payload.evidence and payload.evidence.state == "changed"
+    hushed_before = (stored.acknowledged, stored.snoozed_until)
+    return bool(changed and shown != incident.displayed) or hushed_before != (
+        incident.acknowledged,
+        incident.snoozed_until,
+    )
+
+
+def messages_of(incident: Incident) -> tuple[int, ...]:
+    return (*incident.shown_in, LATEST_DIGEST)
