@@ -23,6 +23,7 @@ def test_every_senders_default_priority_pings_under_the_senders_name(gateway, te
         hook(gateway, path, body, headers)
         assert len(telegram.pings) == count
         assert sender in telegram.pings[-1].text and "The nightly backup failed" in telegram.pings[-1].text
+        gateway.advance(600)  # Or the next one about this host would be an edit.
 
 
 def test_slack_ntfy_and_gotify_clients_get_the_answers_that_they_expect(gateway):

@@ -67,13 +67,20 @@ def no_gap(run):
     assert run.world.gap <= run.settings.heartbeat.ttl_ms / 1000, f"promise 3: a gap of {run.world.gap} s"
     for _, body in _plain(run):
         unmarked = [shown for shown in _firsts(run) if _mark(body) in shown.first.text and not shown.first.file]
-        assert body.get("kind") == "ask" or len(unmarked) <= 1, f"promise 3: {body} was repeated with no mark"
+        # Fallback puts the sender's text before the heading.
+        mark, heading = re.escape(_mark(body)), "Not acknowledged after"
+        reminder = re.compile(rf"{heading} .*(\n(?!•).*)?{mark}|{mark}.*\n— .*{heading}")
+        reminders = sum(bool(reminder.search(shown.first.text)) for shown in unmarked)
+        assert reminders <= 2 * (body.get("severity") == "critical"), f"promise 4: {body} had {reminders} reminders"
+        repeated = len(unmarked) - reminders > 1
+        assert body.get("kind") == "ask" or not repeated, f"promise 3: {body} was repeated with no mark"
 
 
 def no_nagging(run):
     pings = [shown for shown in _firsts(run) if not shown.silent and "Digest, " not in shown.first.text]
     daily = defaultdict(list)
-    for shown in pings:
+    # Reminders are outside the cap.
+    for shown in (each for each in pings if "Still down" not in each.first.text):
         for name in {match[0] for match in _STATE.findall(read(shown.first.text))}:
             daily[name, local_day(run.settings, shown.at)].append(shown.at)
     for (name, _), times in daily.items():
