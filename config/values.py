@@ -1,7 +1,7 @@
 """Settings that people write as text: each parses itself, and says how to write it when it cannot."""
 
 import re
-from datetime import time, timedelta
+from datetime import UTC, datetime, time, timedelta
 from typing import Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -52,6 +52,12 @@ class Zone(Value):
             self.info = ZoneInfo(text)
         except ZoneInfoNotFoundError, ValueError, OSError:
             raise ValueError(f"unknown time zone {text!r}; write one like America/Los_Angeles") from None
+
+    @property
+    def splits_hours(self) -> bool:
+        """In winter or in summer, it is not a whole number of hours from UTC."""
+        seasons = (datetime.now(self.info).replace(month=month, day=1) for month in (1, 7))
+        return any(at.astimezone(UTC).minute != at.minute for at in seasons)
 
 
 class TimeOfDay(Value):

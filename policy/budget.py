@@ -37,7 +37,8 @@ def stage(now: Situation, subject: Subject) -> Hold | None:
     end = (incident.opened_at if incident and incident.reopening else subject.at) + _LONGEST_WAIT
     until = min(end, next_quiet_start(now.settings, now.now) or end) - _MARGIN
     why = f"its source has had {plural(now.settings.burst.daily, 'ping')} in a day, so it waits for the next ping"
-    return held(subject, "budget", until, f"{why}, for two hours at most") if until > now.now else None
+    hold = held(subject, "budget", until, f"{why}, for two hours at most")
+    return hold._replace(cause="its source's daily budget of pings") if until > now.now else None
 
 
 def ride_along(now: Situation, subject: Subject) -> Hold | None:

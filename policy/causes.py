@@ -77,7 +77,7 @@ def same_host(now: Situation, subject: Subject) -> Hold | None:
     if not (subject.recovered or _is_open(now, lead)) or not _shows_edits(now, now.aggregate(lead.aggregate)):
         return None
     why = f"it is added to the message about {one_line(host, 100)}, with no ping"
-    return Hold("folded", None, now.now, why=why, lead=lead)
+    return Hold("folded", None, now.now, why=why, cause=f"an earlier ping about {one_line(host, 100)}", lead=lead)
 
 
 def folded_in(notice: Notice, incident: Incident, lead: Lead) -> Pinged:

@@ -148,7 +148,7 @@ class DecisionBuilder(Situation):
             subject = self._arriving(subject, event.carrying(event.payload))
         hold = pipeline.hold_for(self, subject)
         if hold and hold.lead:
-            self._fold_in(event, subject, hold.lead, hold.why, words)
+            self._fold_in(event, subject, hold.lead, hold, words)
             return
         if hold:
             if hold.silence and not subject.asked_again:
@@ -217,7 +217,8 @@ class DecisionBuilder(Situation):
             aggregate = replace(aggregate, incident_characters=aggregate.incident_characters + shown)
         aggregate = self._stamped(joined(aggregate, event, critical))
         alike = (aggregate.id, action, reason)
-        self.record(event, "aggregate", reason, action, alike=alike, aggregate=aggregate, joined=True, words=words)
+        effects = {"aggregate": aggregate, "joined": True, "words": words, "cause": how.cause}
+        self.record(event, "aggregate", reason, action, alike=alike, **effects)
 
     def digest_hold(self) -> Hold:
         return pipeline.digest_hold(self)
@@ -275,7 +276,8 @@ class DecisionBuilder(Situation):
         else:
             rest = self._stamped(replace(origin, closed_at=self.now))
         some = () if rest.closed_at else tuple(members)
-        self.record(event, "aggregate", how.why, action, aggregate=self._stamped(into), absorbed=rest, moved=some)
+        into = self._stamped(into)
+        self.record(event, "aggregate", how.why, action, aggregate=into, absorbed=rest, moved=some, cause=how.cause)
 
     def count_ping(self, source: str, name: str, told: Sequence[Subject], *, gathered: bool) -> None:
         memory = self.memory(source)
@@ -297,11 +299,12 @@ class DecisionBuilder(Situation):
                 self.receipts.derive(timer)
         return subject._replace(arriving=notice, company=self._companies.get(event.sequence))
 
-    def _fold_in(self, event: Event, subject: Subject, lead: Lead, why: str, words: str | None) -> None:
+    def _fold_in(self, event: Event, subject: Subject, lead: Lead, how: Hold, words: str | None) -> None:
         message = self.aggregate(lead.aggregate)
         assert message and subject.arriving and subject.incident
         message = replace(joined(message, event, subject.critical), followers=message.followers + 1)
-        self.record(event, "aggregate", why, "join", aggregate=message, joined=True, edits=(message.id,), words=words)
+        effects = {"aggregate": message, "joined": True, "edits": (message.id,), "words": words, "cause": how.cause}
+        self.record(event, "aggregate", how.why, "join", **effects)
         self.receipts.derive(
             Draft(event.source, event.flow_id, causes.folded_in(subject.arriving, subject.incident, lead))
         )

@@ -45,13 +45,14 @@ def silence_on(now: Situation, subject: Subject) -> Silence | None:
 def silenced(now: Situation, subject: Subject) -> Hold | None:
     if (silence := silence_on(now, subject)) is None:
         return None
+    cause = f"the silence {named(silence)}"
     if subject.incident is None:
-        return digest_hold(now)._replace(why=f"the silence {named(silence)} puts it in the digest", silence=silence)
+        return digest_hold(now)._replace(why=f"{cause} puts it in the digest", cause=cause, silence=silence)
     until = min(silence.ends_at, now.now + _LONGEST_SILENCED)
-    hold = held(subject, "silenced", until, f"held until the silence {named(silence)} ends")
+    hold = held(subject, "silenced", until, f"held until {cause} ends")
     # Silences that end together make one message.
     return hold._replace(
-        key=f"{hold.key}/{until.timestamp() if until == silence.ends_at else 'later'}", silence=silence
+        key=f"{hold.key}/{until.timestamp() if until == silence.ends_at else 'later'}", cause=cause, silence=silence
     )
 
 
@@ -100,7 +101,7 @@ def surge(now: Situation, subject: Subject) -> Hold | None:
         return None
     key, due = f"burst/{bursts.allowance_name(subject)}/{subject.source}", surges.due_by(now, subject.source) or now.now
     why = f"its source is in a surge: gathered into one message, due in {span(due - now.now)}"
-    return Hold("burst", key, due, subject.platforms, why=why)
+    return Hold("burst", key, due, subject.platforms, why=why, cause="a surge of alerts from its source")
 
 
 def storm(now: Situation, subject: Subject) -> Hold | None:

@@ -20,6 +20,8 @@ class Hold(NamedTuple):
     everywhere: bool = False
     why: str = ""
     """For the receipt."""
+    cause: str | None = None
+    """A noun phrase that stays true once the hold is over, to follow "not told, because of"."""
     only_sound: bool = False
     """The subject goes now, without sound."""
     silence: Silence | None = None

@@ -100,6 +100,8 @@ class Decision(Record, frozen=True):
     moved: tuple[int, ...] = ()
     words: str | None = None
     """The model's wording of the inputs."""
+    cause: str | None = None
+    """What holds the inputs, in the words of the stage that does."""
     repeat_of: int | None = None
     """The inputs are counted on this member."""
     edits: tuple[int, ...] = ()
@@ -125,6 +127,8 @@ class Configured(Record, frozen=True):
     """The gateway started, or took up a new config."""
 
     timezone: str
+    splits_hours: bool = False
+    """Its days do not begin on a whole hour of UTC, so from here on tallies are by the quarter."""
 
 
 type Payload = (

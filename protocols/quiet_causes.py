@@ -3,7 +3,7 @@
 The latch writes this into its receipts. Every receipt holds the state too, so it can be asked of old ones.
 """
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from protocols.incidents import Incident
@@ -42,14 +42,17 @@ def why_quiet(incident: Incident, now: datetime) -> Cause | None:
         return Cause("your Ack")
     if incident.ongoing and incident.snoozed_until and incident.snoozed_until > now:
         return Cause("your snooze", incident.snoozed_until, passing=True)
-    if held := incident.held:
+    if incident.status == "open" and (held := incident.held):
         inhibitor = one_line((incident.inhibitor or ("", ""))[1].rsplit("~", 1)[0], 80)
         words = _HOLDS.get(held.cause, "the rule “{rule}”").format(rule=held.by, inhibitor=inhibitor)
         return Cause(words, held.until, passing=held.cause not in ("drop", "digest"))
     if incident.flickering:
         return Cause("the wait for its recovery to last", incident.check_at, passing=True)
     if incident.status != "open":
-        return None
+        # Format 1 had no silent recovery past the limit.
+        return Cause(_LIMIT) if incident.closing and incident.told and incident.told.status == "open" else None
+    if incident.folded and incident.folded.ping_at > now:
+        return Cause("an earlier ping about its host", incident.folded.ping_at, passing=True)
     spent = incident.slots_spent if incident.day and incident.day >= now.date() else ()
     if not unheard(incident):
         return Cause(_LIMIT) if "change" in spent else None
@@ -57,4 +60,6 @@ def why_quiet(incident: Incident, now: datetime) -> Cause | None:
         return Cause("an earlier ping about the same outage")
     if incident.reopening and not {"open", "change", "resolution"} <= set(spent):
         return Cause("the wait for its reopening to last", incident.check_at, may_last=True, passing=True)
-    return Cause(_LIMIT, incident.check_at, may_last=True, passing=True) if spent else None
+    # Midnight renews the limit, so a later timer is for something else.
+    until = incident.check_at if incident.check_at and incident.check_at - now <= timedelta(days=1) else None
+    return Cause(_LIMIT, until, may_last=True, passing=True) if spent else None

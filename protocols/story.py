@@ -106,6 +106,7 @@ _PLAINER = {
     r" \(\w+ slot\)|^the ping is counted$": "",
     r"the owner should hear": "you should hear of it",
     r"its deadline came: ([\d,]+) inputs? in one message": r"its wait ended: \1 in one message",
+    r"by the owner": "by you",
     r"^resolved\b": "its sender ended it",
 }
 
@@ -137,7 +138,8 @@ def _detail(source: str, payload: Json, clock: Callable[[str], str]) -> str:
         case {"verb": verb, "reason": reason}:
             held = payload.get("aggregate") if verb == "aggregate" else None
             waits = held and "closedAt" not in held and held["reason"] != "progress"
-            return f"{reason}; until {clock(held['deadline'])}" if held and waits else str(reason)
+            reason = str(reason).replace("by the owner", "by you")
+            return f"{reason}; until {clock(held['deadline'])}" if held and waits else reason
         case {"error": error}:
             retry = f"; next try at {clock(payload['retryAt'])}" if "retryAt" in payload else ""
             return ": ".join(filter(None, (payload.get("platform"), error))) + retry

@@ -108,7 +108,7 @@ class Simulation:
         self._listening_since: datetime | None = None
         self._woken = {*self._deciders, *self._deliverers, TIMERS}
         self._alarms: dict[str, datetime] = {}
-        self.append([Draft(GATEWAY, new_flow_id(), Configured(str(settings.timezone)))])
+        self.append([Draft(GATEWAY, new_flow_id(), Configured(str(settings.timezone), settings.timezone.splits_hours))])
         self.append(checks.arm(self.views, settings, start))
         self.settle()
 

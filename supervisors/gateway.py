@@ -270,7 +270,8 @@ class Gateway:
             self._announce_config(self.services)
 
     def _announce_config(self, services: Services, *first: FormatRequired) -> None:
-        payloads: list[Payload] = [*first, Configured(str(self.services.settings.current.timezone))]
+        zone = self.services.settings.current.timezone
+        payloads: list[Payload] = [*first, Configured(str(zone), zone.splits_hours)]
         drafts = [Draft(GATEWAY, new_flow_id(), payload) for payload in payloads]
         written = services.journal.submit([Commit(drafts, Origin("internal", "root", HOST), Generation("root"))])
 

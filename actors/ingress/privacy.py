@@ -16,4 +16,5 @@ def as_seen_by(source: str, event: Event) -> Event[object]:
     elif isinstance(payload, Decision):
         reason = "the model's decision" if payload.turn else payload.reason
         payload = replace(payload, reason=reason, words=None, aggregate=None, absorbed=None, moved=(), storms=None)
+        payload = replace(payload, memories={}, cause=None)
     return event.carrying(payload)

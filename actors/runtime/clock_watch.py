@@ -62,7 +62,8 @@ class ClockWatch:
 
     def _drafts(self, step: ClockSetBack) -> list[Draft]:
         # As with a new config, the digest and the holds for quiet hours are worked out again from the calendar.
-        payloads: list[Payload] = [step, Configured(str(self._journal.settings.timezone))]
+        zone = self._journal.settings.timezone
+        payloads: list[Payload] = [step, Configured(str(zone), zone.splits_hours)]
         with suppress(*_UNREADABLE):
             if mutes := self._views.latest(Mutes):
                 payloads.append(step.moved_in(mutes.payload))

@@ -18,6 +18,7 @@ from policy.notices import once_a_day
 from protocols.events import Action, Event, Verb, fingerprint
 from protocols.incidents import Expiry, Incident, IncidentAction, IncidentDeadline, Notice, Pinged
 from protocols.messages import Evidence, Message, Severity
+from protocols.quiet_causes import why_quiet
 from protocols.rulings import Quieter
 from protocols.text import one_line
 
@@ -73,12 +74,19 @@ def rule(
     reason = transition.reason
     if notice:
         reason += f"; the owner should hear ({notice.slot} slot)"
-    elif edits:
-        reason += "; its message is edited, with no ping"
+    elif edits or transition.action in ("open", "close"):
+        reason += _with_no_ping(incident, payload, now.astimezone(settings.timezone.info), edited=bool(edits))
     edits += transition.edits
     return Transition(
         incident, transition.verb, reason, transition.action, notice, edits, transition.report, transition.quieted
     )
+
+
+def _with_no_ping(incident: Incident, payload: object, now: datetime, *, edited: bool) -> str:
+    """For the receipt, which names a rule's hold already."""
+    cause = why_quiet(incident, now) if isinstance(payload, Message) and not incident.held else None
+    because = f", because of {cause.words}" if cause else ""
+    return f"; its message is edited, with no ping{because}" if edited else because and f"; no ping{because}"
 
 
 def _under_rules(

@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from protocols.aggregates import Aggregate
-from protocols.deliveries import Delivery, DeliveryEdited, DeliveryFailed, DeliverySkipped, PartConfirmed
+from protocols.deliveries import CatchUp, Delivery, DeliveryEdited, DeliveryFailed, DeliverySkipped, PartConfirmed
 from protocols.events import KINDS, Decision, Event
 from protocols.incidents import Notice
 from protocols.messages import Message
@@ -21,6 +21,8 @@ from stream.views import queue
 from stream.views.reader import Views
 
 _LATE = timedelta(minutes=1)
+_MOMENT = timedelta(seconds=2)
+_NO_EDIT = "the message that it joined could not be edited"
 _HEAD_OF_QUEUE = 20
 _CAUSES = {
     "burst": "a burst of messages from its source",
@@ -32,7 +34,7 @@ _CAUSES = {
     "group": "the model's wait for related messages",
     "not-before": "the time that its sender set",
 }
-"""By the reason of a hold. One that is not here is explained in the words of its receipt."""
+"""By the reason of a hold, for receipts that name no cause. A new stage names its own: see `Hold.cause`."""
 
 
 class Sent(NamedTuple):
@@ -69,8 +71,10 @@ class Carriers:
             if event.sequence in sent.omitted:
                 return self._left_out(event, message, hold)
             if receipt.sequence > sent.as_of:
-                return self.edit(message.id, receipt.sequence) or Fate("not-told", remark="its message was not edited")
-            return self.of_message(message, hold, receipt.payload.aggregate)
+                edit = self.edit(message.id, receipt.sequence) or Fate("not-told", remark=_NO_EDIT)
+                return edit._replace(cause=edit.cause or receipt.payload.cause)
+            waited = sent.at - receipt.recorded_at > _MOMENT
+            return self.of_message(message, hold if waited else Fate("waiting"), receipt.payload.aggregate)
         if self._expired(event, message):
             return self._left_out(event, message, hold)
         fate = self.of_message(message, hold)
@@ -93,21 +97,17 @@ class Carriers:
         if message.traits.sent_while_open:
             return Fate("waiting", remark="it is not sent by itself, and waits among the questions on the page")
         if message.reason == "digest":
-            return Fate("waiting", remark=f"it waits for the digest at {as_time(message.deadline, self.now)}")
-        return hold._replace(until=message.deadline if message.deadline > self.now else None)
+            return hold._replace(remark=f"it waits for the digest at {as_time(message.deadline, self.now)}")
+        # A hold that outlasts its deadline is only looked at again then.
+        until, later = message.deadline if message.deadline > self.now else None, (message.key or "").endswith("/later")
+        return hold._replace(until=until, may_last=later)
 
     def hold(self, receipt: Event[Decision], message: Aggregate) -> Fate:
-        """The last thing that made it wait. A message that only took over from another keeps that one's cause."""
+        """The last thing that made it wait. A message that only took it along is no cause."""
         moved = receipt.payload.aggregate is None or receipt.payload.aggregate.id != message.id
         opening = self.receipt(message.id) if moved else None
-        for decision in (opening and opening.payload, receipt.payload):
-            held = decision and decision.aggregate
-            if decision and held and held.traits.waiting and not held.closed_at and held.deadline > held.opened_at:
-                if cause := _CAUSES.get(held.reason):
-                    return Fate("waiting", cause=cause)
-                if held.traits.by_stage:
-                    return Fate("waiting", cause=f"a hold ({plain_reason(decision.reason)})")
-        return Fate("waiting")
+        own, later = _cause_in(receipt.payload), opening and _cause_in(opening.payload)
+        return Fate("waiting", cause=(later if message.traits.by_stage else None) or own)
 
     def edit(self, aggregate: int, after: int) -> Fate | None:
         """The edit that shows what was decided at this sequence. None if there was none, and none is to come."""
@@ -135,13 +135,25 @@ class Carriers:
             left = f"it was left for {platform_name(platform)} at {as_time(sent.at, self.now)}"
             return Fate("failing", platform=platform, remark=f"{left}, and no phone fetched it in time")
         if message.reason == "digest" and not delivery.set_aside:
-            return Fate("digest", sent.at, platform, delivery.silent, as_of=sent.as_of)
+            return Fate("digest", sent.at, platform, delivery.silent, cause, as_of=sent.as_of)
         if sent.at - delivery.due_at > _LATE:
-            failures = (self._failure(each.id, sent.as_of) for each in (message, first) if each)
-            cause = next((fault_cause(each.fault, each.platform) for each in failures if each), cause)
+            suspects = message.id, first and first.id, self._first_merged(message.id)
+            failures = (self._failure(each, sent.as_of) for each in suspects if each)
+            otherwise = cause or f"the queue to {platform_name(platform)}"
+            cause = next((fault_cause(each.fault, each.platform) for each in failures if each), otherwise)
         why = delivery.set_aside and one_line(delivery.set_aside, 200)
         fate = Fate("set-aside" if why else "told", sent.at, platform, delivery.silent, cause)
         return fate._replace(remark=why, as_of=sent.as_of)
+
+    def _first_merged(self, catch_up: int) -> int | None:
+        """The message at the head of the queue that a catch-up replaced. Only that one was being tried."""
+        merged = self._event(catch_up)
+        if merged is None or not isinstance(merged.payload, CatchUp):
+            return None
+        found: int | None = self.views.value(
+            "SELECT aggregate FROM deliveries WHERE id = ?", merged.payload.replaces[0]
+        )
+        return found
 
     def _in_queue(self, delivery: Delivery) -> Fate:
         platform = delivery.platforms[0]
@@ -178,8 +190,12 @@ class Carriers:
         elif type(payload) is Relayed:
             remark = "you had answered by the time it could be sent"
         elif isinstance(payload, Message) and payload.expires_at and payload.expired(self.now):
-            before = "before the digest" if message.reason == "digest" else "before it could be sent"
-            remark = _ending(message) or f"it expired at {as_time(payload.expires_at, self.now)}, {before}"
+            cause = cause or ("the wait for the digest" if message.reason == "digest" else None)
+            remark = _ending(message) or expired(payload.expires_at, self.now)
+        elif getattr(payload, "reminder", None):
+            remark = "you had acknowledged it, or the message showed it already"
+        if any(each.in_doubt or each.maybe_elsewhere for each in deliveries):
+            remark = "an attempt to send it was never confirmed, but may have arrived"
         return Fate("not-told", cause=cause, remark=remark)
 
     def _read_deliveries(self, aggregate: int) -> list[Delivery]:
@@ -208,6 +224,18 @@ class Carriers:
         sql = f"""SELECT body FROM events WHERE aggregate = ? AND sequence > ? AND json_extract(body, '$.kind') = ?
                   AND {where} ORDER BY sequence LIMIT 1"""
         return next(iter(self.views.select_events(sql, aggregate, after, KINDS[kind])), None)
+
+
+def expired(at: datetime, now: datetime) -> str:
+    return f"it expired at {as_time(at, now)}, before it could be sent"
+
+
+def _cause_in(decision: Decision) -> str | None:
+    held = decision.aggregate
+    if decision.cause or held is None:
+        return decision.cause
+    unnamed = f"a hold ({plain_reason(decision.reason)})" if held.traits.by_stage else None
+    return _CAUSES.get(held.reason, unnamed)
 
 
 def _ending(message: Aggregate) -> str | None:

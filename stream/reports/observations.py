@@ -7,7 +7,6 @@ its receipt gives the cause, and an edit may have shown it.
 
 from datetime import datetime
 
-from protocols.aggregates import LATEST_DIGEST
 from protocols.events import KINDS, Decision, Event
 from protocols.incidents import DisplayedState, Incident, Notice, Pinged
 from protocols.messages import Message
@@ -42,21 +41,21 @@ class Observation:
         if not self._news:
             return self._only_repeats(then.told_at)
         pings = self._events(Pinged, "sequence > ? ORDER BY sequence", self._receipt.sequence, _PINGS_AHEAD)
-        for ping in pings:
-            if self._says_it(ping.payload.said) and (told := self._of_ping(ping)):
-                # A ping that was already on the wire says nothing of a change.
-                if told.at and told.as_of < self._receipt.sequence:
-                    if self._changed:
-                        continue
-                    return self._only_repeats(told.at)
+        carried = [fate for ping in pings if self._says_it(ping.payload.said) and (fate := self._of_ping(ping))]
+        # It may be shown in an edit of its host's message first, and have a ping of its own later.
+        for told in sorted(carried, key=lambda fate: fate.outcome in ("edited", "not-told")):
+            if not (told.at and told.as_of < self._receipt.sequence):
                 return told._replace(cause=told.cause or self._quiet(then).cause)
+            # That ping was already on the wire, so it says nothing of a change.
+            if not self._changed:
+                return self._only_repeats(told.at)
         found = self._carriers.views.incidents([then.key]).get(then.key)
         live = found.incident if found else None
         if live and (live.aggregate_id, live.status) == (then.aggregate_id, then.status):
             if live.notice and self._says_it(live.displayed) and (owed := self._of_notice_before(2**62)):
                 return owed
             return self._with_no_ping(live if self._owed and unheard(live) else then, lasts=self._owed)
-        return self._overtaken(pings) if then.notice else self._with_no_ping(then, lasts=False)
+        return self._overtaken(pings, live) if then.notice else self._with_no_ping(then, lasts=False)
 
     def _says_it(self, said: DisplayedState) -> bool:
         then = self._then
@@ -67,13 +66,15 @@ class Observation:
         when = f" at {as_time(told_at, self._carriers.now)}" if told_at else ""
         return Fate("not-told", remark=f"it only repeats what you were told{when}")
 
-    def _overtaken(self, pings: list[Event[Pinged]]) -> Fate:
+    def _overtaken(self, pings: list[Event[Pinged]], live: Incident | None) -> Fate:
         """It was owed a ping, and the incident moved on before that went out."""
         then, receipt = self._then, self._receipt
         own = self._events(Notice, "sequence > ? ORDER BY sequence", receipt.sequence, 1)
         asked_by = own[0].sequence if own and own[0].recorded_at == receipt.recorded_at else receipt.sequence
         held = self._of_notice_before(asked_by + 1) or Fate("not-told")
         remark = "it had ended" if then.status == "open" else "it was open again"
+        if live and live.aggregate_id == then.aggregate_id and live.status == "resolved" and not live.closing:
+            remark = "it was closed by you"
         remark += " before it could be sent"
         if held.outcome in _SHOWN and pings:
             later = "its recovery" if pings[0].payload.said.status != "open" else "its later state"
@@ -87,10 +88,12 @@ class Observation:
         if state.held and state.held.cause == "digest":
             return carriers.digest_after(receipt.sequence)._replace(cause=quiet.cause)
         # Between the runs of a crash loop, a message goes on saying that it is open.
-        messages = () if self._then.between_runs else (id_ for id_ in receipt.payload.edits if id_ != LATEST_DIGEST)
+        own = () if self._then.between_runs else self._then.shown_in
+        messages = (id_ for id_ in receipt.payload.edits if id_ in own)
         edits = list(filter(None, (carriers.edit(id_, receipt.sequence) for id_ in messages)))
         if edit := next((each for each in edits if each.at), None):
-            return quiet._replace(outcome=edit.outcome, at=edit.at, platform=edit.platform)
+            remark = None if quiet.cause else self._no_news(state)
+            return quiet._replace(outcome=edit.outcome, at=edit.at, platform=edit.platform, remark=remark)
         if lasts and quiet.outcome == "waiting":
             return quiet
         if edits:
@@ -99,14 +102,14 @@ class Observation:
             ended = quiet.outcome == "waiting" and quiet.until and not state.snoozed_until and not lasts
             remark = "it had ended by then" if state.status == "open" else "it was open again by then"
             return quiet._replace(outcome="not-told", remark=remark if ended else None)
+        return Fate("not-told", remark=self._no_news(state))
+
+    def _no_news(self, state: Incident) -> str:
         if state.status == "open":
-            return Fate("not-told", remark="it is no worse than what you were told")
-        # Something other than its state withdrew the ping, and the receipt says what.
-        if state.told is None or state.told.status != "open":
-            reason = receipt.payload.reason
-            remark = "you had not been told that it began" if reason.startswith("resolved") else plain_reason(reason)
-            return Fate("not-told", remark=remark)
-        return Fate("not-told")
+            return "it is no worse than what you were told"
+        # If more than its state withdrew the ping, the receipt says what.
+        reason = self._receipt.payload.reason
+        return "no ping had said that it began" if reason.startswith("resolved") else plain_reason(reason)
 
     def _quiet(self, state: Incident) -> Fate:
         now = self._carriers.now

@@ -133,18 +133,18 @@ def replies(views: Views, source: str, id_prefix: str) -> list[ReplyReport]:
 
 def tallies(views: Views, start: datetime, end: datetime | None = None) -> Tallies:
     """Each bound counts as the start of its hour."""
-    return _tallies(views, max(hour_of(start), EVER + 1), hour_of(end) - 1 if end else sys.maxsize)
+    return _tallies(views, max(hour_of(start), EVER + 1), hour_of(end) if end else sys.maxsize)
 
 
 def totals(views: Views) -> Tallies:
-    return _tallies(views, EVER, EVER)
+    return _tallies(views, EVER, EVER + 1)
 
 
-def _tallies(views: Views, first: int, last: int) -> Tallies:
-    sql = """SELECT json_array(measure, subject, sum(count)) AS state FROM tallies WHERE hour BETWEEN ? AND ?
+def _tallies(views: Views, first: float, end: float) -> Tallies:
+    sql = """SELECT json_array(measure, subject, sum(count)) AS state FROM tallies WHERE hour >= ? AND hour < ?
              GROUP BY measure, subject"""
     found: Tallies = defaultdict(Counter)
-    for measure, subject, count in views.states(tuple[str, str, int], sql, first, last):
+    for measure, subject, count in views.states(tuple[str, str, int], sql, first, end):
         found[measure][subject] = count
     return found
 

@@ -12,10 +12,10 @@ from protocols.aggregates import Aggregate
 from protocols.events import KINDS, Decision, Event
 from protocols.messages import DueMessage, Message
 from protocols.story import plain_reason
-from protocols.text import as_time, one_line
+from protocols.text import one_line
 from protocols.triage import ChannelMessage, Relayed, Triaged
 from protocols.verdicts import Fate, Verdict
-from stream.reports.carriers import Carriers
+from stream.reports.carriers import Carriers, expired
 from stream.reports.observations import Observation
 from stream.reports.search import IS_MESSAGE
 from stream.views.reader import Views
@@ -32,7 +32,8 @@ def verdicts(views: Views, sequences: Iterable[int], now: datetime) -> dict[int,
 
 def of_flow(views: Views, flow_id: str, now: datetime, *, for_sender: bool = False) -> Verdict | None:
     """For its newest message. None for a flow that has none, such as a tap's."""
-    sql = f"SELECT body FROM events WHERE flow = ? AND {IS_MESSAGE} ORDER BY sequence DESC LIMIT 1"
+    sql = f"""SELECT body FROM events WHERE flow = ? AND {IS_MESSAGE}
+              AND json_extract(body, '$.payload.reminder') IS NULL ORDER BY sequence DESC LIMIT 1"""
     for event in views.select_events(sql, flow_id):
         fate = _fate(Carriers(views, now), event)
         return fate.for_sender(now) if for_sender else fate.verdict(now)
@@ -59,8 +60,7 @@ def _fate(carriers: Carriers, event: Event) -> Fate:
     if message:
         return Fate("not-told", remark="it was cancelled before its time came")
     if isinstance(payload, Message) and payload.expires_at and payload.expired(receipt.recorded_at):
-        remark = f"it expired at {as_time(payload.expires_at, carriers.now)}, before it could be sent"
-        return Fate("not-told", remark=remark)
+        return Fate("not-told", remark=expired(payload.expires_at, carriers.now))
     return _with_choice(Fate("not-told"), event, decision) or Fate("not-told", remark=plain_reason(decision.reason))
 
 
@@ -71,8 +71,8 @@ def _of_member(carriers: Carriers, event: Event, receipt: Event[Decision], messa
     if message.reason == "progress" and fate.outcome == "edited":
         return fate._replace(remark="progress keeps to one message")
     if fate.outcome == "told" and not fate.remark:
-        return fate._replace(remark=_who_chose(event, receipt.payload))
-    chosen = message.reason == "digest" or (message.traits.sent_while_open and not fate.at)
+        return fate._replace(remark=_what_sent_it(event, receipt.payload))
+    chosen = not fate.cause and (message.reason == "digest" or (message.traits.sent_while_open and not fate.at))
     return (chosen and _with_choice(fate, event, receipt.payload)) or fate
 
 
@@ -82,7 +82,9 @@ def _is_replaced(carriers: Carriers, event: Event, message: Aggregate, as_of: in
     return newer is not None and newer.sequence <= as_of
 
 
-def _who_chose(event: Event, decision: Decision) -> str | None:
+def _what_sent_it(event: Event, decision: Decision) -> str | None:
+    if getattr(event.payload, "reminder", None):
+        return "it is a reminder of a critical that you had not acknowledged"
     ruling = event.payload.ruling if isinstance(event.payload, Message) else None
     if ruling and ruling.action == "ping":
         return f"the rule “{ruling.action_by}” asks for a ping"

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from protocols.checks import CHECKS, CheckPinged
 from protocols.deliveries import DeliveryConfirmed, DeliveryFailed
-from protocols.events import Decision, Event
+from protocols.events import Configured, Decision, Event
 from protocols.incidents import Incident, Key
 from protocols.judgment import TokensSpent
 from protocols.messages import Message, Severity
@@ -31,8 +31,17 @@ HUSHED = len(Severity)
 """An acknowledged or snoozed incident has a place from here on."""
 
 
-def hour_of(at: datetime) -> int:
-    return int(at.timestamp()) // 3600
+_BY_QUARTERS = "tallies.by-quarters"
+"""A row of `latest`, there while the owner's days begin within an hour of UTC. Hours then have a fraction."""
+_COUNT = f"""INSERT INTO tallies
+    SELECT iif(EXISTS (SELECT 1 FROM latest WHERE kind = '{_BY_QUARTERS}'), column1 / 4.0, column1 / 4),
+        column2, column3, column4
+    FROM (VALUES {{rows}}) WHERE true ON CONFLICT DO UPDATE SET count = count + excluded.count"""
+
+
+def hour_of(at: datetime) -> float:
+    """Where its hour starts, on the clocks of its own time zone."""
+    return at.replace(minute=0, second=0, microsecond=0).timestamp() / 3600
 
 
 class Tally:
@@ -75,17 +84,20 @@ class Tally:
             self._counts[at, "failures", payload.platform] += 1
         elif type(payload) is TokensSpent:
             self._counts[at, "tokens", ""] += payload.tokens
+        elif type(payload) is Configured:
+            self._db.execute("DELETE FROM latest WHERE kind = ?", [_BY_QUARTERS])
+            if payload.splits_hours:
+                self._db.execute("INSERT INTO latest VALUES (?, ?)", (_BY_QUARTERS, event.sequence))
 
     def flush(self) -> None:
         rows = []
         for (at, measure, subject), count in self._counts.items():
             # Senders choose the names of sources, so no total is kept for each.
             total_of = "" if measure in ("inputs", "pings", UNKNOWN_SEVERITIES, KEPT_QUIET, RULE_HITS) else subject
-            rows += [(hour_of(at), measure, subject, count), (EVER, measure, total_of, count)]
+            rows += [(int(at.timestamp()) // 900, measure, subject, count), (EVER, measure, total_of, count)]
         if self._moved:
             rows.append((EVER, "open incidents", "", self._place_incidents()))
-        sql = "INSERT INTO tallies VALUES {rows} ON CONFLICT DO UPDATE SET count = count + excluded.count"
-        execute_rows(self._db, sql, rows)
+        execute_rows(self._db, _COUNT, rows)
         self._counts.clear()
         self._moved.clear()
 
