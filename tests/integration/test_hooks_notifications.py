@@ -1,5 +1,6 @@
 """The senders whose messages are plain: Slack's incoming webhook, Apprise, ntfy and Gotify."""
 
+import json
 from datetime import timedelta
 
 import pytest
@@ -20,10 +21,10 @@ def ntfy(body=b"It failed", query=(), **headers):
 
 def test_every_senders_default_priority_pings_under_the_senders_name(gateway, telegram):
     for count, (sender, (path, headers, body)) in enumerate(samples().items(), 1):
-        hook(gateway, path, body, headers)
+        # A second alert about one host would be an edit.
+        hook(gateway, path, json.loads(json.dumps(body).replace("db-1", f"db-{count}")), headers)
         assert len(telegram.pings) == count
         assert sender in telegram.pings[-1].text and "The nightly backup failed" in telegram.pings[-1].text
-        gateway.advance(600)  # Or the next one about this host would be an edit.
 
 
 def test_slack_ntfy_and_gotify_clients_get_the_answers_that_they_expect(gateway):
