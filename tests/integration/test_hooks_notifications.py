@@ -19,7 +19,8 @@ def ntfy(body=b"It failed", query=(), **headers):
     return translate("ntfy", body, headers, query, {"topic": "backups"})[0]
 
 
-def test_every_senders_default_priority_pings_under_the_senders_name(gateway, telegram):
+def test_every_senders_default_priority_pings_under_the_senders_name(start_gateway, telegram):
+    gateway = start_gateway(burst={"free": 10})  # Or so many senders would be a storm.
     for count, (sender, (path, headers, body)) in enumerate(samples().items(), 1):
         # A second alert about one host would be an edit.
         hook(gateway, path, json.loads(json.dumps(body).replace("db-1", f"db-{count}")), headers)
