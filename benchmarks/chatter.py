@@ -31,10 +31,9 @@ from benchmarks.report import Figure, skipped
 from config import loader
 from config.settings import Settings
 from policy.triage.sorter import Sorter
-from protocols.events import HOST, KINDS, Draft, Origin, new_flow_id
+from protocols.events import HOST, KINDS, Draft, Event, Origin, new_flow_id
 from protocols.record import GATEWAY
 from protocols.triage import ChannelMessage, Relayed
-from replay.deciders import Inputs
 from replay.simulation import Simulation
 from stream.store import Commit, Generation
 from stream.views.reader import Views
@@ -145,7 +144,7 @@ def _replay(log: Log, settings: Settings) -> Counter[str]:
         if classifier := chosen and Classifier(chosen):
             stack.callback(lambda: runner.run(classifier.close()))
 
-        def sort(views: Views, inputs: Inputs, settings: Settings, now: datetime) -> list[Draft[Any]]:
+        def sort(views: Views, inputs: list[Event], settings: Settings, now: datetime) -> list[Draft]:
             sorter, event = Sorter(views, settings, now), inputs[0]
             if type(event.payload) is ChannelMessage:
                 sorter.sort([event], no_model=None if classifier else "there is no model")

@@ -7,13 +7,13 @@ store and text is clipped, so that judging a storm of large reports takes little
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zlib import crc32
 
 from config.platforms import CONSOLE
 from config.settings import Settings
 from policy.severity import settled
-from protocols.events import Event
+from protocols.events import Event, Sendable
 from protocols.incidents import Incident, Key, Notice
 from protocols.messages import DueMessage, Kind, Message, Severity
 from protocols.record import GATEWAY
@@ -99,7 +99,7 @@ def likeness(labels: Mapping[str, str], title: str | None, text: str) -> int:
     return crc32(name.encode(errors="replace"))
 
 
-def subject_of(event: Event[Any], reports: Reports, settings: Settings) -> Subject:
+def subject_of(event: Event[Sendable], reports: Reports, settings: Settings) -> Subject:
     payload, platforms = event.payload, settings.platforms_of(event.source)
     if not isinstance(payload, Notice):
         said, incident, severity, silent = payload, None, settled(settings, event.source, payload).severity, False
@@ -136,7 +136,7 @@ def subject_of(event: Event[Any], reports: Reports, settings: Settings) -> Subje
     )
 
 
-def reports_for(views: Views, events: Iterable[Event[Any]]) -> Reports:
+def reports_for(views: Views, events: Iterable[Event]) -> Reports:
     """Two queries, however many of the events are notices."""
     keys = {(event.source, event.payload.anomaly_id) for event in events if type(event.payload) is Notice}
     if not keys:

@@ -20,7 +20,7 @@ import msgspec
 from protocols import bridge, checks, deliveries, inbound, prometheus, triage, upkeep
 from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline, HeldBack, SourceMemory
 from protocols.clock import ClockSetBack
-from protocols.incidents import Incident, IncidentAction, IncidentDeadline, Notice, Pinged
+from protocols.incidents import Incident, IncidentAction, IncidentDeadline, Key, Notice, Pinged
 from protocols.judgment import DrillFinished, DrillRequested, Handoff, TokensSpent, Turn
 from protocols.messages import DueMessage, Message
 from protocols.record import Lane, Record, Repeatable
@@ -205,7 +205,8 @@ type Payload = (
 )
 """All that the stream can hold, each with the kind that it is stored under."""
 
-type LatchInput = Message | Pinged | IncidentAction | IncidentDeadline | prometheus.Resent | prometheus.AlertsDeadline
+type IncidentInput = Message | Pinged | IncidentAction | IncidentDeadline
+type LatchInput = IncidentInput | prometheus.Resent | prometheus.AlertsDeadline
 type Sendable = Message | triage.Relayed | Notice
 type Housekeeping = AggregateDeadline | AggregateCancel | inbound.AskWithdrawal | Configured | DrillFinished | Silence
 type AgentInput = Sendable | Housekeeping | inbound.OwnerMessage
@@ -239,6 +240,10 @@ def lane_of(event: Event) -> Lane | None:
     if type(payload) is Message or type(payload) is DueMessage:
         return "latch" if payload.anomaly_id and not payload.early(event.recorded_at) else "agent"
     return payload.lane if type(payload) is AggregateDeadline else _LANES.get(type(payload))
+
+
+def key_of(event: Event[IncidentInput]) -> Key:
+    return event.source, event.payload.anomaly_id or ""
 
 
 def repeat_id(payload: object) -> str | None:

@@ -1,7 +1,7 @@
 """Which plain messages of a simulation can set nothing off, and so may wait to be decided with the next."""
 
 from datetime import date, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -22,7 +22,7 @@ _EDITS_IN_A_SLOT = 10
 
 class Arrival(NamedTuple):
     at: datetime
-    draft: Draft[Any]
+    draft: Draft
     queued_at: datetime | None = None
 
 
@@ -53,7 +53,9 @@ class Batching:
         self.droning = self._drones_on(arrival, message) and timeless
         if self.droning:
             return self._slot_ends_at
-        return min(self._slot_ends_at, self._held_until.get(_sort(arrival), at)) if timeless else at
+        return (
+            min(self._slot_ends_at, self._held_until.get(_sort(arrival.draft.source, message), at)) if timeless else at
+        )
 
     def _begin_slot(self, at: datetime) -> None:
         """A held message may not wait so long that it counts as a gap, or into quiet hours."""
@@ -71,7 +73,7 @@ class Batching:
         if self._by_rules and type(decided.draft.payload) is Message and not decided.draft.payload.anomaly_id:
             for held in map(views.aggregate, views.aggregates_on_flow(decided.draft.flow_id)):
                 if held and held.traits.held and held.reason != "catch-up" and not held.closed_at:
-                    self._held_until[_sort(decided)] = held.deadline
+                    self._held_until[_sort(decided.draft.source, decided.draft.payload)] = held.deadline
 
     def _drones_on(self, arrival: Arrival, message: Message) -> bool:
         """Each copy of one message only edits its count. Past a few in one slot, those edits are made as one."""
@@ -82,11 +84,10 @@ class Batching:
         return times >= _EDITS_IN_A_SLOT and message.kind != "ask"
 
 
-def _sort(arrival: Arrival) -> object:
-    message = arrival.draft.payload
+def _sort(source: str, message: Message) -> object:
     # A critical that is unlike the others cuts their hold short.
     like = likeness(message.labels, message.title, message.text) if message.severity is Severity.CRITICAL else None
-    return arrival.draft.source, message.severity, message.kind, message.labels.get("topic"), like, message.ruling
+    return source, message.severity, message.kind, message.labels.get("topic"), like, message.ruling
 
 
 def _next_multiple(at: datetime, seconds: int) -> datetime:

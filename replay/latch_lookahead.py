@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
 
 from config.settings import Settings
 from policy.incidents.batch import receipt
 from policy.incidents.transitions import Transition, rule
 from policy.receipts import Receipts
-from protocols.events import Decision, Draft, Event
+from protocols.events import Decision, Draft, Event, key_of
 from protocols.incidents import Incident, Key
+from protocols.messages import Message
 from stream.views.reader import Views
 
 _REMEMBERED = 20_000
@@ -21,9 +21,9 @@ class LatchLookahead:
         self._incidents: dict[Key, Incident] = {}
         self._receipts = Receipts()
 
-    def decide(self, event: Event[Any]) -> Transition:
+    def decide(self, event: Event[Message]) -> Transition:
         """At the event's own time. It must be stored with the sequence that it has here."""
-        key = event.source, event.payload.anomaly_id
+        key = key_of(event)
         stored = self._incidents.get(key)
         if stored is None and (found := self._views.incidents([key])):
             stored = found[key].incident
@@ -33,13 +33,13 @@ class LatchLookahead:
         receipt(event, transition, self._receipts)
         return transition
 
-    def hand_over(self) -> list[Draft[Any]]:
+    def hand_over(self) -> list[Draft]:
         drafts, self._receipts = self._receipts.drafts(), Receipts()
         if len(self._incidents) > _REMEMBERED:
             self._incidents.clear()
         return drafts
 
-    def overtaken_by(self, drafts: Iterable[Draft[Any]]) -> None:
+    def overtaken_by(self, drafts: Iterable[Draft]) -> None:
         """Takes what the latch decided of its other inputs."""
         for draft in drafts:
             if type(decision := draft.payload) is Decision:

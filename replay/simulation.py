@@ -37,7 +37,7 @@ from stream.store import Commit, Generation, Refused, Store
 from stream.views.bridge import stored_ids
 from stream.views.reader import BATCH, Views
 
-_DECIDERS: dict[str, Decider] = {
+_DECIDERS: dict[str, Decider[Any]] = {
     "router": commands,
     "checks": check_pings,
     "latch": latch.decide,
@@ -81,7 +81,7 @@ class Simulation:
         start: datetime,
         platform: Platform | None = None,
         *,
-        deciders: Mapping[str, Decider] | None = None,
+        deciders: Mapping[str, Decider[Any]] | None = None,
         store: Store | None = None,
         edits: bool = True,
     ) -> None:
@@ -115,7 +115,7 @@ class Simulation:
     def close(self) -> None:
         self._store.close()
 
-    def append(self, drafts: Sequence[Draft[Any]]) -> None:
+    def append(self, drafts: Sequence[Draft]) -> None:
         self._commit([Commit(with_overrides(self._settings, drafts, self.clock.now()), _ORIGIN, self._generation)])
         self._lookahead.overtaken_by(drafts)
         for draft in drafts:
@@ -255,7 +255,7 @@ class Simulation:
         self.clock.advance(max(0, (at - self.clock.now()).total_seconds()))
 
 
-def _observation(arrival: Arrival, sequence: int) -> Event[Any] | None:
+def _observation(arrival: Arrival, sequence: int) -> Event[Message] | None:
     at, draft, queued_at = arrival
     if type(draft.payload) is not Message:
         return None

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import closing
 from datetime import datetime, timedelta
 from functools import partial
+from typing import Any
 
 from config.settings import Settings
 from hushgate.replay.from_file import Advance, days_between
@@ -61,7 +62,8 @@ def compare(
         cut, sent = history.last_before(live, since), list(history.pings(live, since))
     with closing(Store("")) as store:
         history.restore(live, cut, store, advance)
-        lanes = {"triage": deciders.triage(partial(history.category_of, live)), **({"agent": judge} if judge else {})}
+        lanes: dict[str, deciders.Decider[Any]] = {"agent": judge} if judge else {}
+        lanes["triage"] = deciders.triage(partial(history.category_of, live))
         simulation = Simulation(settings, since, deciders=lanes, store=store, edits=False)
         recall = _Recall(live)
         simulation.feed(recall.arrivals(cut, head, advance))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from datetime import datetime
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,7 +12,7 @@ from policy.incidents.succession import Succession
 from policy.incidents.transitions import Transition, rule
 from policy.receipts import Receipts
 from policy.silences import current_silences
-from protocols.events import Decision, Draft, Event, new_flow_id
+from protocols.events import Decision, Draft, Event, IncidentInput, key_of, new_flow_id
 from protocols.incidents import Key
 from protocols.messages import Message
 from protocols.prometheus import Counted, Resent, expand
@@ -32,13 +31,20 @@ class Batch:
     No incident goes both ways in one batch, so a state that is written here never overwrites a count made here.
     """
 
-    def __init__(self, views: Views, inputs: list[Event[Any]], settings: Settings, now: datetime) -> None:
+    def __init__(
+        self, views: Views, inputs: list[Event[IncidentInput | Resent]], settings: Settings, now: datetime
+    ) -> None:
         self._views, self._settings, self._now = views, settings, now
         self._silences = current_silences(views, now)
-        resent = set[str]().union(*(event.payload.alerts for event in inputs if type(event.payload) is Resent))
+        resent, events = set[str](), list[Event[IncidentInput]]()
+        for event in inputs:
+            if isinstance(payload := event.payload, Resent):
+                resent.update(payload.alerts)
+            else:
+                events.append(event.carrying(payload))
         self._judged = views.not_at_rest(resent) if resent else set()
         self._originals = views.originals(self._judged) if self._judged else {}
-        keys = {_key(event) for event in (*inputs, *self._originals.values()) if type(event.payload) is not Resent}
+        keys = {key_of(event) for event in (*events, *self._originals.values())}
         self._incidents = {key: found.incident for key, found in views.incidents(keys).items()}
         self._succession = Succession(views, (*inputs, *self._originals.values()), self._incidents)
         if also := resent and resent & {each.watch.flow_id for each in self._incidents.values() if each.watch}:
@@ -46,20 +52,21 @@ class Batch:
             self._judged |= also
         self._holds = Holds(views, settings, now)
         if any(map(self._holds.concern, (None, *self._incidents.values()))):
-            events = [event for event in (*inputs, *self._originals.values()) if type(event.payload) is not Resent]
-            reported = {_key(event): event.payload for event in events if isinstance(event.payload, Message)}
+            events += self._originals.values()
+            reported = {key_of(event): event.payload for event in events if isinstance(event.payload, Message)}
             self._holds.read_ahead(reported, (each for key, each in self._incidents.items() if key not in reported))
 
     def finish(self, receipts: Receipts) -> None:
         for review in self._holds.inhibitors.reviews():
             receipts.derive(review)
 
-    def decide(self, event: Event[Any], receipts: Receipts) -> None:
-        if type(event.payload) is Resent:
-            self._decide_resent(event, receipts)
+    def decide(self, event: Event[IncidentInput | Resent], receipts: Receipts) -> None:
+        if isinstance(payload := event.payload, Resent):
+            self._decide_resent(event.carrying(payload), receipts)
             return
-        key = self._succession.incident_for(_key(event), event)
-        receipt(event, self._rule(key, event) if key else _SUCCEEDED, receipts)
+        one = event.carrying(payload)
+        key = self._succession.incident_for(key_of(one), one)
+        receipt(one, self._rule(key, one) if key else _SUCCEEDED, receipts)
 
     def _decide_resent(self, event: Event[Resent], receipts: Receipts) -> None:
         resent = event.payload
@@ -68,7 +75,7 @@ class Batch:
             counted = {flow: resends for flow, resends in counted.items() if flow not in self._judged}
             messages = {flow: self._originals[flow].payload for flow in resent.alerts.keys() & self._originals.keys()}
             for flow, message, times in expand(resent, messages):
-                key, transition = self._judge_again(replace(event, flow_id=flow, payload=message), times)
+                key, transition = self._judge_again(replace(event, flow_id=flow).carrying(message), times)
                 transitions.append((flow, transition))
                 moved[key] = self._incidents[key]
         readings = {flow: texts[-1] for flow, texts in resent.readings.items() if flow in counted}
@@ -88,8 +95,8 @@ class Batch:
         for flow, transition in transitions:
             _derive(event.source, flow, transition, receipts)
 
-    def _judge_again(self, event: Event[Any], times: int) -> tuple[Key, Transition]:
-        key = self._succession.incident_for(_key(event), event) or _key(event)
+    def _judge_again(self, event: Event[Message], times: int) -> tuple[Key, Transition]:
+        key = self._succession.incident_for(key_of(event), event) or key_of(event)
         original, text = self._originals[event.flow_id], event.payload.text
         transition, incident = self._rule(key, event), self._incidents[key]
         self._incidents[key] = replace(
@@ -100,7 +107,7 @@ class Batch:
         )
         return key, transition
 
-    def _rule(self, key: Key, event: Event[Any]) -> Transition:
+    def _rule(self, key: Key, event: Event[IncidentInput]) -> Transition:
         stored, now = self._incidents.get(key), self._now
         transition = minding_silences(
             lambda before: rule(before, event, self._settings, now, self._holds),
@@ -115,7 +122,7 @@ class Batch:
         return transition
 
 
-def receipt(event: Event[Any], transition: Transition, receipts: Receipts) -> None:
+def receipt(event: Event[IncidentInput], transition: Transition, receipts: Receipts) -> None:
     incident, verb, reason, action, notice, edits, _, quieted = transition
     decision = Decision(
         [event.sequence], "latch", verb, reason, action, edits=edits, incident=incident, quieted=quieted
@@ -130,7 +137,3 @@ def _derive(source: str, flow_id: str, transition: Transition, receipts: Receipt
         receipts.derive(Draft(source, flow_id, transition.notice))
     if transition.report:
         receipts.derive(Draft(GATEWAY, new_flow_id(), transition.report))
-
-
-def _key(event: Event[Any]) -> Key:
-    return event.source, event.payload.anomaly_id

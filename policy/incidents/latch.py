@@ -1,8 +1,6 @@
 """The latch's decider: from the inputs in its lane to their receipts, which carry each incident's new state."""
 
 from datetime import datetime
-from itertools import takewhile
-from typing import Any
 
 from config.calendar import local_day
 from config.settings import Settings
@@ -11,33 +9,37 @@ from policy.incidents import expired_alerts
 from policy.incidents.batch import Batch
 from policy.receipts import Receipts
 from policy.wording.names import subject
-from protocols.events import Draft, Event
+from protocols.events import Draft, Event, IncidentInput, LatchInput
 from protocols.incidents import Incident, IncidentDeadline
 from protocols.messages import DueMessage, Message
-from protocols.prometheus import AlertsDeadline
+from protocols.prometheus import AlertsDeadline, Resent
 from stream.views.reader import Views
 
 
-def decide(views: Views, inputs: list[Event[Any]], settings: Settings, now: datetime) -> list[Draft[Any]]:
+def decide(views: Views, inputs: list[Event[LatchInput]], settings: Settings, now: datetime) -> list[Draft]:
     """Decides the first of the inputs, and as many of those that follow as can go with it."""
     today = local_day(settings, now)
     return isolate_bad_input("latch", inputs, lambda run: _decide(views, run, settings, now), _unlatched, today)[0]
 
 
-def _decide(views: Views, inputs: list[Event[Any]], settings: Settings, now: datetime) -> list[Draft[Any]]:
-    receipts = Receipts()
-    # This deadline is decided alone, so that the views show every resend that came before it.
-    if run := list(takewhile(lambda event: type(event.payload) is not AlertsDeadline, inputs)):
+def _decide(views: Views, inputs: list[Event[LatchInput]], settings: Settings, now: datetime) -> list[Draft]:
+    receipts, run = Receipts(), list[Event[IncidentInput | Resent]]()
+    for event in inputs:
+        if isinstance(payload := event.payload, AlertsDeadline):
+            # This deadline is decided alone, so that the views show every resend that came before it.
+            if not run:
+                expired_alerts.review(views, event.carrying(payload), settings, now, receipts)
+            break
+        run.append(event.carrying(payload))
+    if run:
         batch = Batch(views, run, settings, now)
-        for event in run:
-            batch.decide(event, receipts)
+        for each in run:
+            batch.decide(each, receipts)
         batch.finish(receipts)
-    elif inputs:
-        expired_alerts.review(views, inputs[0], settings, now, receipts)
     return receipts.drafts()
 
 
-def _unlatched(event: Event[Any], reason: str) -> list[Draft[Any]]:
+def _unlatched(event: Event, reason: str) -> list[Draft]:
     """An observation that changes no incident goes on as a plain message."""
     payload = event.payload
     if not (isinstance(payload, Message) and payload.evidence):
@@ -48,7 +50,7 @@ def _unlatched(event: Event[Any], reason: str) -> list[Draft[Any]]:
     return [Draft(event.source, event.flow_id, plain)]
 
 
-def reviews_after_upgrade(views: Views, now: datetime) -> list[Draft[Any]]:
+def reviews_after_upgrade(views: Views, now: datetime) -> list[Draft]:
     """Format 1 could leave an outage unheard with no timer before the next day, and kept a Watchdog as open."""
     sql = "SELECT state FROM incidents WHERE status = 'open' AND json_extract(state, '$.outage') IS NULL"
     return [Draft(i.source, i.flow_id, IncidentDeadline(i.anomaly_id, now)) for i in views.states(Incident, sql)]

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterable
 
 from msgspec.structs import replace
 
-from protocols.events import Event
+from protocols.events import Event, key_of
 from protocols.incidents import Incident, Key
 from protocols.messages import Message
 from stream.views.reader import Views
@@ -28,8 +28,8 @@ class Succession:
     def __init__(self, views: Views, events: Iterable[Event], incidents: dict[Key, Incident]) -> None:
         self._incidents = incidents
         reports = [event.carrying(event.payload) for event in events if isinstance(event.payload, Message)]
-        reports = [event for event in reports if "~" in _key(event)[1] and event.payload.labels]
-        for incident in with_aliases(views, {key for key in map(_key, reports) if not self._is_open(key)}):
+        reports = [event for event in reports if "~" in key_of(event)[1] and event.payload.labels]
+        for incident in with_aliases(views, {key for key in map(key_of, reports) if not self._is_open(key)}):
             incidents.setdefault(incident.key, incident)
         self._carriers = {(each.source, name): key for key, each in incidents.items() for name in each.aliases}
         self._together: dict[int, list[Event[Message]]] = {}
@@ -62,8 +62,8 @@ class Succession:
         return None
 
     def _hand_over(self, together: list[Event[Message]]) -> None:
-        firing = dict.fromkeys(_key(event) for event in together if _fires(event))
-        ending = dict.fromkeys(self._carrier(_key(event)) for event in together if _key(event) not in firing)
+        firing = dict.fromkeys(key_of(event) for event in together if _fires(event))
+        ending = dict.fromkeys(self._carrier(key_of(event)) for event in together if key_of(event) not in firing)
         starting = [key for key in firing if not self._is_open(self._carrier(key))]
         for carrier, key in zip((each for each in ending if each and self._is_open(each)), starting, strict=False):
             incident = self._incidents[carrier]
@@ -76,10 +76,6 @@ class Succession:
         return key in self._incidents and self._incidents[key].status == "open"
 
 
-def _key(event: Event[Message]) -> Key:
-    return event.source, event.payload.anomaly_id or ""
-
-
 def _fires(event: Event[Message]) -> bool:
     return event.payload.evidence is not None and event.payload.evidence.state != "resolved"
 
@@ -88,4 +84,4 @@ def _story(event: Event[Message]) -> Hashable:
     """Equal for alerts of one request, name and place that differ only in severity and readings."""
     labels = {name: "" if _READING.fullmatch(value) else value for name, value in event.payload.labels.items()}
     steady = frozenset((labels | {"severity": ""}).items())
-    return event.source, event.recorded_at, _key(event)[1].rpartition("~")[0], steady
+    return event.source, event.recorded_at, key_of(event)[1].rpartition("~")[0], steady

@@ -5,7 +5,7 @@ incident, asks `pings.review` whether the owner is now owed a ping, and works ou
 """
 
 from datetime import datetime, timedelta
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, assert_never
 
 from msgspec.structs import replace
 
@@ -15,7 +15,7 @@ from policy.incidents import episodes, expected, outages, pings, rates, reminder
 from policy.incidents.edits import messages_of, reads_differently
 from policy.incidents.holds import Holds, Matched, explained
 from policy.notices import once_a_day
-from protocols.events import Action, Event, Verb, fingerprint
+from protocols.events import Action, Event, IncidentInput, Verb, fingerprint, key_of
 from protocols.incidents import Expiry, Incident, IncidentAction, IncidentDeadline, Notice, Pinged
 from protocols.messages import Evidence, Message, Severity
 from protocols.quiet_causes import why_quiet
@@ -40,22 +40,27 @@ class Transition(NamedTuple):
 
 
 def rule(
-    stored: Incident | None, event: Event[Any], settings: Settings, now: datetime, holds: Holds | None = None
+    stored: Incident | None, event: Event[IncidentInput], settings: Settings, now: datetime, holds: Holds | None = None
 ) -> Transition:
     """Without `holds`, the config must have no rules."""
     payload, stored = event.payload, stored and stored.upgraded()
     holds = holds if holds and holds.concern(stored) else None
-    if isinstance(payload, Message):
-        matched = holds.match((event.source, payload.anomaly_id or ""), payload) if holds else None
-        transition = _observed(stored, event, payload.evidence or Evidence(), settings, now, matched)
-    elif stored is None:
-        return Transition(None, "drop", "there is no such incident")
-    elif isinstance(payload, Pinged):
-        transition = _pinged(stored, event, settings)
-    elif isinstance(payload, IncidentAction):
-        transition = _acted_on(stored, payload, now)
-    else:
-        transition = _timer_fired(stored, payload, now)
+    match payload:
+        case Message():
+            matched = holds.match(key_of(event), payload) if holds else None
+            transition = _observed(
+                stored, event.carrying(payload), payload.evidence or Evidence(), settings, now, matched
+            )
+        case _ if stored is None:
+            return Transition(None, "drop", "there is no such incident")
+        case Pinged():
+            transition = _pinged(stored, event.carrying(payload), settings)
+        case IncidentAction():
+            transition = _acted_on(stored, payload, now)
+        case IncidentDeadline():
+            transition = _timer_fired(stored, payload, now)
+        case _:
+            assert_never(payload)
     if transition.incident is None or transition.verb == "drop" or transition.incident is stored:
         return transition
     if holds:
