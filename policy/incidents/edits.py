@@ -1,6 +1,5 @@
-"""Which sent messages an input to an incident has put out of date. No I/O."""
+"""Whether an input has put the sent messages about an incident out of date. No I/O."""
 
-from protocols.aggregates import LATEST_DIGEST
 from protocols.incidents import DisplayedState, Incident, Pinged
 from protocols.messages import Message
 
@@ -19,7 +18,3 @@ def reads_differently(stored: Incident, shown: DisplayedState, incident: Inciden
         incident.acknowledged,
         incident.snoozed_until,
     )
-
-
-def messages_of(incident: Incident) -> tuple[int, ...]:
-    return (*incident.shown_in, LATEST_DIGEST)

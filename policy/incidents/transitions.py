@@ -12,9 +12,10 @@ from msgspec.structs import replace
 from config.calendar import DAY, local_day
 from config.settings import Settings
 from policy.incidents import episodes, expected, outages, pings, rates, reminders
-from policy.incidents.edits import messages_of, reads_differently
+from policy.incidents.edits import reads_differently
 from policy.incidents.holds import Holds, Matched, explained
 from policy.notices import once_a_day
+from protocols.aggregates import LATEST_DIGEST
 from protocols.events import Action, Event, IncidentInput, Verb, fingerprint, key_of
 from protocols.incidents import Expiry, Incident, IncidentAction, IncidentDeadline, Notice, Pinged
 from protocols.messages import Evidence, Message, Severity
@@ -70,7 +71,7 @@ def rule(
         return transition
     incident = pings.review(transition.incident, settings, now, news=isinstance(payload, Message | Pinged))
     shown = payload.said if isinstance(payload, Pinged) else stored and stored.displayed
-    edits = messages_of(incident) if stored and shown and reads_differently(stored, shown, incident, payload) else ()
+    edits = _edits(incident) if stored and shown and reads_differently(stored, shown, incident, payload) else ()
     incident, notice = _notice(transition.incident, incident, event.written_at, now)
     if stored and incident.severity.rank > stored.severity.rank:
         incident = replace(incident, rose_in=event.sequence)
@@ -263,7 +264,7 @@ def _of_expected(stored: Incident, incident: Incident, report: Message | None) -
     stopped = incident.pulse and incident.pulse.stopped
     reason = f"it must keep firing, and {'has stopped' if stopped else 'is not overdue'}"
     if stored.status == "open":
-        return Transition(incident, "aggregate", reason, "close", edits=messages_of(incident), report=report)
+        return Transition(incident, "aggregate", reason, "close", edits=_edits(incident), report=report)
     return Transition(incident, "observe", reason, report=report)
 
 
@@ -395,3 +396,7 @@ def _notice(before: Incident, incident: Incident, since: datetime, now: datetime
     if incident.status == "open" and incident.check_at and incident.ask_again_at:
         incident = replace(incident, check_at=min(incident.check_at, incident.ask_again_at))
     return incident, notice
+
+
+def _edits(incident: Incident) -> tuple[int, ...]:
+    return (*incident.shown_in, LATEST_DIGEST)
