@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from protocols.deliveries import Fault
 from protocols.incidents import Status as IncidentStatus
 from protocols.messages import Severity
 from protocols.record import Report
@@ -34,6 +35,8 @@ class Problem(Report, frozen=True):
     what: str
     serious: bool = False
     """The gateway cannot accept or cannot deliver."""
+    fault: Fault | None = None
+    """How a platform fails, if that is the problem."""
 
 
 class RehearsedPing(Report, frozen=True):
@@ -83,6 +86,8 @@ class Finding(Report, frozen=True):
     code: str
     what: str
     fix: str
+    mended: bool = False
+    """It went wrong in the period, and is over. It leaves `ok` true."""
 
 
 class Diagnosis(Report, frozen=True):

@@ -81,7 +81,7 @@ class Link:
         lasting = self._lasts(now, _GRACE_SECONDS)
         if self.error is None or (self.error.fault == "throttled" and not lasting):
             return None
-        return Problem(f"cannot deliver to {platform}: {self.error}", serious=lasting)
+        return Problem(f"cannot deliver to {platform}: {self.error}", serious=lasting, fault=self.error.fault)
 
     def _lasts(self, now: float, seconds: float) -> bool:
         if self.error is None or self._failing_since is None:

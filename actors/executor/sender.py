@@ -3,6 +3,8 @@
 from contextlib import closing
 from typing import Any
 
+from msgspec.structs import replace
+
 from actors.executor import reroute
 from actors.executor.delivery import Deliverer
 from actors.executor.unfetched import Unfetched
@@ -95,7 +97,7 @@ class Sender(Worker):
     def problems(self) -> list[Problem]:
         problem = self._deliverer and self._deliverer.link.problem(self._name, self.clock.monotonic())
         if problem:
-            return [Problem(problem.what, serious=problem.serious and not self._others())]
+            return [replace(problem, serious=problem.serious and not self._others())]
         behind = f"the queue to {self._name} is over five minutes long; the most severe messages go first"
         faults = "; ".join(filter(None, self._platform.destinations.values())) if self._platform else ""
         troubles = (

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from actors.ingress.remedies import MEND_MODEL, mend_platform, remedied
 from config.calendar import local_day
 from config.settings import Settings
 from protocols.deliveries import Delivery
@@ -18,6 +19,7 @@ from stream.views.reader import Views
 from stream.views.tallies import UNKNOWN_SEVERITIES
 
 _PATIENCE = timedelta(minutes=5)
+_STEADY = timedelta(minutes=15)
 _SAMPLE = 1000
 _CRASHES = 3
 _FAILURES = 10
@@ -27,46 +29,6 @@ _MINTED_IDS, _MINTED_MINUTES = 10, 5
 _BUDGET_SHARE = 0.8
 _NAMED_SOURCES = _NAMED_WORDS = 5
 _VARYING = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{7,}|\d+", re.IGNORECASE)
-
-_MEND_LISTENER = (
-    "Check the platform's token and that this machine can reach it; then `hushgate restart PLATFORM-listener`. "
-    "Until then, answer with `hushgate open`."
-)
-_MEND_PLATFORM = (
-    "Check the platform's token and `owner_id`, and that you have not blocked the bot. Nothing is lost meanwhile. "
-    "With a second platform in `deliver_to`, messages move there."
-)
-_MEND_MODEL = "Run `hushgate model check`; `driver.jsonl` in the data folder says when and why the agent failed."
-
-# An actor words its own trouble. The first pattern that fits gives it a code and a fix.
-_REMEDIES = [
-    ("^the old config stays", "config", "Mend the file and reload it, or `hushgate rollback`."),
-    (
-        "another program listens",
-        "duplicate-poller",
-        "Stop the other program, or give each a bot of its own. If you know of none, the token has leaked: revoke it.",
-    ),
-    ("cannot listen|heard nothing", "deaf-listener", _MEND_LISTENER),
-    ("cannot deliver", "failing-deliveries", _MEND_PLATFORM),
-    (
-        "is wedged|is down: ",
-        "actor-down",
-        "The gateway's log has the cause. Its supervisor keeps trying to replace it.",
-    ),
-    ("callbacks to", "failing-callbacks", "Check that the source's `callback_url` is up and answers with a 2xx."),
-    ("triage", "triage-model", "Check `triage.model` and its server with `hushgate model check`."),
-    ("no heartbeat|model is not working", "model-down", _MEND_MODEL),
-    ("tokens are spent", "token-spend", "Raise `agent.daily_tokens`, or wait for midnight."),
-    (
-        "watchdog_url",
-        "watchdog",
-        "Check the address: until a ping gets through, the watchdog takes the gateway for dead.",
-    ),
-    (r"\.rejected", "spool", "Read each of those files, send what it says again, and delete it."),
-    ("is the standby", "standby", "None, if that is as it should be. Run `hushgate diagnose` on the owner too."),
-    ("redis|the bridge", "redis", "Check the server at `redis.url`, its password and its settings."),
-    ("disk", "disk", "Free some space, lower `retention_days`, or move `data_dir`."),
-]
 
 
 class Live(NamedTuple):
@@ -81,15 +43,15 @@ def diagnose(views: Views, settings: Settings | None, live: Live | None, now: da
     since, period = now - timedelta(hours=hours), f"in the past {span(timedelta(hours=hours))}"
     tallies = queries.tallies(views, since)
     if live:
-        told = [_remedied(problem.what) for problem in live.problems]
+        told = [remedied(problem.what, problem.fault) for problem in live.problems]
     else:
-        told = [_remedied(f"when it last ran: {text}") for text in queries.open_incident_texts(views, GATEWAY)]
+        told = [remedied(f"when it last ran: {text}") for text in queries.open_incident_texts(views, GATEWAY)]
     covered = {finding.code for finding in told}
     findings = [
         *told,
-        *(_restart_loops(live.actors, since, period) if live else ()),
+        *(_restart_loops(live.actors, since, now, period) if live else ()),
         *_waiting(views, now),
-        *_deliveries(views, settings, tallies, now, period, told),
+        *_deliveries(views, settings, live, tallies, now, period),
         *_fallback_rate(tallies, period),
         *(_token_spend(views, settings, now) if settings and "token-spend" not in covered else ()),
         *_noisy_sources(tallies, hours, period),
@@ -97,27 +59,26 @@ def diagnose(views: Views, settings: Settings | None, live: Live | None, now: da
         *_unknown_checks(views, settings, since),
         *_unknown_severities(tallies, settings, period),
     ]
+    findings.sort(key=lambda finding: finding.mended)
     inputs, pings, tokens = (tallies[measure].total() for measure in ("inputs", "pings", "tokens"))
-    return Diagnosis(not findings, live is not None, hours, inputs, pings, tokens, findings)
+    return Diagnosis(all(each.mended for each in findings), live is not None, hours, inputs, pings, tokens, findings)
 
 
-def _remedied(what: str) -> Finding:
-    for pattern, code, fix in _REMEDIES:
-        if re.search(pattern, what, re.IGNORECASE):
-            return Finding(code, what, fix)
-    return Finding("trouble", what, "See `hushgate dump` and the gateway's log; `hushgate restart` loses nothing.")
-
-
-def _restart_loops(root: ActorReport, since: datetime, period: str) -> Iterator[Finding]:
+def _restart_loops(root: ActorReport, since: datetime, now: datetime, period: str) -> Iterator[Finding]:
     for actor in root.walk():
         crashes = sum(at >= since for at in actor.crashed_at)
         if crashes < _CRASHES:
             continue
         what = f"{actor.name} failed and was restarted at least {crashes} times {period}: {actor.last_error}"
-        if (remedy := _remedied(what)).code == "deaf-listener":
-            yield remedy
-        else:
-            yield Finding("restart-loop", what, "The gateway's log has each traceback. Mend the cause that it names.")
+        if (finding := remedied(what)).code != "deaf-listener":
+            finding = Finding("restart-loop", what, "Mend the cause that the gateway's log names.")
+        calm = now - max(actor.crashed_at)
+        steady = actor.status == "running" and calm >= _STEADY
+        yield _mended(finding.code, f"it has run for {span(calm)}", what, finding.fix) if steady else finding
+
+
+def _mended(code: str, sign: str, what: str, fix: str) -> Finding:
+    return Finding(code, f"mended, as {sign}. Before that, {what}", f"None is needed now. If it returns: {fix}", True)
 
 
 def _waiting(views: Views, now: datetime) -> Iterator[Finding]:
@@ -133,26 +94,39 @@ def _waiting(views: Views, now: datetime) -> Iterator[Finding]:
 
 
 def _deliveries(
-    views: Views, settings: Settings | None, tallies: queries.Tallies, now: datetime, period: str, told: list[Finding]
+    views: Views, settings: Settings | None, live: Live | None, tallies: queries.Tallies, now: datetime, period: str
 ) -> Iterator[Finding]:
     stuck: defaultdict[str, list[Delivery]] = defaultdict(list)
     for delivery in queries.stuck_deliveries(views, now - _PATIENCE, _SAMPLE):
         stuck[delivery.platforms[0]].append(delivery)
     queued = queries.counts(views, now).queued
+    reported = [problem.what for problem in live.problems] if live else []
     for platform in sorted({*stuck, *queued, *tallies["failures"]}):
-        if any(finding.code == "failing-deliveries" and platform in finding.what for finding in told):
+        if any(what.startswith(f"cannot deliver to {platform}") for what in reported):
             continue
-        waiting, failures = stuck[platform], tallies["failures"][platform]
-        what = f"{plural(queued.get(platform, 0), 'message')} waiting for {platform}"
+        what, failures = f"{plural(queued.get(platform, 0), 'message')} waiting for {platform}", tallies["failures"]
         if platform in queued and settings and platform not in settings.platforms.configured:
             yield Finding("failing-deliveries", f"{what}, which is not configured", f"Put `platforms.{platform}` back.")
-        elif waiting:
-            age = span(now - min(delivery.due_at for delivery in waiting))
-            cause = next((f": {delivery.error}" for delivery in waiting if delivery.error), "")
-            yield Finding("failing-deliveries", f"{what}, the oldest for {age}{cause}", _MEND_PLATFORM)
-        elif failures >= _FAILURES:
-            what = f"{failures:,} calls to {platform} failed {period}, though nothing is waiting now"
-            yield Finding("failing-deliveries", what, "Look at this machine's network, and add a second platform.")
+        elif finding := _stuck(views, stuck[platform], what, now, running=live is not None):
+            yield finding
+        elif failures[platform] >= _FAILURES:
+            what = f"{failures[platform]:,} calls to {platform} failed {period}"
+            fix = "Look at this machine's network, and add a second platform."
+            yield _mended("failing-deliveries", f"no message is stuck for {platform}", what, fix)
+
+
+def _stuck(views: Views, waiting: list[Delivery], what: str, now: datetime, *, running: bool) -> Finding | None:
+    if not waiting:
+        return None
+    age = now - min(delivery.due_at for delivery in waiting)
+    what = f"{what}, the oldest for {span(age)}"
+    tried = max(waiting, key=lambda delivery: (delivery.not_before is not None, delivery.error is not None))
+    failure = queries.last_failure(views, tried.aggregate, views.head(), tried.id) if tried.error else None
+    # A running sender reports a platform that is still down, so an error that it does not report is from before.
+    if failure and (not running or failure.fault == "throttled" or failure.retry_at):
+        return Finding("failing-deliveries", f"{what}: {failure.error}", mend_platform(failure.platform, failure.fault))
+    fix = "They are being sent, the most severe first." if running else "Start the gateway, which then sends them."
+    return Finding("failing-deliveries", what, fix) if age > _PATIENCE else None
 
 
 def _fallback_rate(tallies: queries.Tallies, period: str) -> Iterator[Finding]:
@@ -160,7 +134,7 @@ def _fallback_rate(tallies: queries.Tallies, period: str) -> Iterator[Finding]:
     share = raw / ((raw + tallies["decisions"]["agent"]) or 1)
     if raw >= _FALLBACKS and share >= _FALLBACK_SHARE:
         what = f"fallback sent {raw:,} inputs raw {period}: {share:.0%} of those that were the agent's to decide"
-        yield Finding("fallback-rate", what, _MEND_MODEL)
+        yield Finding("fallback-rate", what, MEND_MODEL)
 
 
 def _token_spend(views: Views, settings: Settings, now: datetime) -> Iterator[Finding]:

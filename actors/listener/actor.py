@@ -180,7 +180,7 @@ class Listener(Worker):
 
     def problems(self) -> list[Problem]:
         if trouble := self._refusal() or self._contest():
-            return [Problem(trouble, serious=True)]
+            return [Problem(trouble, serious=True, fault="blocked")]
         failure = self._failure
         lasting = failure and self.clock.monotonic() - self._failing_since > _GRACE_SECONDS
         return [Problem(f"cannot listen to {self._platform}: {failure}")] if lasting else []

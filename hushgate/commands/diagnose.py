@@ -21,7 +21,7 @@ def diagnose(
     token: options.Token = None,
     as_json: options.Json = False,
 ) -> None:
-    """What is wrong, and how to put it right. Exits non-zero if it finds anything."""
+    """What is wrong, and how to put it right. Exits non-zero if anything is wrong now."""
     target = Target(config, url, token)
     try:
         report = target.client().call("GET", f"/v1/diagnosis?hours={hours}", Diagnosis, timeout=30)
@@ -33,7 +33,8 @@ def diagnose(
         for finding in report.findings:
             say(f"{finding.code}: {' '.join(finding.what.split())}\n    fix: {finding.fix}\n")
         tokens = f", {plural(report.tokens, 'model token')}" if report.tokens else ""
-        verdict = "nothing is wrong" if report.ok else plural(len(report.findings), "finding")
+        well = "nothing is wrong" + " now" * bool(report.findings)
+        verdict = well if report.ok else plural(len(report.findings), "finding")
         counted = f"{plural(report.inputs, 'input')}, {plural(report.pings, 'ping')}{tokens}"
         say(f"{verdict}; in the past {hours} h: {counted}" if report.running or report.inputs else verdict)
     if not report.ok:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 
 from protocols.aggregates import TRAITS, Aggregate
-from protocols.deliveries import Delivery
+from protocols.deliveries import Delivery, DeliveryFailed
 from protocols.events import KINDS, Decision, Event
 from protocols.inbound import Answer, AskClosed, ReplyReport
 from protocols.incidents import Incident
@@ -159,6 +159,14 @@ def stuck_deliveries(views: Views, due_before: datetime, limit: int) -> list[Del
     sql = """SELECT state FROM deliveries WHERE status = 'queued' AND (json_extract(state, '$.error') NOT NULL
              OR julianday(json_extract(state, '$.dueAt')) < julianday(?)) LIMIT ?"""
     return views.states(Delivery, sql, due_before.isoformat(), limit)
+
+
+def last_failure(views: Views, aggregate: int, before: int, delivery: int | None = None) -> DeliveryFailed | None:
+    sql = """SELECT body FROM events WHERE aggregate = ?1 AND sequence <= ?2
+             AND json_extract(body, '$.kind') = ?3 AND coalesce(json_extract(body, '$.payload.delivery') = ?4, 1)
+             ORDER BY sequence DESC LIMIT 1"""
+    found = views.select_events(sql, aggregate, before, KINDS[DeliveryFailed], delivery)
+    return found[0].payload if found else None
 
 
 def open_incident_texts(views: Views, source: str) -> list[str]:

@@ -20,7 +20,8 @@ def console(start_gateway):
 
 def findings(gateway, hours=24):
     report = gateway.request("GET", f"/v1/diagnosis?hours={hours}").body
-    assert all(finding["fix"] for finding in report["findings"]) and report["ok"] == (not report["findings"])
+    assert all(finding["fix"] for finding in report["findings"])
+    assert report["ok"] == all(finding["mended"] for finding in report["findings"])
     return {finding["code"]: finding["what"] for finding in report["findings"]}
 
 
@@ -40,7 +41,9 @@ def test_a_listener_that_goes_deaf_again_and_again(open_chat, start_listening):
         while len(listener.crashed_at) == crashes:
             gateway.advance(30, ignoring=[listener.name])
         gateway.advance(5)
-    assert "heard nothing" in findings(gateway)["deaf-listener"]
+    assert "heard nothing" in (what := findings(gateway)["deaf-listener"]) and "mended" not in what
+    gateway.stride(16 * 60)
+    assert findings(gateway)["deaf-listener"].startswith("mended, as it has run for 16 min")
 
 
 def test_a_listener_whose_token_is_refused(open_chat, start_listening):
@@ -164,7 +167,7 @@ def test_a_platform_that_failed_often_and_has_recovered(start_gateway, telegram)
     gateway.advance(5)
     telegram.come_up()
     gateway.advance(120)
-    assert "though nothing is waiting now" in findings(gateway)["failing-deliveries"]
+    assert findings(gateway)["failing-deliveries"].startswith("mended, as no message is stuck for telegram")
 
 
 def test_trouble_with_the_disk_the_spool_a_callback_and_triages_model(start_gateway, telegram, monkeypatch):
