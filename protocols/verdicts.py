@@ -18,7 +18,7 @@ edited     a message that had been sent was changed to show it
 digest     a digest that was sent has it
 set-aside  only a short form could be sent
 waiting    it may yet be told
-failing    it is due, and its platform does not work
+failing    it is due, and its platform does not work, or no phone has fetched it
 not-told   nothing will be sent for it
 """
 
@@ -70,7 +70,8 @@ class Fate(NamedTuple):
 
     def for_sender(self, now: datetime) -> Verdict:
         """Without causes, platforms or the owner's time zone, which can tell of other sources or of the owner."""
-        return Fate("waiting" if self.outcome == "failing" else self.outcome, self.at).verdict(now.astimezone(UTC))
+        bare = Fate("waiting") if self.outcome == "failing" else Fate(self.outcome, self.at)
+        return bare.verdict(now.astimezone(UTC))
 
     def words(self, now: datetime) -> str:
         place = self.place(now)
@@ -87,6 +88,8 @@ class Fate(NamedTuple):
                 parts = f"In the digest sent{place}", because
             case "set-aside":
                 parts = f"Set aside, and told only in a short form{place}", delayed
+            case "failing" if self.at:
+                parts = f"Left{place}", "but no phone fetched it within a minute", "so it came late or not at all"
             case "waiting" | "failing":
                 parts = "Not told yet", because, until
             case "not-told":

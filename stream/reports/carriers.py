@@ -5,11 +5,11 @@ sent before it joined. So this reads the member's present message, and that mess
 """
 
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from protocols.aggregates import Aggregate
-from protocols.deliveries import CatchUp, Delivery, DeliveryEdited, DeliveryFailed, DeliverySkipped, PartConfirmed
+from protocols.deliveries import CatchUp, Delivery, DeliveryEdited, DeliverySkipped, PartConfirmed
 from protocols.events import KINDS, Decision, Event
 from protocols.incidents import Notice
 from protocols.messages import Message
@@ -17,6 +17,7 @@ from protocols.story import plain_reason
 from protocols.text import as_time, one_line
 from protocols.triage import Relayed
 from protocols.verdicts import Fate, fault_cause, platform_name
+from stream.reports.queries import last_failure
 from stream.views import queue
 from stream.views.reader import Views
 
@@ -53,7 +54,7 @@ class Carriers:
         self.aggregate = cache(views.aggregate)
         self.sent = cache(self._sent)
         self._deliveries = cache(self._read_deliveries)
-        self._failure = cache(self._last_failure)
+        self._failure = cache(partial(last_failure, views))
         self._jam = cache(self._read_jam)
         self._event = cache(lambda sequence: next(iter(views.events([sequence])), None))
 
@@ -132,8 +133,7 @@ class Carriers:
         delivery, cause = sent.delivery, hold.cause
         platform = delivery.platforms[0]
         if delivery.unfetched:
-            left = f"it was left for {platform_name(platform)} at {as_time(sent.at, self.now)}"
-            return Fate("failing", platform=platform, remark=f"{left}, and no phone fetched it in time")
+            return Fate("failing", sent.at, platform, delivery.silent, as_of=sent.as_of)
         if message.reason == "digest" and not delivery.set_aside:
             return Fate("digest", sent.at, platform, delivery.silent, cause, as_of=sent.as_of)
         if sent.at - delivery.due_at > _LATE:
@@ -212,13 +212,6 @@ class Carriers:
                 if isinstance(part.payload, PartConfirmed) and (rendering := part.payload.rendering):
                     copies.append(Sent(delivery, part.recorded_at, rendering.as_of, frozenset(rendering.omitted)))
         return min(copies, key=lambda sent: (sent.delivery.unfetched, sent.at), default=None)
-
-    def _last_failure(self, aggregate: int, before: int, delivery: int | None = None) -> DeliveryFailed | None:
-        sql = """SELECT body FROM events WHERE aggregate = ?1 AND sequence <= ?2
-                 AND json_extract(body, '$.kind') = ?3 AND coalesce(json_extract(body, '$.payload.delivery') = ?4, 1)
-                 ORDER BY sequence DESC LIMIT 1"""
-        found = self.views.select_events(sql, aggregate, before, KINDS[DeliveryFailed], delivery)
-        return found[0].payload if found else None
 
     def _first[P](self, aggregate: int, kind: type[P], after: int = 0, where: str = "true") -> Event[P] | None:
         sql = f"""SELECT body FROM events WHERE aggregate = ? AND sequence > ? AND json_extract(body, '$.kind') = ?

@@ -5,7 +5,8 @@ stands as it goes out. So a report was told if the incident's next ping said wha
 its receipt gives the cause, and an edit may have shown it.
 """
 
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import cached_property
 
 from protocols.events import KINDS, Decision, Event
 from protocols.incidents import DisplayedState, Incident, Notice, Pinged
@@ -20,6 +21,8 @@ from stream.sql import IS_NOTICE_OR_PING
 _PINGS_AHEAD = 3
 """One may have been in flight, and one may call a crash loop open while it is up."""
 _NOTICES_BACK = 8
+_EVENTS_AHEAD = 200
+_MAKING_AN_EDIT = timedelta(minutes=1)
 _SHOWN = ("told", "edited", "digest", "set-aside")
 
 
@@ -37,7 +40,7 @@ class Observation:
         if decision.verb != "aggregate" or then.status == "expected":
             return Fate("not-told", remark=plain_reason(decision.reason.partition("; ")[0]))
         if then.status == "all-good":
-            return self._carriers.digest_after(self._receipt.sequence)
+            return self._all_good()
         if not self._news:
             return self._only_repeats(then.told_at)
         pings = self._events(Pinged, "sequence > ? ORDER BY sequence", self._receipt.sequence, _PINGS_AHEAD)
@@ -49,30 +52,54 @@ class Observation:
             # That ping was already on the wire, so it says nothing of a change.
             if not self._changed:
                 return self._only_repeats(told.at)
-        found = self._carriers.views.incidents([then.key]).get(then.key)
-        live = found.incident if found else None
-        if live and (live.aggregate_id, live.status) == (then.aggregate_id, then.status):
+        live = self._live
+        if live and _same_run(live, then):
             if live.notice and self._says_it(live.displayed) and (owed := self._of_notice_before(2**62)):
                 return owed
             return self._with_no_ping(live if self._owed and unheard(live) else then, lasts=self._owed)
-        return self._overtaken(pings, live) if then.notice else self._with_no_ping(then, lasts=False)
+        return self._overtaken(pings) if then.notice else self._with_no_ping(then, lasts=False)
+
+    @cached_property
+    def _live(self) -> Incident | None:
+        found = self._carriers.views.incidents([self._then.key]).get(self._then.key)
+        return found.incident if found else None
+
+    def _moved_on_by(self, edit: Fate) -> bool:
+        """An edit shows how things stand as it is made, which may be long after it was asked for."""
+        then, live, start = self._then, self._live, self._receipt.sequence
+        if live is None or edit.at is None or _same_run(live, then):
+            return False
+        if (live.closed_at or live.opened_at) < edit.at - _MAKING_AN_EDIT:
+            return True
+        sql = """SELECT json_extract(body, '$.payload.incident') AS state FROM events WHERE sequence BETWEEN ? AND ?
+                 AND json_extract(body, '$.source') = ? AND json_extract(body, '$.payload.incident.anomalyId') = ?
+                 ORDER BY sequence DESC LIMIT 1"""
+        shown = self._carriers.views.states(Incident, sql, start, min(edit.as_of, start + _EVENTS_AHEAD), *then.key)
+        return not all(_same_run(each, then) for each in shown)
 
     def _says_it(self, said: DisplayedState) -> bool:
         then = self._then
-        same_run = (said.aggregate_id, said.status) == (then.aggregate_id, then.status)
-        return same_run and (self._owed or said == then.displayed)
+        return _same_run(said, then) and (self._owed or said == then.displayed)
+
+    def _all_good(self) -> Fate:
+        """A digest lists what is all good as it is written."""
+        digest = self._carriers.digest_after(self._receipt.sequence)
+        firing = self._events(Notice, "sequence > ? ORDER BY sequence", self._receipt.sequence, 1)
+        if firing and (digest.at is None or firing[0].sequence <= digest.as_of):
+            return Fate("not-told", remark="nothing was open to resolve, and it fired before the digest")
+        return digest
 
     def _only_repeats(self, told_at: datetime | None) -> Fate:
         when = f" at {as_time(told_at, self._carriers.now)}" if told_at else ""
         return Fate("not-told", remark=f"it only repeats what you were told{when}")
 
-    def _overtaken(self, pings: list[Event[Pinged]], live: Incident | None) -> Fate:
+    def _overtaken(self, pings: list[Event[Pinged]]) -> Fate:
         """It was owed a ping, and the incident moved on before that went out."""
-        then, receipt = self._then, self._receipt
+        then, receipt, live = self._then, self._receipt, self._live
         own = self._events(Notice, "sequence > ? ORDER BY sequence", receipt.sequence, 1)
         asked_by = own[0].sequence if own and own[0].recorded_at == receipt.recorded_at else receipt.sequence
         held = self._of_notice_before(asked_by + 1) or Fate("not-told")
-        remark = "it had ended" if then.status == "open" else "it was open again"
+        remark = _ended(then)
         if live and live.aggregate_id == then.aggregate_id and live.status == "resolved" and not live.closing:
             remark = "it was closed by you"
         remark += " before it could be sent"
@@ -91,7 +118,9 @@ class Observation:
         own = () if self._then.between_runs else self._then.shown_in
         messages = (id_ for id_ in receipt.payload.edits if id_ in own)
         edits = list(filter(None, (carriers.edit(id_, receipt.sequence) for id_ in messages)))
-        if edit := next((each for each in edits if each.at), None):
+        if edit := min((each for each in edits if each.at), key=lambda each: each.as_of, default=None):
+            if self._moved_on_by(edit):
+                return Fate("not-told", cause=quiet.cause, remark=f"{_ended(state)} before an edit could show it")
             remark = None if quiet.cause else self._no_news(state)
             return quiet._replace(outcome=edit.outcome, at=edit.at, platform=edit.platform, remark=remark)
         if lasts and quiet.outcome == "waiting":
@@ -100,8 +129,7 @@ class Observation:
             return edits[0]._replace(cause=edits[0].cause or quiet.cause)
         if quiet.cause:
             ended = quiet.outcome == "waiting" and quiet.until and not state.snoozed_until and not lasts
-            remark = "it had ended by then" if state.status == "open" else "it was open again by then"
-            return quiet._replace(outcome="not-told", remark=remark if ended else None)
+            return quiet._replace(outcome="not-told", remark=f"{_ended(state)} by then" if ended else None)
         return Fate("not-told", remark=self._no_news(state))
 
     def _no_news(self, state: Incident) -> str:
@@ -143,3 +171,11 @@ class Observation:
                   AND json_extract(body, '$.source') = ? AND json_extract(body, '$.payload.anomalyId') = ?
                   AND {order} LIMIT ?"""
         return self._carriers.views.select_events(sql, KINDS[kind], *self._then.key, sequence, limit)
+
+
+def _same_run(one: Incident | DisplayedState, other: Incident) -> bool:
+    return (one.aggregate_id, one.status) == (other.aggregate_id, other.status)
+
+
+def _ended(state: Incident) -> str:
+    return "it had ended" if state.status == "open" else "it was open again"

@@ -8,6 +8,9 @@ from actors.runtime.writer import Writer
 from policy.incidents import pings, transitions
 from policy.model import guard
 from policy.router import routing
+from protocols.verdicts import Fate
+from stream.reports.carriers import Carriers
+from stream.reports.observations import Observation
 from tests.support.chaos import run_seed
 
 SEEDS, AT_ONCE = 200, 10
@@ -77,5 +80,25 @@ def fall_silent_past_the_cap(monkeypatch):
 def test_a_promise_that_is_broken_on_purpose_is_caught(promise, fault, monkeypatch):
     fault(monkeypatch)
     with pytest.raises(AssertionError, match=f"promise {promise}"):
+        for seed in range(SEEDS):
+            run_seed(seed)
+
+
+def trust_the_receipt(monkeypatch):
+    monkeypatch.setattr(Carriers, "of_member", lambda self, event, receipt, message: Fate("told", receipt.recorded_at))
+
+
+def overlook_what_was_sent(monkeypatch):
+    monkeypatch.setattr(Carriers, "_sent", lambda self, aggregate: None)
+
+
+def take_any_ping_for_this_report(monkeypatch):
+    monkeypatch.setattr(Observation, "_says_it", lambda self, said: True)
+
+
+@pytest.mark.parametrize("fault", [trust_the_receipt, overlook_what_was_sent, take_any_ping_for_this_report])
+def test_a_verdict_that_is_broken_on_purpose_is_caught(fault, monkeypatch):
+    fault(monkeypatch)
+    with pytest.raises(AssertionError, match="verdict: "):
         for seed in range(SEEDS):
             run_seed(seed)

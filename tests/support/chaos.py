@@ -27,6 +27,7 @@ from supervisors.gateway import Gateway
 from supervisors.node import PROBE_SECONDS
 from supervisors.supervisor import WEDGED_AFTER_PROBES
 from tests.support.chaos_promises import check_promises
+from tests.support.chaos_verdicts import check_verdicts
 from tests.support.chaos_world import HOSTILE, OWNER, World, obedient
 from tests.support.harness import START, eventually, load_settings, observation, request
 from tests.support.judging import Judged
@@ -95,6 +96,7 @@ class Run:
                 self.outlast_the_cap()
             self.wind_down()
             check_promises(self)
+            check_verdicts(self)
         except AssertionError as error:
             error.add_note("\n".join([*self.story, *map(str, self.world.messages)]))
             raise

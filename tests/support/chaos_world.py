@@ -36,6 +36,8 @@ class World:
     def __init__(self, clock):
         self.clock, self.fault = clock, None
         self.messages, self.accepted, self.taps, self.mentions, self.gave_up = [], [], [], [], []
+        self.edits = []
+        """When each was made, and what it showed."""
         self.outages = []
         """Those that outlasted their wait: a name, a start and an end."""
         self.unheard = []
@@ -99,6 +101,7 @@ class Phone(Platform):
     def edit(self, message_id, part):
         self.connect()
         self._world.messages[int(message_id)].now = part
+        self._world.edits.append((self._world.clock.now(), part))
         self._lose_the_answer()
 
     def _lose_the_answer(self):
