@@ -57,10 +57,15 @@ def convert(data: bytes) -> Imported:
     root = carried.route
     _check_routes(root, integrations, {each.name for each in carried.time_intervals + carried.mute_time_intervals})
 
-    # A file with no integration at all is a skeleton, whose empty receivers are yet to be filled in.
-    discarding = {name for name, kinds in integrations.items() if not kinds}
-    flattener = Flattener(discarding if any(integrations.values()) else discarding & {"null"})
-    rules = simplified([*_watchdogs(root), *flattener.flatten(root)])
+    if any(integrations.values()):
+        flattener = Flattener({name for name, kinds in integrations.items() if not kinds})
+        routed = flattener.flatten(root)
+    else:
+        # A skeleton's receivers are yet to be filled in, so its default is no wish to hear nothing.
+        flattener = Flattener({"null"})
+        routed = flattener.flatten(replace(root, named_receiver=None))
+        routed = [rule for rule in routed if rule.matchers or rule.action != "drop"]
+    rules = simplified([*_watchdogs(root), *routed])
     config = {
         "rules": list(_written_rules(rules)),
         "inhibit_rules": [_written_inhibit_rule(rule) for rule in carried.inhibit_rules],
@@ -183,8 +188,8 @@ def _not_carried(
 
 
 def _differences(rules: list[FlatRule], carried: _Carried, integrations: dict[str, list[str]]) -> Iterator[str]:
-    if not any(integrations.values()) and integrations.keys() - {"null"}:
-        yield "Check: no receiver has an integration, so only one named 'null' was taken to discard."
+    if not any(integrations.values()):
+        yield "Check: no receiver has an integration, so only what a route picks out for 'null' is dropped."
     if rules and rules[-1].action == "drop" and not rules[-1].matchers:
         yield (
             f"Check: the last rule drops every other alert from Prometheus, even a critical, as the receiver "

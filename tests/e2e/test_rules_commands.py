@@ -89,6 +89,14 @@ def test_a_skeleton_discards_only_by_the_name_null():
     assert any("no receiver has an integration" in note for note in notes)
 
 
+@pytest.mark.parametrize("last", ["", "{receiver: 'null'}", "{match: {c: d}, group_wait: 1m}"])
+def test_a_skeleton_whose_default_is_null_does_not_drop_every_alert(last):
+    routes = f"[{{receiver: 'null', match: {{a: b}}}}, {last}]"
+    config, _ = convert(f"receivers: [{{name: 'null'}}]\nroute: {{receiver: 'null', routes: {routes}}}".encode())
+
+    assert [(rule["match"], rule["action"]) for rule in config["rules"]] == [('a="b", __format__="prometheus"', "drop")]
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "complaint"),
     [
