@@ -65,7 +65,8 @@ def test_a_choice_of_a_hundred_characters_gets_a_button_and_comes_home_whole(dev
 
 def test_an_incident_is_kept_up_to_date_and_its_resolution_replies_to_it_after_a_restart(device, start_listening):
     gateway = start_listening(device)
-    gateway.send([observation("disk", text=HOSTILE), observation("cpu")])
+    gateway.send(observation("disk", text=HOSTILE))
+    gateway.send(observation("cpu"))
     gateway.stop()
     gateway = start_listening(device)
     gateway.send(observation("disk", "resolved"))
