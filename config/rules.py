@@ -9,15 +9,13 @@ from config.escalation import Escalation
 from config.section import Section
 from config.time_intervals import TimeInterval
 from config.values import Duration, QuietHours, SeverityWord, Value
-from protocols.matchers import Matcher, Matchers, Operator, checked, format_matchers, parse_matchers, regex
+from protocols.matchers import Matcher, Matchers, Operator, checked, format_matchers, parse_matchers
 from protocols.messages import Severity
 from protocols.text import clip
 
 MAX_RULES = 2000
 Action = Literal["digest", "drop", "ping", "expect"]
 _Name = Annotated[str, Meta(max_length=200)]
-# Matching takes up to a regex's size times the value's length, and these values are far longer than any label.
-_MAX_REGEX_ON_WORDS = 600
 _ALWAYS_THERE = ("source", "severity", "text")
 
 
@@ -28,12 +26,6 @@ class Match(Value):
 
     def __init__(self, matchers: Matchers) -> None:
         super().__init__(format_matchers(matchers))
-        on_words = (each for each in matchers if each.is_regex and each.name in ("text", "title"))
-        if sum(regex(each.value).programsize for each in on_words) > _MAX_REGEX_ON_WORDS:
-            raise ValueError(
-                f"the regexes on `text` and `title` are over the limit of {_MAX_REGEX_ON_WORDS} instructions; "
-                "write fewer alternatives, or `.*` in place of a count like `.{50}`"
-            )
         self.matchers = matchers
 
     @classmethod

@@ -87,7 +87,9 @@ def _still_critical(builder: DecisionBuilder, members: list[Event]) -> list[Even
     for key, (incident, *_) in builder.views.incidents(notices).items():
         same_outage = incident.outage is not None and incident.outage.first_id < notices[key].sequence
         down = incident.ongoing and incident.severity is Severity.CRITICAL
-        if same_outage and down and not hushed(incident, builder.now):
+        # An inhibitor does not stop it: the owner may have slept through that too.
+        ruled_out = incident.held is not None and incident.held.cause in ("drop", "digest")
+        if same_outage and down and not (ruled_out or hushed(incident, builder.now)):
             found.append(notices[key])
     return found
 

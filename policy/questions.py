@@ -14,13 +14,13 @@ from policy.stage import Hold
 from policy.wording.commands import command_mark
 from protocols.aggregates import ANSWERED
 from protocols.events import Draft, Event, new_flow_id
+from protocols.label_view import UNSENT_QUESTIONS
 from protocols.messages import DueMessage, Message, Severity
 from protocols.text import one_line
 
 MAX_UNANSWERED = 5
 _HOUR = timedelta(hours=1)
 _LIFE = timedelta(days=7)
-_TOPIC = "unsent questions"
 
 
 def ask(builder: DecisionBuilder, event: Event[Message]) -> None:
@@ -55,7 +55,7 @@ def _open_until_answered(builder: DecisionBuilder, event: Event[Message]) -> Hol
 
 
 def announces_unsent(payload: object) -> bool:
-    return type(payload) is DueMessage and payload.topic == _TOPIC
+    return type(payload) is DueMessage and payload.topic == UNSENT_QUESTIONS
 
 
 def _leave_unsent(builder: DecisionBuilder, event: Event[Message], how: Hold, severity: Severity) -> None:
@@ -68,4 +68,5 @@ def _leave_unsent(builder: DecisionBuilder, event: Event[Message], how: Hold, se
             f"It has asked more questions, starting with “{one_line(event.payload.text, 120)}”\n"
             f"They are not sent one by one. {mark}questions shows the next few, and so does the page (hushgate open)."
         )
-        builder.receipts.derive(Draft(event.source, new_flow_id(), DueMessage(text, severity=severity, topic=_TOPIC)))
+        notice = DueMessage(text, severity=severity, topic=UNSENT_QUESTIONS)
+        builder.receipts.derive(Draft(event.source, new_flow_id(), notice))

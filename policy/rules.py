@@ -17,11 +17,10 @@ from config.rules import Action, Rule, Template
 from config.settings import Settings
 from policy.incidents.reminders import escalation_steps
 from policy.inhibition import InhibitRules
-from protocols.label_view import host_of, rule_view
+from protocols.label_view import host_of, is_protected, rule_view
 from protocols.matcher_index import MatcherIndex
 from protocols.matchers import names_value
 from protocols.messages import Message, Severity
-from protocols.record import GATEWAY
 from protocols.reminders import Step
 from protocols.rulings import Ruling
 from protocols.text import one_line
@@ -75,7 +74,7 @@ class Rules:
         if not self._any:
             return NO_RULE
         outcome = NO_RULE
-        protected = source == GATEWAY or message.kind == "ask"
+        protected = is_protected(source, message)
         for rule, said in self._index.find(rule_view(source, message)):
             excuse = None
             if protected and _quietens(said, message) and not names_value(rule.match.matchers, "source", source):

@@ -12,11 +12,10 @@ import msgspec
 from msgspec.structs import replace
 
 from protocols.intake import BadInput
-from protocols.label_view import host_of, label_view
+from protocols.label_view import host_of, is_protected, label_view
 from protocols.matcher_index import MatcherIndex
-from protocols.matchers import Matchers, format_matchers, names_value, regex
+from protocols.matchers import Matchers, format_matchers, names_value, regex, size_on_words
 from protocols.messages import Message
-from protocols.record import GATEWAY
 from protocols.silences import HOST_LABEL, Silence, to_millisecond
 from protocols.text import one_line
 from stream.views import silences as stored
@@ -27,6 +26,7 @@ MAX_WORDS = 4096
 """Of one silence's comment, author and annotations together, in characters."""
 MAX_CHARACTERS = 4_000_000
 MAX_REGEX_SIZE = 500_000
+MAX_SIZE_ON_WORDS = 6000
 
 
 class Silences:
@@ -47,7 +47,7 @@ class Silences:
         if self._by_host:
             labels[HOST_LABEL] = host_of(labels) or ""
         found = [each for each in self._index.find(labels) if each.starts_at <= now < each.ends_at]
-        if source == GATEWAY or message.kind == "ask":
+        if is_protected(source, message):
             return [each for each in found if names_value(each.matchers, "source", source)]
         return found
 
@@ -115,10 +115,13 @@ def _check(views: Views, asked: Silence, old: Silence | None, now: datetime) -> 
     if sum(map(len, (asked.comment, asked.created_by, *asked.annotations, *asked.annotations.values()))) > MAX_WORDS:
         raise BadInput(f"its comment, author and annotations are over the limit of {MAX_WORDS:,} characters")
     count, characters, regex_size = stored.load(views, now, besides=old.id if old else "")
+    if on_words := size_on_words(asked.matchers):
+        on_words += sum(size_on_words(each.matchers) for each in stored.unexpired(views, now) if each != old)
     for total, limit, unit in (
         (count + 1, MAX_SILENCES, "silences"),
         (characters + len(msgspec.json.encode(asked)), MAX_CHARACTERS, "characters in all silences"),
         (regex_size + asked.regex_size, MAX_REGEX_SIZE, "regex instructions in all silences"),
+        (on_words, MAX_SIZE_ON_WORDS, "regex instructions on `text` and `title` in all silences"),
     ):
         if total > limit:
             raise BadInput(f"that would pass the limit of {limit:,} {unit}; expire some first")

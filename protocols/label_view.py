@@ -1,12 +1,24 @@
 """A message as matchers see it: its sender's labels, and a few that hushgate adds."""
 
 from protocols.matchers import Labels
-from protocols.messages import Message
+from protocols.messages import DueMessage, Message
+from protocols.record import GATEWAY
 
 FORMAT = "__format__"
 """It is `prometheus` for an alert from Prometheus or Alertmanager, whatever its source is called."""
 SENDERS_SOURCE = "exported_source"
 """Where rules find a sender's own `source` label. Prometheus renames a label that clashes in the same way."""
+UNSENT_QUESTIONS = "unsent questions"
+"""The topic of the notice that stands for a flood of questions."""
+
+
+def is_protected(source: str, message: Message) -> bool:
+    """Only a rule or silence that names its source may quieten it, lest an agent wait or a fault be hidden."""
+    return (
+        source == GATEWAY
+        or message.kind == "ask"
+        or (type(message) is DueMessage and message.topic == UNSENT_QUESTIONS)
+    )
 
 
 def label_view(source: str, message: Message) -> dict[str, str]:

@@ -22,6 +22,8 @@ MAX_REGEX_SIZE = 10_000
 """In RE2's instructions. The time to match is at most proportional to this times the length of the value."""
 MAX_SEARCHED = 16_384
 """A regex sees a longer value without its middle."""
+MAX_REGEX_ON_WORDS = 600
+"""Of a list's regexes on `text` and `title`, whose values are far longer than any label's."""
 
 Operator = Literal["=", "!=", "=~", "!~"]
 type Labels = Mapping[str, str]
@@ -83,10 +85,14 @@ class ApiMatcher(Report, frozen=True):
     def of(cls, matcher: Matcher) -> Self:
         return cls(matcher.name, matcher.value, matcher.is_regex, not matcher.is_negative)
 
+    @property
+    def unchecked(self) -> Matcher:
+        operators: tuple[tuple[Operator, Operator], ...] = (("!=", "="), ("!~", "=~"))
+        return Matcher(self.name, operators[self.is_regex][self.is_equal], self.value)
+
 
 def from_api(posted: Iterable[ApiMatcher]) -> Matchers:
-    operators: tuple[tuple[Operator, Operator], ...] = (("!=", "="), ("!~", "=~"))
-    return checked(Matcher(each.name, operators[each.is_regex][each.is_equal], each.value) for each in posted)
+    return checked(each.unchecked for each in posted)
 
 
 def matches(matchers: Matchers, labels: Labels) -> bool:
@@ -108,7 +114,7 @@ def one_of(name: str, values: Iterable[str]) -> Matcher:
     return Matcher(name, "=~", "|".join(re.sub(r"[][\\.+*?()|{}^$]", r"\\\g<0>", value) for value in values))
 
 
-def format_matchers(matchers: Matchers) -> str:
+def format_matchers(matchers: Iterable[Matcher]) -> str:
     return ", ".join(map(str, matchers)) or "{}"
 
 
@@ -145,7 +151,16 @@ def checked(matchers: Iterable[Matcher]) -> Matchers:
                 regex(matcher.value)
         except BadMatcher as error:
             raise BadMatcher(printable(f"bad regex in {clip(str(matcher), 80)}: {error}")) from None
+    if size_on_words(found) > MAX_REGEX_ON_WORDS:
+        raise BadMatcher(
+            f"the regexes on `text` and `title` are over the limit of {MAX_REGEX_ON_WORDS} instructions; "
+            "write fewer alternatives, or `.*` in place of a count like `.{50}`"
+        )
     return found
+
+
+def size_on_words(matchers: Iterable[Matcher]) -> int:
+    return sum(regex(each.value).programsize for each in matchers if each.is_regex and each.name in ("text", "title"))
 
 
 @cache

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from hushgate.client import Failure, Target
 from hushgate.commands import options
 from hushgate.output import print_json, say, table, warn, when
-from protocols.matchers import ApiMatcher, BadMatcher, format_matchers, from_api, parse_matchers
+from protocols.matchers import ApiMatcher, BadMatcher, format_matchers, parse_matchers
 from protocols.silences import ListedSilence, PostedSilence
 from protocols.text import plural
 from protocols.times import FOR_GOOD, parse_period
@@ -37,7 +37,8 @@ def silence_add(
     try:
         parsed = [ApiMatcher.of(matcher) for text in matchers for matcher in parse_matchers(text)]
     except BadMatcher as error:
-        raise Failure(f"{error}; write a matcher like instance=db1") from None
+        hint = "" if "regex" in str(error) else "; write a matcher like instance=db1"
+        raise Failure(f"{error}{hint}") from None
     now = datetime.now(UTC)
     if (period := parse_period(start, end, length or (None if end else "1h"), now, get_localzone())) is None:
         raise Failure("write a time like 22:00, 'tomorrow 9am' or '2030-06-01 03:00', and a length like 2h or 3d")
@@ -67,10 +68,7 @@ def silence_list(
     if as_json:
         print_json(found)
         return
-    rows = (
-        (s.id, s.status["state"], when(s.starts_at), _end(s.ends_at), format_matchers(from_api(s.matchers)), s.comment)
-        for s in found
-    )
+    rows = ((s.id, s.status["state"], when(s.starts_at), _end(s.ends_at), _written(s), s.comment) for s in found)
     table(("ID", "STATE", "FROM", "UNTIL", "MATCHERS", "COMMENT"), rows)
 
 
@@ -90,6 +88,10 @@ def silence_expire(
     for (id_,) in meant.values():
         client.call("DELETE", f"/api/v2/silence/{id_}", object)
         say(f"expired {id_}")
+
+
+def _written(silence: ListedSilence) -> str:
+    return format_matchers(each.unchecked for each in silence.matchers)
 
 
 def _end(at: datetime) -> str:

@@ -174,3 +174,27 @@ def test_an_incident_gains_labels_with_no_new_ping(begin):
     day.wait(HOUR)
     day.expect()
     assert day.incident("disk").ruling.action == "ping"
+
+
+def test_each_digest_counts_what_was_kept_quiet_up_to_its_own_minute(begin):
+    day = begin("2027-01-04 06:50", rules=[{"name": "noise", "match": 'source="cron"', "action": "drop"}])
+    for number in range(5):
+        day.say(f"Unwanted {number}")
+        day.wait(15 * MINUTE)
+    day.wait(2 * DAY)
+
+    assert [digest.text.partition("Kept quiet by the rule noise: ")[2][:1] for digest in day.digests] == ["3", "2"]
+
+
+def test_a_critical_does_not_escalate_while_a_rule_holds_it_and_reminds_after(begin):
+    hours = [{"times": [{"start_time": "09:02", "end_time": "12:00"}]}]
+    day = begin(
+        rules=[{"match": "{}", "action": "digest", "during": "works"}],
+        time_intervals=[{"name": "works", "time_intervals": hours}],
+        escalation=[{"after": "5m", "platforms": ["console"]}],
+    )
+    day.observe("disk", "open", "critical")
+    day.wait(3 * HOUR - 1)
+    day.expect("disk")
+    day.wait(5 * MINUTE)
+    day.expect("Still down")

@@ -115,6 +115,28 @@ def test_reminders_are_held_but_what_was_announced_gets_its_resolution(begin):
     day.expect("resolved")
 
 
+@pytest.mark.parametrize(("meanwhile", "escalates"), [(None, True), ("ack", False)])
+def test_an_escalation_waits_for_the_end(begin, meanwhile, escalates):
+    day = begin(escalation=[{"after": "5m", "platforms": ["console"]}], latch={"remind_after": "off"})
+    report(day, "HostDown")
+    silence(day, "alertname=HostDown")
+    day.wait(HOUR - 1)
+    day.expect("HostDown")
+    if meanwhile:
+        day.act(meanwhile, "HostDown/db1")
+    day.wait(MINUTE)
+    day.expect(*["Still down"] * escalates)
+
+
+@pytest.mark.parametrize(("severity", "within"), [("critical", HOUR), ("normal", DAY)])
+def test_an_incident_whose_labels_leave_a_silence_does_not_stay_hidden(day, severity, within):
+    silence(day, "host=db1", 30 * DAY)
+    for host in ("db1", "db2"):
+        day.send(observation("backup", "open", severity) | {"labels": {"host": host}})
+    day.wait(within + MINUTE)
+    day.expect("backup")
+
+
 def test_plain_messages_go_to_the_digest_and_a_repeat_after_the_end_pings(day):
     silence(day, "source=cron", 10 * MINUTE)
     for _ in range(3):
@@ -154,6 +176,25 @@ def test_questions_and_our_own_notices_need_a_silence_that_names_their_source(da
     day.wait(DAY)
     day.expect()
     assert any("Roll back?" in each.text and not each.is_digest for each in day.messages) and day.digests
+
+
+def test_a_broad_silence_or_rule_does_not_hide_that_more_questions_are_waiting(begin):
+    day = begin(rules=[{"match": "{}", "action": "digest"}])
+    silence(day, 'source=~".+"')
+    for number in range(7):
+        day.say(f"Deploy {number}?", source="ci", kind="ask")
+    day.wait(10 * MINUTE)
+    day.expect(*(f"Deploy {number}?" for number in range(5)), "It has asked more questions")
+
+
+def test_regexes_on_a_messages_words_are_bounded_in_each_silence_and_in_all(day):
+    with pytest.raises(ValueError, match="600 instructions"):
+        silence(day, 'text=~".*a.{100}"')
+    with pytest.raises(BadInput, match="6,000 regex instructions"):
+        for number in range(20):
+            silence(day, f'text=~".*{number}.{{50}}"')
+    assert number > 9
+    silence(day, 'instance=~".*a.{100}"')
 
 
 @DAILY_REMINDERS
