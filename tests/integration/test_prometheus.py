@@ -198,6 +198,9 @@ def test_a_rule_that_fires_and_resolves_pings_twice_and_killing_prometheus_resol
     hushgate.configure(sources={"lab": {"token": TOKEN}})
     gateway = hushgate.start()
     config, *rules = map(YAML().load, [snippet("prometheus", gateway.url, TOKEN), *from_the_docs("yaml", gateway)])
+    # The manual's Watchdog is never listed as open, so this one shows what a kill does to an ordinary alert.
+    alive = {"alert": "PrometheusIsAlive", "expr": "vector(1)", "labels": {"severity": "info"}}
+    rules.append({"groups": [{"name": "always-firing", "rules": [alive]}]})
     with prometheus(needs("prometheus"), tmp_path, exporter, config, *rules):
         wait_until(lambda: open_incidents(gateway).get("DiskFull/db-1", 0) >= 3)
         exporter.free = 4
