@@ -3,10 +3,11 @@
 import json
 import random
 import re
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
@@ -216,4 +217,31 @@ def test_a_rule_that_fires_and_resolves_pings_twice_and_killing_prometheus_resol
     pings = [(name, state) for text in printed for (source, name), state in states_in(text).items() if source == "lab"]
     assert pings == [("DiskFull", "open, critical"), ("DiskFull", "resolved")], gateway.console
     assert "db-1 has 5% of its disk left" in gateway.console
+    assert hushgate.ok("audit", "--json").json["problems"] == []
+
+
+def test_a_host_that_dies_in_a_silence_pings_when_it_ends_whatever_restarts(hushgate, needs, exporter, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    hushgate.configure(sources={"lab": {"token": TOKEN}}, http={"listen": address})
+    first = hushgate.start()
+    id_ = hushgate.ok("silence", "add", "instance=db-1", "--for", "1h").out.strip()
+    rule = {"alert": "HostDown", "expr": "up == 0", "labels": {"severity": "critical"}}
+    config, rules = YAML().load(snippet("prometheus", first.url, TOKEN)), {"groups": [{"name": "a", "rules": [rule]}]}
+    exporter.shutdown()
+    exporter.server_close()
+    with prometheus(needs("prometheus"), tmp_path, exporter, config, rules):
+        wait_until(lambda: open_incidents(first).get("HostDown/db-1", 0) >= 2)
+        first.kill()
+        second = hushgate.start()
+        resends = open_incidents(second)["HostDown/db-1"]
+        wait_until(lambda: open_incidents(second)["HostDown/db-1"] > resends)
+        assert second.request("GET", PATH).body[0]["status"]["silencedBy"] == [id_]
+        assert "db-1" not in first.console + second.console
+        # It is shortened and not expired, so that it ends by its timer.
+        ends_at = datetime.now(UTC) + timedelta(seconds=2)
+        silence = second.request("GET", f"/api/v2/silence/{id_}").body | {"endsAt": ends_at.isoformat()}
+        assert second.request("POST", "/api/v2/silences", silence).body == {"silenceID": id_}
+        second.wait_for_console("db-1")
+        assert datetime.now(UTC) >= ends_at
     assert hushgate.ok("audit", "--json").json["problems"] == []
