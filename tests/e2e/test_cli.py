@@ -37,7 +37,10 @@ def test_send_prints_the_flow_and_trace_tells_its_story(hushgate, running):
     story = hushgate.ok("trace", flow).out
     assert re.search(r"message.requested +cli: café is open", story) and "deliver:" in story
     for where in ((), ("--url", running.url)):
-        events = hushgate.ok("trace", flow, "--json", *where).json["events"]
+        found = hushgate.ok("trace", flow, "--json", *where).json
+        assert re.fullmatch(r"Told at \d\d:\d\d on the console\.", sentence := found["verdict"]["sentence"])
+        assert hushgate.ok("trace", flow, *where).out.startswith(f"{sentence}\n")
+        events = found["events"]
         assert (events[0]["kind"], events[-1]["kind"]) == ("message.requested", "delivery.confirmed")
     assert hushgate("trace", "nonsense").complaint == "there is no such flow"
 
