@@ -8,7 +8,10 @@ from actors.runtime.clock_watch import LOOK_SECONDS, ClockWatch
 from actors.runtime.services import DISK, WRITES, Batch
 from actors.runtime.worker import Worker
 from policy.severity import with_overrides
+from protocols.advice import AppliedAdvice
+from protocols.events import KINDS
 from protocols.reports import Problem
+from stream.reports.advice import applied_advice
 from stream.store import Damaged, DiskFull, Store, Unavailable
 from stream.views.reader import Views
 
@@ -24,6 +27,7 @@ class Journal(Worker):
         self.resources.callback(self._release_store)
         self._head, self.services.journal.backlog = self._store.head, self._store.backlog
         self._clock_watch = ClockWatch(self, Views(self._store.db))
+        self._follow_advice()
         self.services.journal.served, self.services.journal.occupied_since = True, None
         # A predecessor may have died between a commit and its wake-ups.
         self.services.journal.notify_all()
@@ -33,6 +37,11 @@ class Journal(Worker):
         journal = self.services.journal
         journal.served, journal.occupied_since = False, journal.occupied_since or time.monotonic()
         super().teardown()
+
+    def _follow_advice(self) -> None:
+        """The journal starts first and writes every change, so no other actor wakes to the old rules."""
+        if not self.services.journal.damage:
+            self.services.settings.follow_advice(applied_advice(Views(self._store.db)).proposals)
 
     def _release_store(self) -> None:
         if self.services.journal.damage:
@@ -86,6 +95,8 @@ class Journal(Worker):
         if self._store.head > self._head:
             self._head, self.services.journal.trouble = self._store.head, None
         self.services.journal.backlog = self._store.backlog
+        if KINDS[AppliedAdvice] in appended.topics:
+            self._follow_advice()
         self.services.journal.notify(appended.topics)
         start = 0
         for batch in batches:

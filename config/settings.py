@@ -1,10 +1,13 @@
 """Every setting, with its default."""
 
+from collections.abc import Sequence
+from threading import Lock
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta, field
 
+from config.advice import inhibit_rules_after, rules_after
 from config.bridge import Bridge
 from config.checks import Check
 from config.escalation import Escalation, RemindAfter, platforms_in
@@ -17,6 +20,7 @@ from config.section import Section
 from config.time_intervals import TimeInterval
 from config.triage import Model, Nudge, Telemetry, Triage, check_models
 from config.values import BaseUrl, Listen, QuietHours, Secret, SecretUrl, SeverityWord, TimeOfDay, Url, Zone
+from protocols.advice import Proposal
 from protocols.mail import Launch
 from protocols.messages import Severity
 
@@ -184,6 +188,12 @@ class Settings(Section, frozen=True, kw_only=True):
         override = self.sources.get(source)
         return override.platforms if override else ()
 
+    def with_advice(self, proposals: Sequence[Proposal]) -> Settings:
+        if not proposals:
+            return self
+        rules, inhibit_rules = rules_after(self.rules, proposals), inhibit_rules_after(self.inhibit_rules, proposals)
+        return msgspec.structs.replace(self, rules=rules, inhibit_rules=inhibit_rules)
+
     def secrets(self) -> list[str]:
         values: list[object] = []
         msgspec.to_builtins(self, enc_hook=values.append)
@@ -194,10 +204,19 @@ class LiveSettings:
     """Actors read `current` for each piece of work, so a reload is one assignment."""
 
     def __init__(self, current: Settings) -> None:
+        self._changing = Lock()
+        self._advice: Sequence[Proposal] = ()
         self.replace(current)
 
     def replace(self, settings: Settings) -> None:
-        self.prompts, self.current = read_prompts(settings.agent.prompts), settings
+        prompts = read_prompts(settings.agent.prompts)
+        with self._changing:
+            self.prompts, self._written, self.current = prompts, settings, settings.with_advice(self._advice)
+
+    def follow_advice(self, applied: Sequence[Proposal]) -> None:
+        """It stays in force through reloads, after the file's own rules."""
+        with self._changing:
+            self._advice, self.current = applied, self._written.with_advice(applied)
 
     @property
     def launch(self) -> Launch:

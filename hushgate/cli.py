@@ -12,6 +12,7 @@ from config.loader import ConfigError
 from hushgate.client import Failure
 from hushgate.commands import (
     ack,
+    advise,
     ask,
     audit,
     backup,
@@ -91,6 +92,7 @@ def _commands() -> typer.Typer:
         restart.restart,
         audit.audit,
         replay.replay,
+        advise.advise,
         backup.backup,
         rollback.rollback,
         drill.drill,

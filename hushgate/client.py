@@ -14,6 +14,7 @@ from config import loader
 from config.state.folder import DataFolder
 
 if TYPE_CHECKING:
+    from config.settings import Settings
     from stream.views.reader import Views
 
 _UPLOAD_SECONDS = 120
@@ -148,6 +149,16 @@ class Target(NamedTuple):
             raise Failure(str(error)) from None
         with closing(Views(db)) as views:
             yield views
+
+    def with_advice(self, settings: Settings) -> Settings:
+        """Adds the advice that is applied, if there is a store to say."""
+        from stream.reports.advice import applied_advice
+
+        try:
+            with self.open_store() as views:
+                return settings.with_advice(applied_advice(views).proposals)
+        except Failure:
+            return settings
 
     def _remote(self, url: str) -> Client:
         from config.values import Secret, Url

@@ -17,7 +17,7 @@ from typing import Annotated, Any, Literal, TypeAliasType, cast, get_args
 
 import msgspec
 
-from protocols import bridge, checks, deliveries, inbound, prometheus, triage, upkeep
+from protocols import advice, bridge, checks, deliveries, inbound, prometheus, triage, upkeep
 from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline, HeldBack, SourceMemory
 from protocols.clock import ClockSetBack
 from protocols.incidents import Incident, IncidentAction, IncidentDeadline, Key, Notice, Pinged
@@ -171,6 +171,8 @@ type Payload = (
     | Annotated[inbound.Reply, "reply.requested"]
     | Annotated[inbound.Mutes, "mutes.changed"]
     | Annotated[Silence, "silence.changed"]
+    | Annotated[advice.Advised, "advice.offered"]
+    | Annotated[advice.AppliedAdvice, "advice.applied.changed"]
     | Annotated[inbound.CallbackRequested, "callback.requested"]
     | Annotated[inbound.WorkRequested, "work.requested"]
     | Annotated[inbound.JobTried, "job.tried"]

@@ -65,6 +65,8 @@ TITLES = {
     "reply.requested": "A reply to you",
     "gateway.clock.set_back": "The clock was set back",
     "silence.changed": "A silence was set, changed or ended",
+    "advice.offered": "The week's advice was worked out",
+    "advice.applied.changed": "Advice was applied or undone",
     "mutes.changed": "Mutes changed",
     "callback.requested": "Calling its sender back",
     "work.requested": "Given to a worker",

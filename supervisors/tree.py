@@ -3,6 +3,7 @@
 import socket
 from typing import NamedTuple
 
+from actors.advisor import Advisor
 from actors.agent.actor import Agent
 from actors.callbacks import Callbacks
 from actors.checks import Checks
@@ -87,7 +88,7 @@ def tree(services: Services, tree_control: TreeControl, switch: Switch, listener
                     Leaf("outside-watchdog", OutsideWatchdog, (services, tree_control.problems)),
                 ],
             ),
-            Branch("history", vital=False, children=[Leaf("indexer", Indexer, own)]),
+            Branch("history", vital=False, children=[Leaf("indexer", Indexer, own), Leaf("advisor", Advisor, own)]),
             Branch("listeners", children=[*chats, *_bridge(services)]),
         ],
     )

@@ -12,7 +12,8 @@ from actors.ingress.privacy import as_seen_by
 from actors.ingress.reception import Reception, parse
 from actors.ingress.uploads import FORM, receiving
 from actors.runtime.signal import Signal
-from protocols import intake
+from protocols import intake, page
+from protocols.advice import undo_action
 from protocols.aggregates import AggregateCancel
 from protocols.events import Draft, new_flow_id
 from protocols.formats.form import read_form
@@ -22,10 +23,15 @@ from protocols.intake import BadInput, Submission
 from protocols.judgment import DrillRequested
 from protocols.record import GATEWAY
 from stream.reports import queries, verdicts
+from stream.reports.advice import applied_advice
 from stream.store import Unavailable
 from stream.views.files import is_repeat
 
 MAX_WAIT_SECONDS = 300
+
+
+class _UndoRequest(msgspec.Struct, forbid_unknown_fields=True):
+    name: str
 
 
 class _ActionRequest(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
@@ -56,6 +62,7 @@ class Api:
             ("POST", "/v1/actors/restart", self._restart),
             ("GET", "/v1/incidents", self._incidents),
             ("POST", "/v1/incidents/actions", self._act),
+            ("POST", "/v1/advice/undo", self._undo_advice),
             ("POST", "/v1/drill", self._drill),
             ("GET", "/v1/schedule", self._schedule),
             ("DELETE", r"/v1/schedule/{id:\d{1,18}}", self._cancel),
@@ -157,6 +164,15 @@ class Api:
             raise NotFound("there is no such open incident")
         action = IncidentAction(asked.anomaly_id, asked.action, asked.seconds)
         (flow,) = await self._append([Draft(asked.source, found.incident.flow_id, action)], request, caller)
+        return reply({"flowId": flow}, 202)
+
+    async def _undo_advice(self, request: web.Request, caller: Caller) -> web.Response:
+        name = intake.decode(await self._reception.body(request), msgspec.json.Decoder(_UndoRequest)).name
+        applied = await self._read(applied_advice)
+        if (proposal := next((each for each in applied.proposals if each.name == name), None)) is None:
+            raise NotFound("no advice of that name is applied; `hushgate advise` lists what is")
+        draft = Draft(GATEWAY, new_flow_id(), page.tap(0, undo_action(proposal)))
+        (flow,) = await self._append([draft], request, caller)
         return reply({"flowId": flow}, 202)
 
     async def _drill(self, request: web.Request, caller: Caller) -> web.Response:

@@ -26,6 +26,8 @@ def replay(
         raise Failure("--spend-tokens needs `agent.model` in the config")
     from hushgate.replay import report
 
+    if not demo:
+        settings = Target(config).with_advice(settings)
     with report.judging(settings, spend_tokens) as judge:
         if since is None:
             report.of_messages(file, settings, judge, as_json)

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from config import loader
 from config.calendar import quiet_until
 from config.settings import Settings
-from hushgate.client import Failure
+from hushgate.client import Failure, Target
 from hushgate.commands import options
 from hushgate.output import say
 from protocols.messages import Message, Severity
@@ -38,7 +38,8 @@ def rules_test(
     """Say what the config would do with an alert that has these labels, and why. It sends nothing."""
     from protocols.formats.alerts import alert_message
 
-    settings, given, annotations = loader.load(loader.find(config)), _pairs(labels), _pairs(annotation or [])
+    settings = Target(config).with_advice(loader.load(loader.find(config)))
+    given, annotations = _pairs(labels), _pairs(annotation or [])
     named = None if source else given.pop("source", None)
     if prometheus is None:
         prometheus = named in (None, "prometheus", "alertmanager")

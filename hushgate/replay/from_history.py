@@ -1,11 +1,11 @@
 """What another config would have made of the stored history, beside what was really sent."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import closing
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 from config.settings import Settings
 from hushgate.replay.from_file import Advance, days_between
@@ -50,44 +50,72 @@ class Comparison(Report, frozen=True, kw_only=True):
     removed: list[ReplayedMessage]
 
 
+class Period(NamedTuple):
+    since: datetime
+    until: datetime
+    cut: int
+    """The last sequence before it."""
+    head: int
+
+
 def compare(
     live: Views, since: datetime, now: datetime | None, settings: Settings, judge: Decider | None, advance: Advance
 ) -> Comparison:
     """`now` is None if no gateway is running: the history then ends with its last event. `advance` counts events."""
     with live.snapshot():
-        head = live.head()
-        first_at, last_at = history.extent(live)
-        until = now or last_at
-        since = min(max(since, first_at), until)
-        cut, sent = history.last_before(live, since), list(history.pings(live, since))
+        period = since, until, cut, head = period_of(live, since, now)
+        sent = list(pings_since(live, since))
     with closing(Store("")) as store:
         history.restore(live, cut, store, advance)
-        lanes: dict[str, deciders.Decider[Any]] = {"agent": judge} if judge else {}
-        lanes["triage"] = deciders.triage(partial(history.category_of, live))
-        simulation = Simulation(settings, since, deciders=lanes, store=store, edits=False)
-        recall = _Recall(live)
-        simulation.feed(recall.arrivals(cut, head, advance))
-        simulation.run_until(until)
-        simulated = list(history.pings(simulation.views, since))
-        still_held = queries.counts(simulation.views, until).held
-    # No config changes an answer to the owner.
-    sent, simulated = ([ping for ping in pings if ping.aggregate.reason != "reply"] for pings in (sent, simulated))
-    added, removed = _differences(simulated, sent)
+        recall = Recall(live)
+        views = simulated(live, period, settings, judge, store, recall.arrivals(cut, head, advance))
+        ours, still_held = list(pings_since(views, since)), queries.counts(views, until).held
+    added, removed = _differences(ours, sent)
     return Comparison(
         since=since,
         until=until,
         inputs=recall.inputs,
         days=days_between(since, until),
-        pings=len(simulated),
+        pings=len(ours),
         sent_pings=len(sent),
         still_held=still_held,
-        messages=list(map(_shown, simulated)),
+        messages=list(map(_shown, ours)),
         added=list(map(_shown, added)),
         removed=list(map(_shown, removed)),
     )
 
 
-class _Recall:
+def period_of(live: Views, since: datetime, now: datetime | None) -> Period:
+    """As much of that time as the store has whole."""
+    head, (first_at, last_at) = live.head(), history.extent(live)
+    until = now or last_at
+    since = min(max(since, first_at), until)
+    return Period(since, until, history.last_before(live, since), head)
+
+
+def simulated(
+    live: Views, period: Period, settings: Settings, judge: Decider | None, store: Store, arrivals: Iterable[Arrival]
+) -> Views:
+    """`store` holds the state at the period's start, and is left with the state at its end."""
+    triage = deciders.triage(partial(history.category_of, live))
+    simulation = Simulation(
+        settings,
+        period.since,
+        deciders={"triage": triage, **({"agent": judge} if judge else {})},
+        store=store,
+        edits=False,
+    )
+    simulation.feed(arrivals)
+    simulation.run_until(period.until)
+    return simulation.views
+
+
+def pings_since(views: Views, since: datetime) -> Iterator[history.Ping]:
+    """Answers to the owner are left out, since no config changes them."""
+    return (ping for ping in history.pings(views, since) if ping.aggregate.reason != "reply")
+
+
+class Recall:
     """Picks from the log what came from outside. The simulation derives the rest again."""
 
     def __init__(self, live: Views) -> None:

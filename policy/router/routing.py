@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from policy.answers import send_home, send_to_flows, where_it_went
 from policy.decisions import DecisionBuilder
 from policy.questions import announces_unsent
-from policy.router import acknowledging, commands, feedback, silence_commands
+from policy.router import acknowledging, advice, commands, feedback, silence_commands
 from policy.router.choices import Chosen, read_choice
 from policy.wording.commands import command_mark
 from protocols.aggregates import ANSWERED, Aggregate
@@ -163,6 +163,8 @@ def _tap(builder: DecisionBuilder, event: Event[Inbound]) -> None:
         _act_on_message(builder, event, target, action, seen=seen)
     elif target and genuine and (told := silence_commands.tapped(builder, event, target, action)):
         builder.record(event, "route", told, told=told)
+    elif genuine and advice.is_action(action):
+        advice.tapped(builder, event, action)
     elif target and genuine and (lesson := feedback.read(builder, action)):
         builder.record(event, "route", lesson.told, told=lesson.told, edits=(target.id,))
         builder.receipts.derive(Draft(GATEWAY, event.flow_id, lesson.payload))
@@ -174,6 +176,8 @@ def _tap_on_page(builder: DecisionBuilder, event: Event[Inbound]) -> None:
     subject, said = subject_of(event.payload), event.payload.text
     if isinstance(subject, int) and (ask := builder.aggregate(subject)) and ask.reason == "ask":
         _answer_ask(builder, event, ask, said, "tap" if _choices(builder, ask) else "reply")
+    elif isinstance(subject, int) and advice.is_action(said):
+        advice.tapped(builder, event, said)
     elif not isinstance(subject, int) and (known := builder.views.incidents([subject]).get(subject)):
         # Its latest words stand in for a notice, on the flow that opened it.
         words = builder.views.events([known.incident.firing])

@@ -157,6 +157,8 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
             pings.append(_pinged(event, incident, aggregate, flapping=flapping))
     digest = digest_facts(views, aggregate, now) if aggregate.reason == "digest" else None
     offers = offers_for(views, [item.message for item in items.values()], digest and digest.chatter)
+    if digest and digest.advice:
+        offers.insert(0, Offer(digest.advice.action, digest.advice.label))
     shown_items = _odd_ones_first(list(items.values())) if aggregate.critical else list(items.values())
     others = [each for each in (*digest.open, *digest.closed) if each.key not in items] if digest else []
     sent = delivery.rendering

@@ -12,6 +12,7 @@ from protocols.deliveries import Page
 from protocols.incidents import Incident
 from protocols.messages import Severity
 from protocols.text import one_line, plural, span, utf16_length
+from stream.reports.advice import OfferedAdvice
 from stream.reports.digest import DigestFacts
 
 Sections = list[tuple[str, list[str]]]
@@ -94,8 +95,15 @@ def _sections(
         ("From your channels:", chatter.channel_lines(facts.chatter)),
         ("Handled quietly:", quiet + chatter.noise_lines(facts.chatter) + lines(good)),
         (f"{pings} pings in the past day. Loudest:", [f"• {one_line(s, 80)}: {n}" for s, n in facts.loudest[:3]]),
+        _advice(facts.advice),
     ]
     return [section for section in sections if section[1]]
+
+
+def _advice(offer: OfferedAdvice | None) -> tuple[str, list[str]]:
+    if offer is None:
+        return "", []
+    return "Advice, now applied:" if offer.applied else "Advice, for you to apply or ignore:", [offer.advice.text]
 
 
 def _was_held_overnight(item: Item, style: Style) -> bool:

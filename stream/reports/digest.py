@@ -10,6 +10,7 @@ from protocols.aggregates import Aggregate
 from protocols.events import Event
 from protocols.incidents import Incident, Key, Status, Unheard
 from protocols.messages import Message, Severity
+from stream.reports.advice import OfferedAdvice, advice_in_digest
 from stream.reports.kept_quiet import KeptQuiet, kept_quiet
 from stream.views.chatter import Chatter, chatter_of
 from stream.views.excerpts import Excerpts
@@ -33,12 +34,15 @@ class DigestFacts(NamedTuple):
     chatter: Chatter
     kept_quiet: Sequence[KeptQuiet] = ()
     """By each rule and silence."""
+    advice: OfferedAdvice | None = None
 
     @property
     def news(self) -> bool:
         """Noise alone is not worth a message."""
         talk = self.chatter.unanswered, self.chatter.from_bots, self.chatter.channels
-        return any((self.asks, self.open, self.closed, self.unlisted_closed, self.loudest, self.kept_quiet, *talk))
+        return any(
+            (self.asks, self.open, self.closed, self.unlisted_closed, self.loudest, self.kept_quiet, self.advice, *talk)
+        )
 
 
 def digest_facts(views: Views, digest: Aggregate, now: datetime) -> DigestFacts:
@@ -77,6 +81,7 @@ def digest_facts(views: Views, digest: Aggregate, now: datetime) -> DigestFacts:
         unheard=unheard,
         loudest=pings if sum(count for _, count in pings) > LOUD_DAY else (),
         chatter=chatter_of(views, digest),
+        advice=advice_in_digest(views, digest.id),
         kept_quiet=kept_quiet(views, digest.opened_at, written_at),
     )
 

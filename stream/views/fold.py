@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from protocols import deliveries as sent
 from protocols import inbound
+from protocols.advice import Advised, AppliedAdvice
 from protocols.aggregates import EVERY_SOURCE, LATEST_DIGEST, Aggregate, AggregateDeadline, HeldBack, SourceMemory
 from protocols.bridge import Observed
 from protocols.deliveries import Delivery
@@ -29,6 +30,7 @@ ANSWERS = "answers"
 _DELIVERY = msgspec.json.Decoder(Delivery)
 _ONLY_INPUTS = frozenset({Message, DueMessage, Notice, Resent, ChannelMessage, Triaged, Observed})
 """They come in floods, and move no view but the list of what is undecided."""
+_ONLY_NEWEST = (Configured, Handoff, TokensSpent, DrillRequested, DrillFinished, inbound.Mutes, Advised, AppliedAdvice)
 _OWN_VIEWS = {
     kind: module.fold for module in (silences, alerts, bridge, checks, clock, triage) for kind in module.FOLDED
 }
@@ -194,7 +196,7 @@ class Fold:
                 self.flush()
             case sent.CatchUp() as catch_up:
                 self._merge(event.sequence, catch_up)
-            case Configured() | Handoff() | TokensSpent() | DrillRequested() | DrillFinished() | inbound.Mutes():
+            case payload if isinstance(payload, _ONLY_NEWEST):
                 self._db.execute("REPLACE INTO latest VALUES (?, ?)", (event.kind, event.sequence))
                 self.topics.add(event.kind)
             case payload if isinstance(payload, PROGRESS):

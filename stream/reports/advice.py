@@ -1,0 +1,43 @@
+"""Reads the advice that is on offer, and the advice that is in force."""
+
+from typing import NamedTuple
+
+from protocols.advice import Advice, Advised, AppliedAdvice, flow_of_offer, undo_action
+from protocols.events import Event
+from stream.views.reader import Views
+
+
+class OfferedAdvice(NamedTuple):
+    sequence: int
+    advice: Advice
+    applied: bool
+
+    @property
+    def action(self) -> str:
+        """What its button sends to the router."""
+        return undo_action(self.advice.proposal) if self.applied else f"apply.{self.sequence}"
+
+    @property
+    def label(self) -> str:
+        return "Undo the advice" if self.applied else "Apply the advice"
+
+
+def applied_advice(views: Views) -> AppliedAdvice:
+    latest = views.latest(AppliedAdvice)
+    return latest.payload if latest else AppliedAdvice()
+
+
+def weeks_advice(views: Views) -> OfferedAdvice | None:
+    return _offered(views, views.latest(Advised))
+
+
+def advice_in_digest(views: Views, digest: int) -> OfferedAdvice | None:
+    found = views.select_events("SELECT body FROM events WHERE flow = ?", flow_of_offer(digest))
+    return _offered(views, found[-1] if found else None)
+
+
+def _offered(views: Views, event: Event[Advised] | None) -> OfferedAdvice | None:
+    if event is None or (advice := event.payload.advice) is None:
+        return None
+    applied = any(each.name == advice.proposal.name for each in applied_advice(views).proposals)
+    return OfferedAdvice(event.sequence, advice, applied)
