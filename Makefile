@@ -33,7 +33,7 @@ programs:
 # Pins the newest versions that pyproject.toml allows.
 constraints: | $(BIN)/pip
 	$(BIN)/python -m venv --clear build/pins
-	$(PIP) --python build/pins/bin/python install --editable '.[dev]' hatchling
+	$(PIP) --python build/pins/bin/python install --editable '.[dev]' hatchling setuptools
 	{ echo '# The versions that are tested. `make constraints` writes this file.'; \
 	  build/pins/bin/pip freeze --exclude-editable; } > constraints.txt
 	rm -r build/pins
@@ -51,6 +51,7 @@ $(BIN)/pip:
 	@touch $@
 
 # The tests of installing take their packages from .venv/wheels, so that no test needs the network.
+# http-ece comes only as source, and setuptools builds it.
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(PIP) install --constraint constraints.txt --editable '.[dev]'
 	$(PIP) download --constraint constraints.txt --dest .venv/wheels . hatchling setuptools

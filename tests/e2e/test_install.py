@@ -53,9 +53,13 @@ def install(hushgate, requirement):
 def test_installed_from_a_built_wheel_it_delivers_to_telegram(offline_pip, source, hushgate, live_telegram, tmp_path):
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
     (wheel,) = tmp_path.glob("dist/*.whl")
-    shutil.rmtree(source)
     with zipfile.ZipFile(wheel) as packed:
-        assert {name.split("/")[0] for name in packed.namelist() if ".dist-info/" not in name} == {"hushgate"}
+        names = [name for name in packed.namelist() if ".dist-info/" not in name]
+    assert {name.split("/")[0] for name in names} == {"hushgate"}
+    # Templates, SQL and prompts too: every file of each package.
+    paths = {name.removeprefix("hushgate/_app/") for name in names}
+    assert paths == set(run("git", "ls-files", *{path.split("/")[0] for path in paths}, cwd=source).splitlines())
+    shutil.rmtree(source)
     install(hushgate, wheel)
     python = hushgate.command[0].with_name("python")
     run(python, "-c", "import hushgate, actors.triage.spans", cwd=hushgate.folder)
