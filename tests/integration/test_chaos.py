@@ -8,6 +8,7 @@ from actors.runtime.writer import Writer
 from policy.incidents import pings, transitions
 from policy.model import guard
 from policy.router import routing
+from policy.router.choices import read_choice
 from protocols.verdicts import Fate
 from stream.reports.carriers import Carriers
 from stream.reports.observations import Observation
@@ -55,7 +56,11 @@ def _only_the_first_notice(notice):
 
 
 def take_the_other_choice(monkeypatch):
-    monkeypatch.setattr(routing, "_chosen", lambda choices, said, via: choices[choices.index(said) - 1])
+    def misread(choices, typed):
+        chosen = read_choice(choices, typed)
+        return chosen and chosen._replace(choice=choices[choices.index(chosen.choice) - 1])
+
+    monkeypatch.setattr(routing, "read_choice", misread)
 
 
 def allow_any_link(monkeypatch):

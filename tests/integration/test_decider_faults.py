@@ -56,7 +56,7 @@ def test_with_no_way_to_send_anything_each_input_still_gets_its_one_receipt(gate
 
 
 def test_a_command_that_fails_holds_up_no_answer(phone, monkeypatch):
-    monkeypatch.setattr(commands, "_open", fail)
+    monkeypatch.setattr(commands, "open_list", fail)
     flow, question = phone.ask("Ship it?", "yes")
     assert "The router failed" in phone.says("/open")[0]
     phone.taps(question, "yes")

@@ -28,8 +28,8 @@ def test_only_a_change_in_a_workflows_state_pings(gateway, telegram):
         deliver(gateway, run(None, "requested"))
         deliver(gateway, run(conclusion))
     failed, passed = telegram.pings
-    assert failed.first_text.startswith("🟡 github: shop/CI/main~")
-    assert "CI failed on main in acme/shop\nRound the totals\nhttps://github.com/" in failed.first_text
+    assert failed.first_text.startswith("🟡 CI failed on main in acme/shop\nshop/CI/main · since ")
+    assert "from github\nRound the totals\nhttps://github.com/" in failed.first_text
     assert "CI passed on main" in passed.text
 
 

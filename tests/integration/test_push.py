@@ -104,7 +104,7 @@ def test_a_dead_subscription_is_reported_once_on_another_platform_though_a_secon
     assert ["Pocket no longer gets notifications" in each.text for each in reserve.pings] == [True]
     browser.subscribe(gateway)
     gateway.advance(10)
-    assert gateway.gateway.problems() == [] and "resolved" in reserve.messages[0].text
+    assert gateway.gateway.problems() == [] and reserve.messages[0].text.startswith("✅ Recovered")
 
 
 def test_a_critical_that_the_service_took_late_is_still_watched(browser, reserve, start_listening):

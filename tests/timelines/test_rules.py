@@ -135,7 +135,8 @@ def test_a_message_that_expires_while_held_is_left_out(begin):
     night.say("invoice is due", expiresAt=night.stamp(DAY))
     night.say("pruned", severity="low", expiresAt=night.stamp(HOUR))
     night.wait(DAY)
-    assert [message.text for message in night.messages] == ["cron\ninvoice is due"]
+    (digest,) = night.messages
+    assert digest.text == "Digest, Tue 5 Jan 07:30\nDuring quiet hours:\n• cron: invoice is due"
 
 
 @pytest.mark.parametrize("fields", [{}, {"severity": "critical"}, {"kind": "ask"}, {"evidence": {"anomalyId": "cert"}}])
