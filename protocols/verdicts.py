@@ -61,6 +61,8 @@ class Fate(NamedTuple):
     """`until` is only the earliest that the cause can end."""
     remark: str | None = None
     """A clause that ends the sentence."""
+    in_doubt: bool = False
+    """An attempt was never confirmed, and may have arrived."""
     as_of: int = 0
     """What was sent shows all that had been decided by this sequence."""
 
@@ -95,7 +97,9 @@ class Fate(NamedTuple):
             case "not-told":
                 parts = "Not told", because, until
         said = [part for part in parts if part]
-        return ", ".join(said) + (f"{';' if len(said) > 1 or place else ':'} {self.remark}" if self.remark else "")
+        remark = f"{';' if len(said) > 1 or place else ':'} {self.remark}" if self.remark else ""
+        doubt = ", though an unconfirmed attempt may have arrived" * (self.in_doubt and self.outcome == "not-told")
+        return ", ".join(said) + remark + doubt
 
     def place(self, now: datetime) -> str:
         """Such as " at 07:00 on Telegram"."""

@@ -55,6 +55,7 @@ class Carriers:
         self.sent = cache(self._sent)
         self._deliveries = cache(self._read_deliveries)
         self._failure = cache(partial(last_failure, views))
+        self._doubted = cache(self._read_doubt)
         self._jam = cache(self._read_jam)
         self._event = cache(lambda sequence: next(iter(views.events([sequence])), None))
 
@@ -143,7 +144,7 @@ class Carriers:
             cause = next((fault_cause(each.fault, each.platform) for each in failures if each), otherwise)
         why = delivery.set_aside and one_line(delivery.set_aside, 200)
         fate = Fate("set-aside" if why else "told", sent.at, platform, delivery.silent, cause)
-        return fate._replace(remark=why, as_of=sent.as_of)
+        return fate._replace(remark=why, as_of=sent.as_of, in_doubt=self._doubted(message.id))
 
     def _first_merged(self, catch_up: int) -> int | None:
         """The message at the head of the queue that a catch-up replaced. Only that one was being tried."""
@@ -194,9 +195,21 @@ class Carriers:
             remark = _ending(message) or expired(payload.expires_at, self.now)
         elif getattr(payload, "reminder", None):
             remark = "you had acknowledged it, or the message showed it already"
-        if any(each.in_doubt or each.maybe_elsewhere for each in deliveries):
-            remark = "an attempt to send it was never confirmed, but may have arrived"
-        return Fate("not-told", cause=cause, remark=remark)
+        return Fate("not-told", cause=cause, remark=remark, in_doubt=self._doubted(message.id))
+
+    def _read_doubt(self, aggregate: int) -> bool:
+        """Whether an attempt that was never confirmed may have arrived, saying what was true then."""
+        sent = self.sent(aggregate)
+        sql = """SELECT total(CASE json_extract(body, '$.kind') WHEN 'delivery.attempted' THEN 1
+                     WHEN 'delivery.failed' THEN -(json_extract(body, '$.payload.inDoubt') IS NULL) END) > 0
+                     OR max(json_extract(body, '$.payload.inDoubt'))
+                 FROM events WHERE aggregate = ? AND sequence <= ?"""
+        deliveries = self._deliveries(aggregate)
+        if any(each.maybe_elsewhere for each in deliveries):
+            return True
+        since = min((each.id for each in deliveries), default=None)
+        before = sent.as_of if sent else self.views.head()
+        return since is not None and bool(self.views.value(f"{sql} AND sequence > ?", aggregate, before, since))
 
     def _read_deliveries(self, aggregate: int) -> list[Delivery]:
         return self.views.states(Delivery, "SELECT state FROM deliveries WHERE aggregate = ? ORDER BY id", aggregate)

@@ -107,7 +107,7 @@ class Observation:
             later = "its recovery" if pings[0].payload.said.status != "open" else "its later state"
             how = "was in the digest sent" if held.outcome == "digest" else "was told"
             remark = f"{later} {how}{held.place(self._carriers.now)}"
-        return Fate("not-told", cause=held.cause, remark=remark)
+        return Fate("not-told", cause=held.cause, remark=remark, in_doubt=held.in_doubt)
 
     def _with_no_ping(self, state: Incident, *, lasts: bool) -> Fate:
         """`lasts`: the incident is still in this state, so a wait may yet end in a ping."""

@@ -57,7 +57,7 @@ def _check_observation(world, body, verdict, about):
         assert any(map(shows_it, _sent_then(world, verdict, about))), f"{about}, but that message does not show it"
     elif verdict["outcome"] == "edited":
         assert any(_at(verdict, at) and shows_it(part.text) for at, part in world.edits), f"{about}, but no edit did"
-    elif "repeats" not in verdict["sentence"]:
+    elif not any(words in verdict["sentence"] for words in ("repeats", "may have arrived")):
         pings = (shown.first.text for shown in world.messages if not shown.silent)
         told = [text for text in pings if f"{body['text']}\n" in text and shows_it(text) and "Digest, " not in text]
         assert not told, f"{about}, but a ping had its words: {told}"

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from actors.executor import building
 from policy import pipeline
 from policy.silences import new_silence
 from policy.stage import held
@@ -181,6 +182,41 @@ def test_all_that_waits_behind_a_failure_names_it_then_and_afterwards(day, fault
     day.wait(HOUR)
     at = f"{day.messages[0].at:%H:%M}"
     assert said(day, "first", "second", "third") == [f"Told at {at}, delayed by {cause}."] * 3
+
+
+@pytest.mark.parametrize("fault", ["unknown", "unreachable"])
+def test_what_was_not_told_may_have_arrived_only_if_an_answer_was_lost(day, fault):
+    day.go_down(3 * MINUTE, fault)
+    day.observe("disk", text="down")
+    day.wait(MINUTE)
+    day.observe("disk", "resolved")
+    day.wait(HOUR)
+    sentence = said(day, "down")
+    assert "its recovery was told at 09:03" in sentence and ("may have arrived" in sentence) == (fault == "unknown")
+
+
+def test_an_edit_that_was_overtaken_and_an_all_clear_that_no_digest_lists_were_not_told(day):
+    day.observe("disk", "resolved", text="all clear")
+    day.observe("disk")
+    day.act("ack", "disk")
+    day.wait(MINUTE)
+    day.go_down(10 * MINUTE)
+    day.observe("disk", "changed", text="fuller")
+    day.wait(MINUTE)
+    day.observe("disk", "resolved")
+    day.wait(DAY)
+    assert said(day, "all clear", "fuller") == [
+        "Not told: nothing was open to resolve, and it fired before the digest.",
+        "Not told, because of your Ack; it had ended before an edit could show it.",
+    ]
+
+
+def test_a_message_that_could_not_be_written_is_set_aside(day, monkeypatch):
+    monkeypatch.setattr(building, "compose", lambda *arguments: 1 / 0)
+    day.say("odd")
+    assert said(day, "odd") == (
+        "Set aside, and told only in a short form at 09:00; hushgate failed to write it (ZeroDivisionError)."
+    )
 
 
 def test_rules_are_named(begin):
