@@ -210,3 +210,18 @@ def test_a_flood_of_fyi_makes_one_short_digest(by_rules, telegram):
     by_rules.until_the_digest()
     (digest,) = [message for message in telegram.messages if message.text]
     assert len(digest.whole) < 8000 and "and 92 more channels" in digest.whole
+
+
+def test_other_peoples_talk_has_verdicts_too(by_rules):
+    flows = hear(by_rules, said(mentions_owner=True), said("lunch?", channel="food"), said(by="owner", channel="ops"))
+
+    def sentences():
+        return [by_rules.request("GET", f"/v1/flows/{flow}").body["verdict"]["sentence"] for flow in flows]
+
+    assert sentences() == [
+        "Told at 09:00 on Telegram.",
+        "Not told yet: it waits for the digest at 5 Jan, 07:30.",
+        "Not told: you wrote it yourself.",
+    ]
+    by_rules.advance(23 * 60 * MINUTE)
+    assert sentences()[:2] == ["Told at 4 Jan, 09:00 on Telegram.", "In the digest sent at 07:30 on Telegram."]
