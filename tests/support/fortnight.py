@@ -4,6 +4,7 @@ import random
 import sqlite3
 from contextlib import closing
 from datetime import timedelta
+from itertools import groupby
 from operator import attrgetter
 
 from protocols.events import Draft, new_flow_id
@@ -68,15 +69,24 @@ class Fortnight:
     def lived(self, settings):
         """The simulation that it leaves, to be closed."""
         simulation = Simulation(settings, self.start, edits=False)
-        for arrival in sorted(self.arrivals, key=attrgetter("at")):
-            # As a gateway takes them. `feed` may store one later than it came.
-            simulation.run_until(arrival.at)
-            simulation.append([arrival.draft])
-            simulation.settle()
+        live_through(simulation, sorted(self.arrivals, key=attrgetter("at")))
         simulation.run_until(self.start + timedelta(days=self.days))
         return simulation
 
     def store_at(self, path, settings):
-        with closing(self.lived(settings)) as simulation, closing(sqlite3.connect(path)) as copy:
-            simulation.views.db.backup(copy)
-            copy.execute("PRAGMA journal_mode = WAL")
+        with closing(self.lived(settings)) as simulation:
+            save(simulation, path)
+
+
+def live_through(simulation, arrivals):
+    """Each is stored at its own time, as in a gateway. `feed` may store one later than it came."""
+    for at, together in groupby(arrivals, attrgetter("at")):
+        simulation.run_until(at)
+        simulation.append([arrival.draft for arrival in together])
+        simulation.settle()
+
+
+def save(simulation, path):
+    with closing(sqlite3.connect(path)) as copy:
+        simulation.views.db.backup(copy)
+        copy.execute("PRAGMA journal_mode = WAL")

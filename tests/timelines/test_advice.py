@@ -150,3 +150,19 @@ def test_leaving_out_repeats_changes_no_ping(seed):
     history.arrivals = thinned(lambda: whole, settings, {})
     assert len(history.arrivals) < len(whole) * 0.7
     assert pings() == of_whole
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_replay_that_batches_under_rules_pings_as_a_gateway_would(seed):
+    history = Fortnight(START, seed, days=1)
+    chance = history.chance
+    for name in "ABCD" * 8:
+        minutes, severity = chance.choice((2, 9, 40)), chance.choice(list(Severity))
+        history.outage(history.at(0, chance.randrange(6)), minutes, name, chance.choice("xyz"), severity, every=2)
+    settings = settings_for(
+        rules=[{"match": 'alertname="A"', "for": "5m"}, {"match": 'alertname="D", instance="x"', "action": "digest"}],
+        inhibit_rules=[{"source_matchers": 'alertname="B"', "target_matchers": 'alertname="C"', "equal": ["instance"]}],
+    )
+    with closing(history.lived(settings)) as simulation:
+        comparison = replayed(simulation, settings)
+    assert comparison.pings > 10 and not comparison.added and not comparison.removed
