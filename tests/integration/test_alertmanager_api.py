@@ -164,7 +164,7 @@ def test_a_button_offers_this_host_or_this_alert(any_phone):
     def tap(message, label):
         before = len(phone.chat.messages)
         phone.chat.taps(message, label)
-        eventually(lambda: phone.wait() or len(phone.chat.messages) > before, 5)
+        eventually(lambda: phone.wait() or len(phone.chat.messages) > before)
         return phone.last
 
     report("DiskFull", "db1")

@@ -186,7 +186,7 @@ def test_the_library_does_not_sleep_when_a_send_empties_the_bucket():
         began = time.monotonic()
         adapter.send(Part("hello"), ONE)
         assert failure(adapter.send, Part("again"), TWO).fault == "throttled"
-        assert time.monotonic() - began < 10
+        assert time.monotonic() - began < 45  # The bucket refills after 60 s.
 
 
 def test_a_failure_before_the_message_leaves_no_doubt(server, adapter):

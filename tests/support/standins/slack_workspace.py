@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-import yaml
+from ruamel.yaml import YAML
 
 from tests.support.standins.slack_content import require
 
@@ -12,7 +12,8 @@ DM = "D0OWNER"
 OWNERS_GROUP, OTHER_GROUP = "S0ONCALL", "S0DESIGN"
 
 _SET_UP_PAGE = (Path(__file__).parents[3] / "docs/platforms/slack.md").read_text()
-_GRANTED = yaml.safe_load(re.findall(r"```yaml\n(.*?)```", _SET_UP_PAGE, re.DOTALL)[0])["oauth_config"]["scopes"]
+_MANIFEST = YAML(typ="safe").load(re.findall(r"```yaml\n(.*?)```", _SET_UP_PAGE, re.DOTALL)[0])
+_GRANTED = _MANIFEST["oauth_config"]["scopes"]
 _FAMILIES = {
     "channel": "channels",
     "public_channel": "channels",
