@@ -1,6 +1,6 @@
 """Intake under 200 rules, 50 inhibit rules and 1,000 silences, against the same with none, beside Alertmanager.
 
-No rule or silence ends the search early or spares any work. One inhibit rule has every alert as a possible target.
+No rule or silence ends the search early or spares any work. Repeats are possible targets of an inhibit rule.
 """
 
 from argparse import Namespace
@@ -15,19 +15,8 @@ from benchmarks.report import Figure, skipped
 
 _LOADS = ("1,000 alerts resent", "first-seen alerts", "distinct messages, singly", "1,000 conditions, singly")
 _MATCHERS = [[f'alertname=~"Job{n}.*"', 'env!="prod"'] if n % 2 else [f'team="team{n}"'] for n in range(200)]
-_INHIBIT_RULES = [
-    {
-        "source_matchers": [f'alertname="Down{n}"'],
-        "target_matchers": [f'service=~"service{n}-.*"' if n else 'severity="warning"'],
-        "equal": ["instance"],
-    }
-    for n in range(50)
-]
-_OURS = {"rules": [{"match": each, "action": "digest"} for each in _MATCHERS], "inhibit_rules": _INHIBIT_RULES}
-_THEIRS = {
-    "route": {"receiver": "nobody", "routes": [{"matchers": each} for each in _MATCHERS]},
-    "inhibit_rules": _INHIBIT_RULES,
-}
+_RULES = [{"match": each, "action": "digest"} for each in _MATCHERS]
+_ROUTE = {"receiver": "nobody", "routes": [{"matchers": each} for each in _MATCHERS]}
 
 
 def measure(options: Namespace) -> Iterator[Figure]:
@@ -35,23 +24,37 @@ def measure(options: Namespace) -> Iterator[Figure]:
         skipped("the comparison with Alertmanager; Debian's package is prometheus-alertmanager")
     for name in (name for name in _LOADS if options.load in name):
         work = throughput.LOADS[name][0]
-        bare, ruled = _rate(Gateway(), work, 0), _rate(Gateway(**_OURS), work, 1000)
-        yield Figure(f"{name}: under rules", ruled, "/s")
-        yield Figure(f"{name}: under rules / with none", ruled / bare, "x", at_least=0.8)
+        # A new alert that waits for an inhibitor would put its work off until the clock has stopped.
+        inhibit_rules = _inhibit_rules(all_are_targets=name != "first-seen alerts")
+        ruled = Gateway(rules=_RULES, inhibit_rules=inhibit_rules)
+        yield from _compare(f"{name}:", work, Gateway(), ruled, at_least=0.8)
         if alertmanager.PROGRAM and work.path:
-            bare, ruled = (
-                _rate(alertmanager.Alertmanager(), work, 0),
-                _rate(alertmanager.Alertmanager(**_THEIRS), work, 1000),
-            )
-            yield Figure(f"{name}: Alertmanager, under rules", ruled, "/s")
-            yield Figure(f"{name}: Alertmanager, under rules / with none", ruled / bare, "x")
+            ruled = alertmanager.Alertmanager(route=_ROUTE, inhibit_rules=inhibit_rules)
+            yield from _compare(f"{name}: Alertmanager,", work, alertmanager.Alertmanager(), ruled)
 
 
-def _rate(server: Server, work: Load, silences: int) -> float:
-    with server:
-        for number in range(silences):
-            server.call("POST", "/api/v2/silences", _silence(number))
-        return throughput.run(server, work).rate
+def _inhibit_rules(*, all_are_targets: bool) -> list[dict[str, Any]]:
+    targets = [f'service=~"service{n}-.*"' for n in range(50)]
+    if all_are_targets:
+        targets[0] = 'severity="warning"'
+    return [
+        {"source_matchers": [f'alertname="Down{n}"'], "target_matchers": [target], "equal": ["instance"]}
+        for n, target in enumerate(targets)
+    ]
+
+
+def _compare(name: str, work: Load, bare: Server, ruled: Server, at_least: float | None = None) -> Iterator[Figure]:
+    with bare:
+        before = throughput.run(bare, work)
+    with ruled:
+        for number in range(1000):
+            ruled.call("POST", "/api/v2/silences", _silence(number))
+        ruled.wait_until_decided()
+        after = throughput.run(ruled, work)
+    yield Figure(f"{name} under rules", after.rate, "/s")
+    yield Figure(f"{name} rate / with none", after.rate / before.rate, "x", at_least=at_least)
+    # This one holds steadier on a busy machine.
+    yield Figure(f"{name} CPU / with none", after.cpu_microseconds / before.cpu_microseconds, "x")
 
 
 def _silence(number: int) -> dict[str, Any]:
