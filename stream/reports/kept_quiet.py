@@ -28,6 +28,8 @@ def kept_quiet(views: Views, start: datetime, end: datetime) -> list[KeptQuiet]:
 
 def _since_the_hour(views: Views, at: datetime) -> Counter[str]:
     """In a flood it stops short. The next period stops at the same place, and so counts the rest."""
+    if not views.value("SELECT 1 FROM tallies WHERE hour = ? AND measure = ?", hour_of(at), KEPT_QUIET):
+        return Counter()
     after = last_before(views, datetime.fromtimestamp(hour_of(at) * 3600, UTC))
     through = min(last_before(views, at), after + _MOST_READ)
     sql = """SELECT json_extract(hit.value, '$[0]') || char(10) || json_extract(hit.value, '$[1]'),

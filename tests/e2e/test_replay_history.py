@@ -193,3 +193,18 @@ def test_the_made_up_day_turns_hundreds_of_events_into_a_handful(hushgate):
     reminders = [each for each in report["messages"] if each["ping"] and "Still down" in each["text"]]
     assert len(reminders) == 2 and report["inputs"] > 500 and report["pings"] - len(reminders) < 15
     assert "one of" in hushgate("replay").complaint
+
+
+def test_silences_from_chat_are_replayed_once_from_any_point(start, replayed, clock):
+    live, marks = start(), [START]
+    for words, host in (("host:db1 2h", "db1"), ("host:db2 for good", "db2")):
+        owner_says(live, f"/silence {words}")
+        live.send(observation(f"disk-{host}") | {"labels": {"host": host}})
+        live.advance(HOUR + MINUTE)
+        marks.append(clock.now())
+    (for_good,) = live.request("GET", "/api/v2/silences?expired=false").body
+    owner_says(live, f"/unsilence {for_good['id']}")
+    live.advance(MINUTE)
+
+    for since, pings in zip(marks, (2, 2, 1), strict=True):
+        assert_reproduced(replayed(live, since), pings)

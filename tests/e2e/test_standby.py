@@ -62,6 +62,7 @@ def test_the_standby_takes_over_from_a_killed_owner_and_loses_nothing(host, star
     assert (refusal.status, owns(standby)) == (503, False) and owner.url in refusal.body["error"]
     assert "this host is the standby" in b.ok("status").out
     wait_until(lambda: "delivery.confirmed" in b("trace", incident).out)
+    silence = a.ok("silence", "add", "alertname=disk").out.strip()
     assert "spooled" in b.ok("send", "from a cron job on the standby").out
     owner.wait_for_console("from a cron job on the standby")
     wait_until(lambda: (b.data / "sources" / "ci.token").exists())
@@ -77,6 +78,8 @@ def test_the_standby_takes_over_from_a_killed_owner_and_loses_nothing(host, star
     wait_until(lambda: "a repeat of an open incident" in b.ok("trace", repeat).out)
     assert "disk is open" not in standby.console
     assert standby.request("POST", "/v1/messages", {"text": "built"}, ci_token).status == 202
+    (listed,) = standby.request("GET", "/api/v2/alerts?filter=alertname=disk").body
+    assert listed["status"]["silencedBy"] == [silence]
     assert b.ok("audit", "--json").json["ok"]
 
 

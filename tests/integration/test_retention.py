@@ -10,7 +10,9 @@ from protocols.aggregates import Aggregate
 from protocols.events import Decision, Draft, Origin
 from protocols.inbound import WorkRequested
 from protocols.incidents import Incident
+from protocols.matchers import Matcher
 from protocols.messages import Message, Severity
+from protocols.silences import Silence
 from protocols.upkeep import FLOW, Pruned, Snapshot, SnapshotPart
 from stream import retention, retention_rules
 from stream.store import Commit, Generation, Store
@@ -215,3 +217,16 @@ def test_pruned_text_is_gone_from_the_file(tmp_path):
         story(store, "delivered", at=LATER)
         list(pruning(store, path))
     assert b"hunter2" not in path.read_bytes()
+
+
+def test_an_old_silence_stays_until_it_has_long_ended(store, tmp_path):
+    ends = {"ended": START + timedelta(hours=1), "lasting": LATER + timedelta(hours=1)}
+    for name, end in ends.items():
+        silence = Silence(name, (Matcher("host", "=", name),), START, end, START)
+        on_flow(store, name, silence)
+        on_flow(store, name, Decision([store.head], "agent", "observe", "a test"))
+    story(store, "done", LATER)
+    list(pruning(store, tmp_path / "stream.sqlite"))
+
+    assert store.db.execute("SELECT id FROM silences").fetchall() == [("lasting",)]
+    assert (size_of(store, "ended"), faults(store)) == (0, [])

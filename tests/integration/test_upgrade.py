@@ -66,6 +66,23 @@ def test_all_that_was_under_way_is_delivered_answered_and_resolved(tmp_path, clo
         assert not [node.name for node in gateway.gateway.actors().walk() if node.restarts]
 
 
+def test_an_old_incident_gains_labels_at_its_next_report_with_no_new_ping(tmp_path, clock, telegram):
+    telegram.messages += [standin.Message(**fields) for fields in write_format_1(tmp_path / "data/stream.sqlite")]
+    telegram._ids = count(len(telegram.messages) + 1)
+    clock.advance((LEFT_AT - clock.now()).total_seconds())
+    config = {"inhibit_rules": [{"source_matchers": "alertname=HostDown", "target_matchers": "{}"}]}
+
+    with Phone(tmp_path, clock, telegram, None, config) as phone:
+        phone.wait()
+        pings, again = len(telegram.pings), alert("DiskFull", clock.now())
+        assert phone.gateway.request("POST", "/api/v2/alerts", [again]).status == 200
+        phone.wait(MINUTE)
+        (listed,) = phone.gateway.request("GET", "/api/v2/alerts?filter=alertname=DiskFull").body
+        assert listed["labels"] == again["labels"]
+        assert not [ping for ping in telegram.pings[pings:] if "DiskFull" in ping.whole]
+        assert phone.gateway.audit().problems == []
+
+
 def test_a_new_standby_starts_from_the_image_of_an_old_owner(start_redis, tmp_path):
     write_format_1(image := tmp_path / "old.sqlite")
     with SharedStore(start_redis(), tmp_path / "first") as host, closing(sqlite3.connect(image)) as old:
