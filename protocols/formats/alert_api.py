@@ -51,8 +51,7 @@ def read_end(ends_at: Raw, now: datetime) -> tuple[int, bool]:
 
 
 def read_alert(alert: Posted, ends_at: int, resolved: bool) -> Message:
-    if len(alert.labels) + len(alert.annotations) > intake.MAX_TEXT_BYTES:
-        raise BadInput(f"its labels and annotations are over the limit of {intake.MAX_TEXT_BYTES // 1024} KiB")
+    """Too many or too long labels and annotations are cut, since a refusal would hide an outage."""
     labels, annotations = _field(alert.labels, _PAIRS, "labels"), _field(alert.annotations, _PAIRS, "annotations")
     message = alert_message(
         labels or {},

@@ -56,7 +56,6 @@ def test_a_wrong_token_stores_nothing(start, clock):
         ({"labels": {}}, "at least one label"),
         ({"labels": {"a": 1}}, "`labels`"),
         ({"labels": {"a": "b"}, "endsAt": "soon"}, "`endsAt`"),
-        ({"labels": {"a": "b" * 300_000}}, "256 KiB"),
     ],
 )
 def test_one_bad_alert_does_not_cost_the_good_ones(start, clock, bad, complaint):
@@ -64,6 +63,18 @@ def test_one_bad_alert_does_not_cost_the_good_ones(start, clock, bad, complaint)
     status, answer = post(gateway, alert("Disk", clock.now()), bad, alert("Load", clock.now()))
     assert status == 400 and "1 alert refused, 2 stored; `$[1]`" in answer["error"] and complaint in answer["error"]
     assert open_incidents(gateway) == {"Disk": 0, "Load": 0}
+
+
+@pytest.mark.parametrize("part", ["labels", "annotations"])
+@pytest.mark.parametrize(
+    ("names", "size"), [(["instance", "summary", "runbook_url", "log"], 300_000), (range(30_000), 9)]
+)
+def test_a_huge_alert_is_cut_and_heard(start, clock, capsys, part, names, size):
+    gateway, huge = start(), alert("Disk", clock.now())
+    huge[part] = {**huge.get(part, {}), **{str(name): "https://" + "x" * size for name in names}}
+    assert post(gateway, huge).status == 200
+    assert "Disk" in capsys.readouterr().out
+    assert gateway.views.value("SELECT max(length(body)) FROM events") < 20_000
 
 
 def test_a_time_with_no_zone_is_in_utc(start, clock):
