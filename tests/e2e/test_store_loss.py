@@ -24,8 +24,13 @@ def replace_file(data):
 
 
 def overwrite(data):
-    for name in ("stream.sqlite", "stream.sqlite-wal"):
-        (data / name).write_bytes(os.urandom((data / name).stat().st_size))
+    # Both are opened first: SQLite removes the log of an empty store, and the gateway may soon put new files there.
+    with (data / "stream.sqlite").open("r+b") as store, (data / "stream.sqlite-wal").open("r+b") as log:
+        for file in (store, log):
+            rubbish = os.urandom(os.fstat(file.fileno()).st_size)
+            file.truncate()
+            file.write(rubbish)
+            file.flush()
 
 
 def offer(gateway, text, token, **fields):
