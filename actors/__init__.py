@@ -1,1 +1,1 @@
-"""A module or folder per actor, above the parts that they share."""
+"""The actors, a module or folder each. They share `runtime` and `models`, and never import one another."""

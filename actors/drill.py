@@ -1,4 +1,4 @@
-"""The kill drill. It stops the real agent and sends real messages, so that no part of transport knows of it."""
+"""`hushgate drill`: stops the real agent and sends real messages, to prove that they arrive without it."""
 
 from collections.abc import Callable, Iterator
 from datetime import timedelta

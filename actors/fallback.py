@@ -1,4 +1,7 @@
-"""With no heartbeat, takes whatever waits for the agent and sends it raw. Its claim is the input's one receipt."""
+"""Sends what waits for the agent, in its senders' own words, while the agent's heartbeat has lapsed.
+
+If the agent decides the same input meanwhile, the store accepts only the first of the two receipts.
+"""
 
 from actors.runtime.lease import HEARTBEAT
 from actors.runtime.worker import Worker

@@ -32,7 +32,7 @@ class HeartbeatMirror(Worker):
         @self.resources.callback
         def remove_key() -> None:
             with suppress(RedisError):
-                if not self.services.deposed:  # Or the key is the new owner's.
+                if not self.services.deposed:  # Otherwise the key is the new lease holder's.
                     client.delete(self.settings.heartbeat.key)
 
         return client

@@ -1,4 +1,4 @@
-"""Decides every observation at once. It alone writes an incident's state."""
+"""The latch's actor. It turns repeated reports of a condition into one incident: see policy/incidents."""
 
 from actors.runtime.worker import Worker
 from policy.incidents.latch import decide, reviews_after_upgrade

@@ -1,4 +1,4 @@
-"""Pings `watchdog_url` while the gateway is healthy, so that something outside notices its death."""
+"""Requests `watchdog_url` while the gateway is healthy, so that an outside service notices its death."""
 
 import re
 from collections.abc import Callable

@@ -24,7 +24,7 @@ class Pruner(Worker):
     _unwritten: Payload | None = None
 
     def work(self) -> float:
-        # It would spend the room that a full disk keeps for criticals.
+        # Pruning writes too, and would spend the room that a full disk keeps for criticals.
         if self.services.journal.disk_full:
             self._stop_pruning()
             return _LOOK_SECONDS

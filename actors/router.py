@@ -1,4 +1,4 @@
-"""Decides what comes from the owner, and sends what answers them."""
+"""The router's actor. It handles the owner's taps, replies and commands, and answers them: see policy/router."""
 
 from collections.abc import Callable
 from datetime import timedelta

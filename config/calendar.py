@@ -1,4 +1,4 @@
-"""The owner's days and hours. Everything returned is in UTC, where arithmetic ignores clock changes."""
+"""Calendar arithmetic in the owner's time zone: days, digests and quiet hours. Every result is in UTC."""
 
 from datetime import UTC, date, datetime, time, timedelta
 

@@ -1,4 +1,4 @@
-"""The model's policy: the built-in Markdown files, under whatever the owner's folder adds or replaces."""
+"""Loads the model's prompts: the built-in Markdown files, with those that the owner's folder adds or replaces."""
 
 import hashlib
 from pathlib import Path

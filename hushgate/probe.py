@@ -1,4 +1,4 @@
-"""Shows that the gateway works after a cutover: one silent message, from its front door to a platform's receipt."""
+"""Checks the gateway after a takeover or rollback: posts one silent message, and waits until a platform has it."""
 
 import os
 import time

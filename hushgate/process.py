@@ -64,7 +64,7 @@ def serve(config: Path | None, *, takeover: bool = False, probing: bool = False)
         with gateway:
             process = _Process(gateway, written)
             _tune_interpreter()
-            if happenings.empty():  # Or it may have given up already.
+            if happenings.empty():  # Otherwise it is already stopping.
                 _greet(gateway, config)
             if probing:
                 threading.Thread(target=_probe, args=[gateway.services.folder], name="probe", daemon=True).start()

@@ -1,4 +1,4 @@
-"""What the executor needs of a platform."""
+"""The interface for sending to a platform, with its limits and errors. feed.py is the one for listening."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -43,7 +43,7 @@ def limited_separately() -> Iterator[None]:
 
 
 class Host(NamedTuple):
-    """The gateway, as a platform that it serves itself needs it."""
+    """What a hosted platform, such as ntfy, needs of the gateway."""
 
     settings: LiveSettings
     clock: Clock

@@ -1,4 +1,7 @@
-"""Other people's talk has a queue of its own, so that a flood, a slow name or a long history never delays the owner."""
+"""Stores *chatter*, other people's messages in channels, for triage.
+
+It has a queue of its own, so that a flood, a slow look-up of a name or a long history never delays what the owner says.
+"""
 
 import asyncio
 import logging

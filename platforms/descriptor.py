@@ -1,4 +1,4 @@
-"""How a platform's folder introduces itself. It names its classes and imports none, since an SDK can take seconds."""
+"""Names a platform's classes without importing them, since an SDK can take seconds to import."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""What a listener needs of a platform."""
+"""The interface for listening to a platform. A `Feed` is one connection, and hands what it hears to an `Inbox`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

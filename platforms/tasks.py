@@ -1,4 +1,4 @@
-"""What a feed runs beside its main loop."""
+"""The background tasks of a feed, which end together."""
 
 import asyncio
 from collections.abc import Coroutine

@@ -1,1 +1,1 @@
-"""How a decider sends or holds a message: aggregates and the burst gate."""
+"""What the gateway decides, as functions that read the views and return events. Start at pipeline.py."""

@@ -1,4 +1,4 @@
-"""What a ping leaves behind as it is queued: its sources' budgets, its hosts' leads, and timers for its criticals."""
+"""The bookkeeping for a ping as it is queued: daily budgets, each host's lead incident, and follow-up timers."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -50,6 +50,6 @@ def account(now: Situation, message: Aggregate, members: Mapping[int, Subject]) 
 
 
 def _one_dead_host(told: list[Subject]) -> bool:
-    """Its many conditions need no explaining."""
+    """Many conditions of one host are no surprise, so they need no line that explains them."""
     hosts = {host_of(each.labels) for each in told}
     return len(hosts) == 1 and None not in hosts and any(each.severity.rank > Severity.NORMAL.rank for each in told)

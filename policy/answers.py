@@ -1,4 +1,4 @@
-"""Takes the owner's word home to whoever sent a message."""
+"""Passes the owner's answer or reply back to whoever sent the message."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""An input on which its decider fails must hold up no other, and must still be heard."""
+"""Isolates an input on which a decider raises, by halving the batch. The rest go on, and the owner is told."""
 
 import logging
 import sqlite3

@@ -51,7 +51,7 @@ def storm_name(subject: Subject) -> str:
 def hold_for(allowance: Allowance, burst: Burst, severity: Severity, now: datetime) -> timedelta | None:
     """How long one sender's next ping should gather others. None: it goes at once."""
     allowance = _recent(allowance, now)
-    # In a burst even the free pings gather, or every lull would set off three more.
+    # In a burst even the free pings gather, or every pause would set off three more.
     if not allowance.gathered and len(allowance.pings) < burst.free:
         return None
     return _hold(allowance, burst, severity)

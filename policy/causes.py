@@ -105,7 +105,7 @@ def after_ping(leads: dict[str, Lead], aggregate: int, members: Sequence[Subject
 
 
 def lead_recovered(now: Situation, lead: Incident) -> Iterator[Draft[IncidentDeadline]]:
-    """What was put down to it, and is still open, needs a ping of its own."""
+    """What was folded into its message, and is still open, now needs a ping of its own."""
     for message in map(now.aggregate, lead.shown_in):
         if message and message.followers:
             members = (each.event for each in now.views.members(message.id, newest=message.followers))

@@ -1,4 +1,7 @@
-"""What time alone settles. It needs no judgment, so no aggregate can stay open, whoever is deciding."""
+"""Decides what depends only on time: deadlines that come due, and messages that are early or expired.
+
+None of it needs the model, so every aggregate closes whoever is deciding.
+"""
 
 from collections.abc import Container
 from datetime import datetime, timedelta

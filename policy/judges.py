@@ -1,4 +1,7 @@
-"""The one function that picks who decides an input. A race between two is settled by the receipt alone."""
+"""Picks who decides an input of the agent: the rules judge, the model, or fallback.
+
+If two decide it at once, the store accepts only the first receipt.
+"""
 
 from datetime import datetime, timedelta
 from typing import Literal

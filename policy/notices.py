@@ -1,4 +1,4 @@
-"""Tells the owner of something that has no end. What has one is an incident: see `Worker.report`."""
+"""One-off notices from the gateway itself. A fault that can clear is an incident instead: see `Worker.report`."""
 
 from datetime import date
 

@@ -1,4 +1,4 @@
-"""The policy that needs no model, for the rules judge and fallback alike. It delivers in the producer's words."""
+"""Decides the agent's inputs with no model. Fallback uses it too. Messages go out in their senders' own words."""
 
 from datetime import datetime, timedelta
 from typing import assert_never

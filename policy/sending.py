@@ -1,4 +1,4 @@
-"""The pipeline's last word, just before a message goes out. It may have waited hours for its platform."""
+"""Asks the pipeline once more just before a message goes out, since it may have waited hours for its platform."""
 
 import logging
 from datetime import datetime

@@ -61,7 +61,7 @@ class Subject(NamedTuple):
 
     @property
     def asked_again(self) -> bool:
-        """The latch asks again, now and then, for a ping that has not arrived. Only one of the copies will."""
+        """The latch asks again, now and then, for a ping that has not arrived. Only one copy is sent."""
         asked_at = self.incident.notice_at if self.incident else None
         return asked_at is not None and self.at - asked_at >= timedelta(hours=1)
 

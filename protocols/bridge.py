@@ -10,7 +10,7 @@ ROUTE = "redis"
 
 
 class Observed(Repeatable, frozen=True):
-    """Published for another gateway. It is decided in a rehearsal, and nothing is sent."""
+    """Published for another gateway. It is decided in shadow mode, and nothing is sent."""
 
     message: Message
 
@@ -20,7 +20,7 @@ class Observed(Repeatable, frozen=True):
 
 
 class WouldSend(Record, frozen=True):
-    """A ping of the rehearsal, on the flow of an observed event that it carried."""
+    """A ping that shadow mode would have sent, on the flow of an observed event that it carried."""
 
     text: str
     at: datetime

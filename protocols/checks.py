@@ -47,6 +47,6 @@ class CheckRemoved(Record, frozen=True):
 
 
 class UnknownCheck(Record, frozen=True):
-    """Someone with a token pinged a slug that is not declared."""
+    """Someone with a token called the URL of a check that is not declared."""
 
     slug: str

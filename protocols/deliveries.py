@@ -174,7 +174,7 @@ class DeliveryEdited(Record, frozen=True):
 
 
 class UploadAttempted(Record, frozen=True):
-    """Like the next, it is about the first of the delivery's `uploads`."""
+    """Like `UploadFinished`, it is about the first of the delivery's `uploads`."""
 
     delivery: int
     platform: str
@@ -189,7 +189,7 @@ class UploadFinished(Record, frozen=True):
 
 
 class Delivery(Record, frozen=True):
-    """The fold of the events above."""
+    """A message's state on one platform, built from the events above."""
 
     id: int
     aggregate: int

@@ -1,4 +1,4 @@
-"""The agent's and the drill's events."""
+"""The events of the model judge and of `hushgate drill`."""
 
 from datetime import date
 

@@ -14,7 +14,7 @@ class Completion(NamedTuple):
 
 
 class Patience:
-    """When a command that makes call after call should stop."""
+    """Tells a command that calls a model many times when to give up on the server."""
 
     def __init__(self) -> None:
         self.tokens = self._in_a_row = 0

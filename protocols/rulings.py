@@ -1,4 +1,4 @@
-"""What the owner's rules and inhibit rules made of a message or an incident. It is stored with them."""
+"""What the owner's rules and inhibit rules decided for a message or an incident. It is stored with them."""
 
 from datetime import datetime
 from typing import Literal

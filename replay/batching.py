@@ -1,4 +1,4 @@
-"""Which plain messages of a simulation can set nothing off, and so may wait to be decided with the next."""
+"""Speeds up a simulation: finds the plain messages that cannot cause a ping yet, so they can be decided together."""
 
 from datetime import date, datetime
 from typing import NamedTuple
@@ -28,7 +28,7 @@ class Arrival(NamedTuple):
 
 class Batching:
     def __init__(self, settings: Settings, *, by_rules: bool) -> None:
-        """Only the rules treat alike all that is of one source and sort."""
+        """`by_rules`: no model judges, so messages of one source and sort are all treated alike."""
         self._settings, self._by_rules = settings, by_rules
         quiet = settings.quiet_hours  # A time interval may start at any minute.
         odd_hours = quiet and (quiet.hours is None or quiet.hours.start.minute * 60 % GAP_SECONDS)
@@ -45,7 +45,7 @@ class Batching:
         self.droning = False
         if type(message) is not Message:
             if type(message) not in (Resent, CheckPinged, ChannelMessage):
-                self._held_until.clear()  # The owner's doing changes what is held.
+                self._held_until.clear()  # What the owner does changes what is held.
             return at
         if at >= self._slot_ends_at:
             self._begin_slot(at)

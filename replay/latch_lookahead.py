@@ -1,4 +1,4 @@
-"""The latch, run ahead of a simulation's store, so that observations that set nothing off are written in batches."""
+"""Speeds up a simulation: runs the latch ahead of the store, so that uneventful reports are written in batches."""
 
 from collections.abc import Iterable
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""Decides what the bridge only observes, in a simulation with a store of its own. Only its verdicts come back."""
+"""Shadow mode: simulates the messages that the bridge only observes, and records what would have been sent."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -118,7 +118,7 @@ class ShadowMode(Worker):
         with self.views.snapshot():
             waiting = self.views.undecided("bridge", 1)
             decided = waiting[0].sequence - 1 if waiting else self.views.head()
-        # In `own` nothing more is observed, so an old rehearsal must not go on.
+        # In `own` nothing more is observed, so an old simulation must not go on.
         recalled = 0 if self.settings.bridge.mode == "own" else _RECALLED_EVENTS
         self._past = history.pages(self.views, max(0, decided - recalled), decided, [Observed])
         self._told_through = max((e.payload.at for e in bridge.last_would_send(self.views, 1)), default=None)

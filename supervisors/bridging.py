@@ -13,7 +13,7 @@ def bridge_actors(services: Services) -> list[Leaf]:
         ("bridge-results", Results, config.work_lists and config.max_results),
         ("bridge-channel", Channel, config.emits),
         ("bridge-inngest", Inngest, config.emits and config.inngest_url),
-        # In `own` too: the mode may have changed with observations still undecided.
+        # With `bridge.mode: own` too: the mode may have changed with observations still undecided.
         ("bridge-rehearsal", ShadowMode, True),
         ("bridge", Bridge, True),
     )

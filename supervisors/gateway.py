@@ -1,4 +1,4 @@
-"""The one wiring, for production and for tests."""
+"""Puts a gateway together: data folder, store, sockets and the tree of actors. Production and tests share it."""
 
 import os
 import shutil
@@ -197,7 +197,7 @@ class Gateway:
         self._announce()
 
     def _pass_on(self, commits: Sequence[Commit]) -> None:
-        # What a standby refuses, its sender takes to the owner.
+        # A sender that a standby refuses tries the lease holder next.
         if not (self._host and self.is_standby) or self._host.in_trouble:
             self._direct.pass_on((draft.source, draft.payload) for commit in commits for draft in commit.drafts)
 
@@ -214,7 +214,7 @@ class Gateway:
         return self._refusing(self._new_services(None))
 
     def _refusing(self, services: Services) -> AbstractContextManager[None]:
-        """It answers what can be read from its store, and refuses the rest."""
+        """Serves reads from the local store, and refuses writes."""
         services.journal.refusal = self._why_not_owner
         doors = {"control": self._control, "ingress": self._public}
         leaves = [Leaf(name, Ingress, (services, self, listener, page.add_routes)) for name, listener in doors.items()]
@@ -287,7 +287,7 @@ class Gateway:
             text = text.replace(secret, "(hidden)")
         return text
 
-    # The API's overseer
+    # For the API: see TreeControl
 
     def actors(self) -> ActorReport:
         return self.root.report()
@@ -340,7 +340,7 @@ class Gateway:
         judge: Any = agent.describe()["judge"] if agent and alive else "fallback"
         return Judgment(judge, self.services.settings.current.agent.model, alive, tokens)
 
-    # The drill's switch
+    # For the drill: see Switch
 
     def suspend(self, name: str) -> None:
         _tell_supervisor(Suspend(self._node(name), True))

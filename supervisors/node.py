@@ -1,4 +1,4 @@
-"""A place in the tree. Actors come and go; their node stays, and answers for them when they cannot."""
+"""One position in the supervision tree. It keeps its actor's state and history across restarts."""
 
 from datetime import datetime
 from typing import Any

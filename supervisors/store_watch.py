@@ -135,7 +135,7 @@ class StoreWatch:
     def _tell_of_failed_writes(self, journal: JournalQueue) -> None:
         services, now = self._gateway.services, time.monotonic()
         if journal.refusal or services.deposed:
-            return  # Another host owns the log, or Redis is down and that has a notice of its own.
+            return  # Another host holds the lease, or Redis is down and that has a notice of its own.
         stalled = now - (journal.occupied_since or now) > _STALLED_SECONDS
         if not (trouble := journal.trouble or (stalled and "its writes do not finish")):
             self._failing_since = None

@@ -1,1 +1,1 @@
-"""The gateway agent, which holds the comms policy."""
+"""The agent, which decides whether, when and where the owner hears of each message."""

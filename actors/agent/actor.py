@@ -1,4 +1,4 @@
-"""Decides whether, when and where the owner hears: by rule at once, or by the model when the driver pokes."""
+"""The agent's actor. It decides by rule at once, or asks the model when the driver sends it a `Poke`."""
 
 from concurrent.futures import Future
 from contextlib import closing
@@ -52,7 +52,7 @@ class Agent(Worker):
             timeout = self.settings.driver.poke_deadline_ms / 1000 + 5
             consultant = Consultant(partial(Model, self.settings.agent, timeout), self.wake)
             self._consultant = self.resources.enter_context(closing(consultant))
-        self.services.agent.take()  # What was asked of a predecessor will be asked again.
+        self.services.agent.take()  # The driver repeats whatever it asked of the agent that this one replaces.
         self.services.agent.claim(self.wake)
         self._tell_driver(mail.Hello(self._launch))
         super().setup()
@@ -140,7 +140,7 @@ class Agent(Worker):
                 outcome = outcome._replace(answer=None)
             conclude(builder, outcome, inputs, call.deposit, self._launch.model or "", self._launch.prompt_revision)
         self._commit(builder, read_at)
-        # A turn that the budget or the server cut short shows nothing of the model.
+        # A turn that the budget or the server cut short does not show whether the model works.
         self._done(call.errand, outcome.failure, 0 if outcome.over_budget or outcome.unanswered else outcome.tokens)
 
     def _done(self, errand: mail.ToAgent, failure: str | None = None, tokens: int = 0) -> None:

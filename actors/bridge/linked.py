@@ -1,4 +1,4 @@
-"""An actor that depends on a server. An outage costs it one line in the log, and one more when it ends."""
+"""The base of the bridge's actors, which need a server. They log an outage once, and once more when it ends."""
 
 from abc import abstractmethod
 from contextlib import ExitStack
@@ -20,7 +20,7 @@ _STEADY_SECONDS = 60
 
 
 class LinkError(Exception):
-    """Its words hold no secret."""
+    """A server failed. The text holds no secret, so it may be logged."""
 
 
 class Linked(Worker):

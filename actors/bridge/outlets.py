@@ -1,4 +1,4 @@
-"""Gives outcomes out, at least once and in order. Each outlet keeps its own place, so none waits for another."""
+"""Publishes outcomes, at least once and in order. Each outlet stores its own position, so none waits for another."""
 
 from abc import abstractmethod
 from contextlib import suppress
@@ -34,7 +34,7 @@ class Outlet(Linked):
         return found
 
     def setup(self) -> None:
-        # Here, because the bridge starts after its outlets: no outcome can come before their first place.
+        # Outlets start before the bridge, so a position that is stored now comes before every outcome.
         last = self.views.latest(Exported, self.generation.name)
         self._recorded = self._through = last.payload.through if last else self.views.head()
         self._pending: list[Outcome] = []

@@ -1,1 +1,1 @@
-"""The watchdog of the agent. It has no policy, and sees ids and counts but no text."""
+"""The driver, which gives the agent its work and replaces it if it stalls. It sees ids and counts, but no text."""

@@ -1,4 +1,4 @@
-"""Carries out the watchdog's verdicts, and logs them as JSON lines."""
+"""Carries out what watchdog.py decides, such as poking or restarting the agent, and logs it as JSON lines."""
 
 import logging
 from collections.abc import Callable

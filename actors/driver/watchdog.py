@@ -1,4 +1,5 @@
-"""The driver's verdicts. No I/O, and times are monotonic seconds.
+"""Decides when to poke, probe or restart the agent, and when to stop using (*bench*) a failing model. No I/O, and times
+are monotonic seconds.
 
 Invariants:
 - Only the agent's own answer renews the heartbeat, and only a good turn or probe restores it.

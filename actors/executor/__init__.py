@@ -1,1 +1,1 @@
-"""Carries out recorded decisions: one sender per platform."""
+"""Sends what the deciders have queued: one actor for each platform."""

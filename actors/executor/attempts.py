@@ -1,4 +1,4 @@
-"""What a deliverer writes to the stream about its calls."""
+"""Records each call to a platform in the stream: the attempt before it, and its outcome after."""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,4 @@
-"""After a gap, what queued up becomes one message."""
+"""After downtime, of the gateway or of a platform, merges the overdue queue into one catch-up message."""
 
 from datetime import datetime
 

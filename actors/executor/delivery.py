@@ -96,7 +96,7 @@ class Deliverer:
         giving_up = link.given_up(monotonic) and (not link.connected or monotonic < link.paused_until)
         (self._down.add if giving_up or monotonic < link.shunned_until else self._down.discard)(self._name)
         self.explained &= not link.proven
-        # Itself and the console are always among them.
+        # This platform and the console are always configured, so with two there is nowhere to move to.
         if not giving_up or len(self._channel.settings.current.platforms.configured) <= 2:
             return
         queued = self._views.queued(self._name, self._clock.now(), _MOVED_AT_ONCE)
@@ -131,7 +131,7 @@ class Deliverer:
             if monotonic < self._settled_at:
                 return self._settled_at - monotonic
             if merged := catch_up.merge(self._views, delivery, now):
-                if not self._attempts.close_attempt():  # Or it was made from a doubt that is none.
+                if not self._attempts.close_attempt():  # If that wrote a failure, the merge is out of date.
                     self._append([merged])
                 return 0
         self._sending.send_next_part(delivery, now)

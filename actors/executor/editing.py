@@ -87,7 +87,7 @@ class Editor:
             return done
         owed, part = correction
         if owed.due_at > now:
-            return replace(done, as_of=0, retry_at=owed.due_at)  # So it stays out of date.
+            return replace(done, as_of=0, retry_at=owed.due_at)  # So it stays marked as out of date.
         envelope = Envelope(fingerprint((aggregate.flow_id, delivery.id, as_of)), severity=contents.severity)
         with channel.calling():
             channel.platform.send(marked_as_repeat(part) if delivery.error else part, envelope)

@@ -1,4 +1,4 @@
-"""What a source's token may read of its own flow."""
+"""Limits a trace to what a source's token may read: its own message, and no other source's words."""
 
 from msgspec.structs import replace
 

@@ -1,4 +1,4 @@
-"""What every route needs of the gateway: a way in for bodies and messages, and a look at the store."""
+"""What every route uses to read a body, store messages and query the store."""
 
 import asyncio
 from collections.abc import Callable, Sequence

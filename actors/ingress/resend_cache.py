@@ -120,7 +120,7 @@ class ResendCache:
 
 
 def drafts_of(requests: Sequence[SortedBatch]) -> list[Draft]:
-    """For requests of one source, none of which has been answered, so that their order is ours to choose."""
+    """Merges requests of one source. None has been answered yet, so they may be stored in any order."""
     source = requests[0].source
     resends: Resends = {}
     readings: dict[str, list[str]] = {}

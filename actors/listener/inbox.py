@@ -1,4 +1,4 @@
-"""A feed's way into the gateway. It lives on the listener's event loop."""
+"""Stores what a platform's feed hears. It runs on the listener's event loop."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -68,7 +68,7 @@ class StoreInbox:
             return await self._routed.until(verdict, _VERDICT_SECONDS) or "Received."
 
     def _taken(self, item: Inbound | ChannelMessage) -> Inbound | ChannelMessage | None:
-        """Talk that nothing will read is not kept."""
+        """Leaves out the channel messages that nothing will read."""
         if isinstance(item, Inbound):
             return item
         if item.by_owner:

@@ -1,4 +1,4 @@
-"""Runs calls to a model beside an actor's mailbox."""
+"""Runs calls to a model on a separate event loop, so that the actor goes on reading its mailbox."""
 
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future

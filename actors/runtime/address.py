@@ -1,4 +1,4 @@
-"""A typed address that outlives the actors that answer to it."""
+"""A typed address for an actor's mail. It stays valid when the actor is restarted."""
 
 from collections import deque
 from collections.abc import Callable

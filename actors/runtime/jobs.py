@@ -1,4 +1,4 @@
-"""Actors whose work is slow calls that the stream asks for. Several run at once, beside the mailbox."""
+"""The base of actors that make slow calls, such as callbacks, for jobs in the store. Several run at once."""
 
 from abc import abstractmethod
 from collections.abc import Coroutine

@@ -1,4 +1,7 @@
-"""The heartbeat: a lease on the agent's health. It lives here alone, so nothing outside can forge it."""
+"""The heartbeat: a lease that lapses unless the agent shows that it works. Fallback takes over when it does.
+
+It is kept only in this process's memory, so nothing outside can forge it.
+"""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Whether the store is up to date with a platform, so that the owner's silence there can be believed."""
+"""Tracks whether each listener has caught up. Until it has, the owner may have replied without our knowing."""
 
 from datetime import datetime, timedelta
 
@@ -10,7 +10,7 @@ _PATIENCE_SECONDS = 3600
 
 
 class ListenerLag:
-    """The listeners write it and triage reads it. It outlives both, so no restart of either renews the patience."""
+    """The listeners write it and triage reads it. It outlives both, so a restart does not make triage wait anew."""
 
     def __init__(self) -> None:
         self._stored_through: dict[str, datetime] = {}

@@ -1,4 +1,4 @@
-"""What the wiring gives to every actor. All of it outlives any one of them."""
+"""What all actors share, such as the clock, the settings and the journal's queue. It survives their restarts."""
 
 import time
 from collections import deque
@@ -142,7 +142,7 @@ class Services:
 
     @property
     def deposed(self) -> bool:
-        """Another host may own by now, so this one must do nothing more."""
+        """Another host may hold the lease by now, so this one must do nothing more."""
         return self.term is not None and not self.term.held
 
     def open_views(self) -> Views:

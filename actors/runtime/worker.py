@@ -103,7 +103,7 @@ class Worker(Actor[Wake]):
 
     def handle(self, message: Wake) -> None:
         self._woken, self._clock_steps = False, self.services.journal.clock_steps
-        # An edit or a callback needs no write first, so the store's fence alone would not stop it.
+        # Edits and callbacks write nothing first, so the store's refusal of writes would not stop them.
         if self.services.deposed and not self.works_when_deposed:
             return
         try:

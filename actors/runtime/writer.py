@@ -1,4 +1,4 @@
-"""An event loop's way to the journal."""
+"""Lets coroutines append to the stream, in batches, without blocking their event loop."""
 
 import asyncio
 from collections.abc import Sequence

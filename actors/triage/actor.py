@@ -1,4 +1,4 @@
-"""Sorts other people's talk before it costs attention or tokens: by rule at once, or by a cheap model in batches."""
+"""Triage's actor. It sorts other people's chat messages by rule at once, or by a cheap model in batches."""
 
 from collections import deque
 from collections.abc import Sequence

@@ -71,7 +71,7 @@ class DataFolder:
         self.create()
         self.path.chmod(0o700)
         with self._lock.open("ab") as file:
-            # A client that is checking for an owner holds the lock for an instant.
+            # A client that is checking for a gateway holds the lock for an instant.
             for _ in range(20 + int(seconds * 100)):
                 if _try_lock(file.fileno(), fcntl.LOCK_EX):
                     break

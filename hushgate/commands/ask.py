@@ -91,7 +91,7 @@ def wait_for_answer(
             if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
                 signal.signal(number, _interrupt)
         flow = line.put(body, min(patience, ends_at - time.time()))
-        # Once the owner has the question, it is worth sitting out a restart.
+        # Once the owner has the question, it is worth waiting through a restart.
         outcome = line.outcome(flow, ends_at + _GRACE_SECONDS - time.time(), _RESTART_FACTOR * patience)
         if outcome.status == "waiting":
             # The gateway's clock is behind ours, and nobody will be here for a later answer.

@@ -1,1 +1,1 @@
-"""The exams behind `hushgate model check`."""
+"""The exams behind `hushgate model check`: fixed cases that score the configured models and prompts."""

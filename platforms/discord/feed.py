@@ -1,4 +1,4 @@
-"""Listens to Discord. It takes no acknowledgement and keeps nothing for us, so its history is the only safety net."""
+"""Listens to Discord. It does not resend what we missed, so each connection catches up from the DM's history."""
 
 import asyncio
 import logging
@@ -167,7 +167,7 @@ class _Listening:
             self._caught_up = len(missed) < PAGE
 
     async def _history(self, limit: int = PAGE, after: str | None = None) -> list[Any]:
-        """The DM's. It sits out a few short rate limits, since starting over would cost a session."""
+        """The DM's history. It waits through a few short rate limits, since starting over would cost a session."""
         waits = 0
         while True:
             try:

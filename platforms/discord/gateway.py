@@ -95,7 +95,7 @@ class Session:
         class Socket(DiscordWebSocket):
             def __init__(self, *args: Any, **kwargs: Any) -> None:
                 super().__init__(*args, **kwargs)
-                session._socket = self  # Already, so that one that fails halfway is closed too.
+                session._socket = self  # Set now, so that a socket that fails halfway is closed too.
 
             def log_receive(self, frame: object, /) -> None:
                 if session._ready:  # Heartbeats are answered even on a connection that has no session.

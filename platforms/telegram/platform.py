@@ -54,7 +54,7 @@ class Telegram(Platform):
 
     def send(self, part: Part, envelope: Envelope) -> str:
         reply = _reply(envelope)
-        # A bot can neither read its chat nor name a message in advance, so all it can do about a doubt is say so.
+        # A bot can neither read its chat nor name a message in advance, so it can only mark a possible repeat.
         if part.file:
             request = self._bot.send_document(
                 self._chat,

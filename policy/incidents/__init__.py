@@ -1,1 +1,1 @@
-"""The incident latch."""
+"""The latch, which turns repeated reports of a condition into one incident. Start at transitions.py."""

@@ -1,4 +1,4 @@
-"""What it means when alerts run out with no resend: never a recovery, and one notice however many they are."""
+"""Handles alerts that Prometheus stops resending. That is never a recovery, and makes one notice for all."""
 
 from datetime import datetime
 

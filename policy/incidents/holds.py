@@ -122,7 +122,7 @@ class Holds:
             if doubted_at <= now:
                 inhibitor = earlier = None
         held = self._held(incident, matched, inhibitor, earlier, since)
-        # The daily look is in case a change of config passed it by.
+        # It is also reviewed daily, in case a change of config missed it.
         times = incident.check_at, outcome.until, vouched_until, doubted_at, held and (held.until or now + DAY)
         return replace(
             incident,

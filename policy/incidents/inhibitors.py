@@ -51,7 +51,7 @@ class Inhibitors:
         return self._known.get(key)
 
     def of(self, target: Incident, roles: dict[Role, str]) -> Inhibitor | None:
-        """One that is heard, if there is one."""
+        """The incident's inhibitor, preferring one that the owner hears of."""
         self.read_ahead(roles)
         unheard = None
         for (group, side), rule in roles.items():
@@ -120,5 +120,5 @@ class Inhibitors:
 
 
 def _standing(incident: Incident) -> object:
-    """All of an inhibitor that can end its hold."""
+    """The parts of an inhibitor's state whose change can end a hold."""
     return incident.live_roles, incident.severity, incident.held and incident.held.lasting and incident.held.cause

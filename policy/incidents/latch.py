@@ -40,7 +40,7 @@ def _decide(views: Views, inputs: list[Event[LatchInput]], settings: Settings, n
 
 
 def _unlatched(event: Event, reason: str) -> list[Draft]:
-    """An observation that changes no incident goes on as a plain message."""
+    """A report on which the latch failed goes on as a plain message, so that it is still heard."""
     payload = event.payload
     if not (isinstance(payload, Message) and payload.evidence):
         return []

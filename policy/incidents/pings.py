@@ -44,7 +44,7 @@ def review(incident: Incident, settings: Settings, now: datetime, *, news: bool)
     if claim:
         spent = _spent(incident, local_day(settings, now))
         slot = next((slot for slot in claim if slot not in spent), None)
-    # A change that finds no slot is only an edit.
+    # A change with no slot left today edits the message, and does not ping.
     changed, leap = incident.changed and bool(slot or not claim), incident.leap if slot else 0
     incident = replace(incident, notice=slot, changed=changed, leap=leap, overdue_at=None)
     return replace(incident, check_at=_next_check(incident, settings, now))

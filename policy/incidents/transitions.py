@@ -43,7 +43,7 @@ class Transition(NamedTuple):
 def rule(
     stored: Incident | None, event: Event[IncidentInput], settings: Settings, now: datetime, holds: Holds | None = None
 ) -> Transition:
-    """Without `holds`, the config must have no rules."""
+    """Applies one input to an incident. `holds` may be left out only if the config has no rules."""
     payload, stored = event.payload, stored and stored.upgraded()
     holds = holds if holds and holds.concern(stored) else None
     match payload:
@@ -377,7 +377,7 @@ def _closed(incident: Incident, now: datetime, until: datetime | None = None) ->
 
 
 def _notice(before: Incident, incident: Incident, since: datetime, now: datetime) -> tuple[Incident, Notice | None]:
-    """A ping that is on its way is asked for again to hurry it, or in case it was lost. Its ticket makes it one."""
+    """A ping that is on its way is asked for again to hurry it, or in case it was lost. Its ticket avoids a repeat."""
     if (slot := incident.notice) is None:
         if incident.notice_severity:
             incident = replace(incident, notice_severity=None, notice_at=None, ask_again_at=None)

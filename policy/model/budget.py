@@ -1,4 +1,5 @@
-"""The day's tokens, which the agent and triage share. Append what this gives with the head at which it read.
+"""The daily budget of tokens, which the agent and triage share. Each charge holds the day's total, so append it with
+the stream's head at which it was read.
 
 A call's prompt is charged before it is made. One that hangs, is cancelled or dies with the process is then counted too.
 """

@@ -1,4 +1,4 @@
-"""The guard for the owner's own messages. No I/O but reads.
+"""Limits what the model can do in answer to the owner's own messages. No I/O but reads.
 
 Whatever the model says:
 - The owner gets a reply.

@@ -156,7 +156,7 @@ def _join(
         if isinstance(event.payload, Notice):
             due_by = min(filter(None, (group.notices_due_by, event.recorded_at + NOTICE_HOLD)))
             group, life = replace(group, notices_due_by=due_by), min(life, due_by - _LEFT_FOR_THE_GATE)
-        # Older words do not cover the new member, so without new ones each goes in its own.
+        # The older summary misses the new member, so with no new one each goes in its sender's words.
         group = replace(group, words=words, deadline=min(deadline, life), life_ends_at=deadline if final else life)
         what = "sent with others as one message" if final else "held with others"
         builder.record(event, "aggregate", what, action, aggregate=group, joined=True)

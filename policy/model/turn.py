@@ -36,7 +36,7 @@ def conclude(
         builder.turn = Turn(model, prompts, outcome.tokens, len(inputs))
         guard.enact(builder, outcome.answer, inputs)
         last = builder.views.latest(Handoff)
-        # No note clears the last, so that a stale or planted one cannot live for ever.
+        # A turn with no note clears the last note, so that a stale or planted one cannot live for ever.
         if (note := one_line(outcome.answer.handoff or "", MAX_NOTE)) != (last.payload.note if last else ""):
             builder.receipts.derive(Draft(GATEWAY, new_flow_id(), Handoff(note)))
     builder.receipts.derive(budget.settle(paid, outcome.tokens, outcome.failure))

@@ -1,4 +1,4 @@
-"""What a tap on a triaged message teaches triage."""
+"""Turns a tap on a feedback button, under a triaged message, into a preference or correction for triage."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The ordered rules, as a pure function. The owner's own messages never come here."""
+"""Sorts a channel message by triage's rules, in order. The owner's own messages never come here."""
 
 from collections.abc import Iterable
 

@@ -159,7 +159,7 @@ class Sorter:
     # Deadlines
 
     def members_due(self, event: Event[AggregateDeadline]) -> list[Heard]:
-        """Of a batch, for `close_batch`. Any other deadline is decided here, and gives none."""
+        """A due batch's members, for `close_batch`. Any other deadline is decided here, and gives none."""
         held = self._builder.aggregate(event.payload.aggregate)
         if held is None or held.closed_at:
             self._builder.record(event, "observe", "it is already closed")

@@ -74,7 +74,7 @@ def _group(post: Post, group: Fields, translate_one: Callable[[Fields, Fields], 
 
 
 def _missing(post: Post, group: Fields, arrived: list[Message], count: int, why: str) -> Message:
-    """Any of them may be an outage, so this is as loud as their group."""
+    """A message about alerts that are missing from a post. Any may be an outage, so it has their group's severity."""
     labels = kept_labels(group["groupLabels"].texts())
     name = one_line(" ".join(labels.values()), 100)
     text = f"{plural(count, 'more alert')} of {f'the group {name}' if name else 'a group'} {why}"

@@ -201,7 +201,7 @@ class RedisLog:
     def share_token(self, source: str, token: str) -> None:
         self._redis.hset(self._tokens, source, token)
 
-    # The owner's calls. Each may raise Fenced.
+    # The lease holder's calls. Each may raise Fenced.
 
     def acquire(self, holder: Holder, seconds: float, expected: Position | None) -> None:
         """Only if nothing was appended since the caller looked."""

@@ -29,7 +29,7 @@ class ForeignStore(Exception):
 
 
 class Replica:
-    """For a host that is not the owner."""
+    """For a host that does not hold the lease."""
 
     def __init__(self, folder: DataFolder, log: RedisLog) -> None:
         self._folder, self._log = folder, log
@@ -72,7 +72,7 @@ class Replica:
         ours = self.position
         with copies.scratch(self._folder.path / "image.sqlite") as file:
             copies.unpack(_while(going_on, self._log.image()), file)
-            with closing(Views(open_for_writing(file))) as image:  # This upgrades the image of an older owner.
+            with closing(Views(open_for_writing(file))) as image:  # This upgrades an older version's image.
                 theirs, image_head = _position(image, ours.sequence), image.head()
             if theirs != ours and self._joined() != state.id:
                 raise ForeignStore(

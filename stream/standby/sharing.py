@@ -16,7 +16,7 @@ _REVOKED = ""
 
 
 def pass_spool_on(folder: DataFolder, log: RedisLog) -> None:
-    """On a standby, which may never own. A crash passes a file on twice, and its id makes that harmless."""
+    """On a standby, which may never get the lease. A crash passes a file on twice, and its id makes that harmless."""
     for file in sorted([*folder.spool.glob("*.json"), *folder.spool.glob("*.withdrawal")]):
         log.spool(msgspec.msgpack.encode((file.name, file.stat().st_mtime, file.read_bytes())))
         file.unlink()

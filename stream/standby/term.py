@@ -1,4 +1,4 @@
-"""One host's time as the owner of the shared log.
+"""A *term*: one host's time as the holder of the lease on the shared log.
 
 Any doubt ends it for good: a lease that may have lapsed, an append whose outcome is unknown, or one that
 reached Redis and not the local store. The host then learns what happened from the log, as a standby does.

@@ -1,4 +1,4 @@
-"""Which callbacks are next."""
+"""Finds the next callback to post for each source."""
 
 from protocols.events import KINDS
 from protocols.inbound import CallbackRequested

@@ -1,4 +1,4 @@
-"""What is read from triage's views."""
+"""Queries of triage's views: other people's chat messages, for the digest and for nudges."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

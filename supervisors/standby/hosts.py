@@ -1,4 +1,4 @@
-"""With `stream.backend: redis`, a host stands by until it gets the lease, and owns until it may have lost it.
+"""With `stream.backend: redis`, a host stands by until it gets the lease, and serves until it may have lost it.
 
 All of it runs in real time, as Redis's expiry does.
 """
@@ -64,7 +64,7 @@ def _risk(weak: list[str]) -> str:
 
 
 def _refuse_a_weak_beginning(folder: DataFolder, state: State, weak: list[str] | None) -> None:
-    """Someone is there to read a refusal when a log is begun. Later, one would only silence every alert."""
+    """Refuses unsafe Redis settings only for a new log, when someone is watching. Later it would silence alerts."""
     if weak and state.position is None and not folder.log_id.exists():
         raise Unavailable(f"{_risk(weak)}. Set that, or take the risk with `stream.check_durability: false`")
 
@@ -122,7 +122,7 @@ class Host:
 
     @property
     def following(self) -> Holder | None:
-        """The owner, while it is another host and this one is keeping up with it."""
+        """The lease holder, while it is another host and this one is keeping up with it."""
         return self._owner if self._owned_elsewhere and not self._trouble else None
 
     @property
@@ -225,7 +225,7 @@ class Host:
         self._owner = holder
 
     def _yield_to_last_owner(self) -> None:
-        """If Redis has lost anything, the last owner is the one that still has it all."""
+        """If Redis has lost anything, the last lease holder is the one that still has it all."""
         if self._owner and self._owner.process != self._process:
             self._claim_at = time.monotonic() + self._config.lease_s
 
@@ -261,7 +261,7 @@ class Host:
         self._trouble = None
         self._notice.redis_works()
 
-    # The owner
+    # The lease holder
 
     def _own(self, term: Term) -> None:
         with self._roles.owning(term):
