@@ -72,7 +72,7 @@ class Client(NamedTuple):
         for url in self.urls:
             try:
                 return url, self._call(url, method, path, kind, body, timeout)
-            except Down as down:  # A standby refuses, and another of the hosts may own.
+            except Down as down:  # A standby refuses, and another of the hosts may hold the lease.
                 troubles.append(str(down))
         raise Down("; ".join(dict.fromkeys(troubles)))
 

@@ -1,4 +1,4 @@
-"""The tree. Children start from top to bottom and stop from bottom to top."""
+"""Declares the supervision tree. Children start from top to bottom and stop from bottom to top."""
 
 import socket
 from typing import NamedTuple

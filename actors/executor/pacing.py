@@ -30,7 +30,7 @@ class Pacer:
 
 
 class Link:
-    """Times are monotonic, so a machine that wakes from sleep starts with its whole grace."""
+    """A platform's health. Times are monotonic, so time that the machine slept does not count as an outage."""
 
     def __init__(self) -> None:
         self.connected = False

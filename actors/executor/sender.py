@@ -63,7 +63,7 @@ class Sender(Worker):
         return min((wait for wait in waits if wait is not None), default=None)
 
     def _tell_owner(self, deliverer: Deliverer) -> None:
-        """Of a failure that no moved message explains: a dead reserve, say, or a source's only platform."""
+        """Reports a failure that no moved message has shown: of a spare platform, say, or a source's only one."""
         link, name = deliverer.link, self._name
         # Its listener reports a bad token.
         told = deliverer.explained or (

@@ -134,7 +134,7 @@ class Listener(Worker):
         return None
 
     def _tell_owner(self) -> None:
-        """Of what only they can mend."""
+        """Reports the faults that only the owner can mend."""
         working = self._listening and self._failure is None
         # A new connection has not yet had the chance to see whether a rival is still there.
         alone = working and self._sign_of_life - self._connected_at >= _GRACE_SECONDS

@@ -164,7 +164,7 @@ class Carriers:
         return fate or Fate("waiting", platform=platform, remark=f"it is on its way to {platform_name(platform)}")
 
     def _read_jam(self, platform: str) -> Fate | None:
-        """Only the head of a queue is tried, so those behind it have no failure of their own."""
+        """The failure that blocks a platform. Only a queue's head is tried, so the rest have none of their own."""
         sql = f"SELECT state FROM deliveries WHERE status = 'queued' AND platform = ? ORDER BY {queue.ORDER} LIMIT ?"
         head = self.views.states(Delivery, sql, platform, _HEAD_OF_QUEUE)
         return next((self._failing(each) for each in head if each.error and not each.not_before), None)

@@ -1,4 +1,4 @@
-"""The questions that people ask of the store."""
+"""The queries behind `status`, `trace`, `incidents` and `schedule`."""
 
 import sys
 from collections import Counter, defaultdict

@@ -1,4 +1,7 @@
-"""Views as a function of events. No config and no clock reach this file, so a rebuild gives the same rows."""
+"""Updates the views from each new event, which is called *folding* it.
+
+No config and no clock reach this file, so folding the whole log again gives the same rows.
+"""
 
 import sqlite3
 from collections import Counter
