@@ -189,10 +189,12 @@ def test_an_outage_refuses_connections_and_keeps_the_port(telegram, call):
     assert len(telegram.messages) == 2
 
 
-def test_a_hung_request_does_not_delay_shutdown():
+def test_a_hung_request_does_not_delay_shutdown(monkeypatch):
+    monkeypatch.setattr(FakeTelegram, "shutdown_seconds", 60)
+
     def hang():
         with client(telegram) as call, pytest.raises(exceptions.TelegramNetworkError):
-            call(send())
+            call(send(), timeout=60)
 
     sender = threading.Thread(target=hang)
     with FakeTelegram() as telegram:
@@ -201,7 +203,7 @@ def test_a_hung_request_does_not_delay_shutdown():
         telegram.wait_for(lambda: telegram.calls)
         started = time.monotonic()
     sender.join()
-    assert time.monotonic() - started < 1
+    assert time.monotonic() - started < 30
 
 
 def test_a_wait_that_times_out_shows_the_messages(telegram, call):

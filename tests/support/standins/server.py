@@ -95,6 +95,7 @@ class StandIn:
     """Serves inside a `with` block. A subclass gives `name`, `errors`, `methods`, `writes` and `_add_routes`."""
 
     command_prefix = "!"
+    shutdown_seconds = 1
 
     def __init__(self):
         self.messages = []
@@ -211,7 +212,9 @@ class StandIn:
         app = web.Application(client_max_size=100 << 20)
         self._add_routes(app.router)
         # With handler_cancellation a hung handler ends when its connection does.
-        self._runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=1)
+        self._runner = web.AppRunner(
+            app, handler_cancellation=True, access_log=None, shutdown_timeout=self.shutdown_seconds
+        )
         await self._runner.setup()
 
     async def _tear_down(self):
