@@ -1,6 +1,6 @@
 """`hushgate advise`."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from stream.reports.advice import applied_advice
 from stream.schema import open_for_reading
 from stream.views.reader import Views
 from tests.support.fortnight import Fortnight
-from tests.support.harness import eventually
+from tests.support.harness import eventually, observation
+from tests.support.process import Installation, wait_until
 
 
 def lived(hushgate, days, *applied):
@@ -48,3 +49,24 @@ def test_applied_advice_shows_in_each_command_until_it_is_undone(hushgate):
     hushgate.ok("advise", "--undo", proposal.name)
     with closing(Views(open_for_reading(folder.store))) as views:
         eventually(lambda: applied_advice(views) == AppliedAdvice((), (proposal.name,)))
+
+
+def test_applied_advice_is_in_force_on_a_standby_that_takes_over(hushgate, start_redis, tmp_path_factory):
+    redis = start_redis("--appendonly", "yes", "--appendfsync", "always")
+    shared = {"redis": {"url": redis.url}, "stream": {"backend": "redis", "lease_s": 4}}
+    proposal = Proposal("advice-slow-0a1b2c3d", "for", parse_matchers('alertname="slow"'), 5)
+    lived(hushgate, 1, proposal)
+    with Installation(tmp_path_factory.mktemp("standby")) as other:
+        for each in (hushgate, other):
+            each.configure(**shared)
+        owner = hushgate.start()
+        wait_until(lambda: owner.request("GET", "/healthz").status == 200)
+        standby = other.start()
+        owner.stop()
+
+        def accepted():
+            with suppress(ConnectionError):  # As its role changes, a connection may be dropped.
+                return standby.request("POST", "/v1/messages", observation("slow")).body.get("flowId")
+
+        flow = wait_until(accepted)
+        wait_until(lambda: proposal.name in str(standby.request("GET", f"/v1/flows/{flow}").body))
