@@ -150,6 +150,7 @@ class Simulation:
                 continue
             if not waiting:
                 self.run_until(at)
+                silenced = silenced and bool(current_silences(self.views, at))
             if type(draft.payload) is Message and draft.payload.id is not None:
                 # The store would leave a repeat out, and so number the rest otherwise than foreseen.
                 if (id_ := (draft.source, draft.payload.id)) in ids or stored_ids(self.views, [id_]):
@@ -157,10 +158,11 @@ class Simulation:
                 ids.add(id_)
             event = _observation(arrival, self._store.head + len(waiting) + 1)
             silenced |= type(draft.payload) is Silence
-            if silenced or (event and (self._settings.rules or self._settings.inhibit_rules)):
+            if silenced:
                 patience, droning = cast(datetime | None, at), False
             elif event:
-                patience, droning = next_effect(self._lookahead.decide(event), at, edits=self._edits), False
+                decided = self._lookahead.decide(event)
+                patience, droning = next_effect(decided, at, edits=self._edits) if decided else at, False
             else:
                 patience, droning = self._batching.may_wait_until(arrival), self._batching.droning
                 arrival = Arrival(at, draft, queued_at or at)  # It may be stored later than it came.

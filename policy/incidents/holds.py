@@ -100,6 +100,10 @@ class Holds:
             known = self._matched[key] = report, match(self._settings, key[0], report, self._now)
         return known[1]
 
+    def know_report(self, key: Key, report: Message) -> None:
+        """An incident's newest, for a simulation that has yet to store it."""
+        self._reports[key] = report
+
     def match_newest(self, incident: Incident, fresh: Message | None) -> Matched:
         """`fresh` is its newest firing report, if that is the input at hand."""
         if fresh or incident.key not in self._reports:

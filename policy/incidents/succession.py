@@ -22,13 +22,17 @@ _KEPT = 32
 """Prometheus repeats a resolution for 15 minutes, so former names are remembered for a while."""
 
 
+def may_have_successor(event: Event[Message]) -> bool:
+    return bool("~" in key_of(event)[1] and event.payload.labels)
+
+
 class Succession:
     """For one batch. It reads and changes `incidents`, which the batch keeps up to date."""
 
     def __init__(self, views: Views, events: Iterable[Event], incidents: dict[Key, Incident]) -> None:
         self._incidents = incidents
         reports = [event.carrying(event.payload) for event in events if isinstance(event.payload, Message)]
-        reports = [event for event in reports if "~" in key_of(event)[1] and event.payload.labels]
+        reports = [event for event in reports if may_have_successor(event)]
         for incident in with_aliases(views, {key for key in map(key_of, reports) if not self._is_open(key)}):
             incidents.setdefault(incident.key, incident)
         self._carriers = {(each.source, name): key for key, each in incidents.items() for name in each.aliases}
