@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from config.state.folder import DataFolder, write_durably
-from config.state.source_tokens import SourceTokens
+from config.state.source_tokens import RIGHTS, SourceTokens
 from protocols.record import GATEWAY
 from stream.standby.redis_log import RedisLog
 
@@ -42,25 +42,32 @@ def share_tokens(folder: DataFolder, log: RedisLog) -> None:
     """A token that was made or removed here since the last time goes to Redis. For the rest, Redis is right."""
     files, seen_file = SourceTokens(folder.path), folder.path / "shared-tokens"
     seen = msgspec.json.decode(seen_file.read_bytes(), type=dict[str, str]) if seen_file.exists() else {}
-    here, shared, now_seen = files.current(), log.tokens(), {}
+    here = {
+        source: "\n".join([token, *sorted(files.rights(source, token))]) for source, token in files.current().items()
+    }
+    shared, now_seen = log.tokens(), {}
     for source in {Path(name).name for name in (*here, *shared, *seen)}:
         token = here.get(source, _REVOKED)
         if source not in shared or _digest(token) != seen.get(source, _digest(_REVOKED)):
             log.share_token(source, token)
         elif shared[source] != token:
             token = shared[source]
-            _write(files.file(source), token)
+            _write(files, source, token)
         now_seen[source] = _digest(token)
     if now_seen != seen:
         write_durably(seen_file, msgspec.json.encode(now_seen))
 
 
-def _write(file: Path, token: str) -> None:
+def _write(files: SourceTokens, source: str, shared: str) -> None:
+    """`shared` is a token and then its rights, a line each."""
+    token, *rights = shared.split("\n")
+    file = files.file(source)
     if token == _REVOKED:
         file.unlink(missing_ok=True)
     else:
         file.parent.mkdir(mode=0o700, exist_ok=True)
         write_durably(file, f"{token}\n".encode())
+    files.grant(source, {right for right in RIGHTS if right in rights})
 
 
 def _digest(token: str) -> str:

@@ -56,7 +56,7 @@ def test_the_standby_takes_over_from_a_killed_owner_and_loses_nothing(host, star
     a, b = (host(name, url, lease_s=8, burst={"free": 100_000}) for name in "ab")
     owner, standby = a.start(), b.start()
     owner.wait_for_receipt(incident := owner.request("POST", "/v1/messages", observation("disk")).body["flowId"])
-    ci_token = a.ok("source", "add", "ci", "--json").json["token"]
+    ci_token = a.ok("source", "add", "ci", "--can", "read", "--json").json["token"]
 
     refusal = offer(standby)
     assert (refusal.status, owns(standby)) == (503, False) and owner.url in refusal.body["error"]
@@ -78,7 +78,7 @@ def test_the_standby_takes_over_from_a_killed_owner_and_loses_nothing(host, star
     wait_until(lambda: "a repeat of an open incident" in b.ok("trace", repeat).out)
     assert "disk is open" not in standby.console
     assert standby.request("POST", "/v1/messages", {"text": "built"}, ci_token).status == 202
-    (listed,) = standby.request("GET", "/api/v2/alerts?filter=alertname=disk").body
+    (listed,) = standby.request("GET", "/api/v2/alerts?filter=alertname=disk", None, ci_token).body
     assert listed["status"]["silencedBy"] == [silence]
     assert b.ok("audit", "--json").json["ok"]
 

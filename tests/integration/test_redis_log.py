@@ -197,6 +197,10 @@ def test_a_token_that_is_made_or_removed_on_one_host_is_so_on_all(first, server)
     there.file("ci").unlink()
     assert shared() == {"cron": made["cron"]}
     assert {"cron": here.make("cron")} == shared()
+    for granter, rights in ((here, {"read", "silence"}), (there, {"read"}), (here, set())):
+        granter.grant("cron", rights)
+        token = shared()["cron"]
+        assert here.rights("cron", token) == there.rights("cron", token) == rights
 
 
 def test_a_standbys_spool_reaches_the_owners_with_its_age(first):
