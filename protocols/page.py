@@ -10,12 +10,12 @@ PAGE = "page"
 """The platform of whatever the owner does there."""
 
 Subject = int | Key
-"""A question's id, or an incident. The page names them itself, since they may be in no message yet."""
+"""The sequence of a question, a critical message or advice; or an incident. They may be in no message yet."""
 
 
-def tap(subject: Subject, said: str) -> Inbound:
-    """`said` is an answer, or the name of an incident's button."""
-    target = msgspec.json.encode(subject).decode()
+def tap(subject: Subject, said: str, seen: int | None = None) -> Inbound:
+    """`said` is an answer, or an incident's button, such as `snooze 8 h`. `seen` is how far its card had read."""
+    target = msgspec.json.encode(subject).decode() + f"\n{seen}" * (seen is not None)
     return Inbound(
         platform=PAGE,
         id=new_flow_id(),
@@ -28,6 +28,8 @@ def tap(subject: Subject, said: str) -> Inbound:
     )
 
 
-def subject_of(tapped: Inbound) -> Subject:
-    subject: Subject = msgspec.json.decode(tapped.target or "", type=Subject)
-    return subject
+def subject_of(tapped: Inbound) -> tuple[Subject, int | None]:
+    """With how far its card had read."""
+    written, _, seen = (tapped.target or "").partition("\n")
+    subject: Subject = msgspec.json.decode(written, type=Subject)
+    return subject, int(seen) if seen else None

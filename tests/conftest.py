@@ -18,7 +18,7 @@ from tests.support.standins.telegram import FakeTelegram
 
 # Every shared fixture is here or in one of these, so no test imports one.
 pytest_plugins = [
-    f"tests.support.{name}" for name in ("chats", "full_disk", "judging", "phones", "timeline", "triaging")
+    f"tests.support.{name}" for name in ("browser", "chats", "full_disk", "judging", "phones", "timeline", "triaging")
 ]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)

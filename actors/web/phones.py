@@ -9,7 +9,7 @@ from aiohttp import web
 
 from actors.ingress.gate import Caller, NotFound, Unauthorized, reply
 from actors.ingress.phones import Phones
-from actors.web.screens import Visit
+from actors.web.screens.visit import Visit
 from actors.web.sessions import Sessions
 from platforms.push.subscription import Subscription, public_key
 from protocols import intake

@@ -1,18 +1,22 @@
 """Templates, and the few words and checks that they need."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
-from policy.wording.names import card_title
-from protocols.text import clip, one_line, plural, printable, span
+from actors.web.cards import only_this
+from protocols.matchers import Matcher
+from protocols.messages import Message
+from protocols.text import as_time, clip, one_line, plural, printable, span
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+
+_LINE, _MAX_REST, _MAX_FACTS = 50, 20_000, 12
 
 
 def render(template: str, **values: Any) -> str:
@@ -32,9 +36,40 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    helpers = (clip, one_line, plural, age, link_host, compact, indented, as_time, card_title)
+    helpers = (clip, one_line, plural, age, link_host, compact, indented, as_time, folded, facts)
     environment.filters.update({helper.__name__: helper for helper in helpers})
+    environment.globals.update(only_this=only_this, filtered=filtered)
     return environment
+
+
+def filtered(label: Matcher) -> str:
+    return "?" + urlencode({"match": str(label)})
+
+
+def folded(text: str, room: int) -> tuple[str, str]:
+    """Its start, ending with a line or a word where it can, and the rest."""
+    start = "\n".join(text[:room].split("\n")[: room // _LINE])
+    if start == text:
+        return text, ""
+    if len(start) == room:
+        start = re.sub(r"\s\S{0,80}\Z", "", start)
+    rest = text[len(start) :].lstrip("\n ")
+    return start, rest if len(rest) <= _MAX_REST else f"{rest[:_MAX_REST]}… (its trace has all of it)"
+
+
+def facts(message: Message) -> list[tuple[str, str]]:
+    """Its evidence by name, but for what repeats a label."""
+    evidence = message.evidence and message.evidence.evidence
+    named = evidence if isinstance(evidence, dict) else {} if evidence is None else {"evidence": evidence}
+    found = [(name, value) for name, value in named.items() if value != message.labels.get(name, ...)]
+    found[_MAX_FACTS:] = [("and more", dict(found[_MAX_FACTS:]))] * (len(found) > _MAX_FACTS)
+    return [(one_line(name, 80), _in_words(value)) for name, value in found]
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, list) and value and all(isinstance(each, str) for each in value):
+        return "\n".join(value)
+    return value if isinstance(value, str) else indented(value)
 
 
 def link_host(url: str | None) -> str | None:
@@ -62,10 +97,3 @@ def age(duration: timedelta) -> str:
 
 def indented(value: object) -> str:
     return msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
-
-
-def as_time(at: datetime, now: datetime) -> str:
-    """`now` is in the owner's time zone."""
-    local = at.astimezone(now.tzinfo)
-    day = "" if local.date() == now.date() else f"{local.day} {local:%b}{f' {local.year}' * (local.year != now.year)}, "
-    return f"{day}{local:%H:%M}"

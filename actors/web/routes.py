@@ -19,22 +19,28 @@ from actors.ingress.phones import PHONES
 from actors.ingress.reception import Reception
 from actors.web import phones, screens
 from actors.web.rendering import render
+from actors.web.screens import silences
+from actors.web.screens.visit import NEWEST
 from actors.web.sessions import Sessions
+from policy.wording.silences import period
 from protocols import intake, page
 from protocols.events import Decision, Draft, new_flow_id
 from protocols.inbound import INCIDENT_BUTTONS
 from protocols.intake import MAX_TEXT_BYTES, BadInput, TooLarge
 from protocols.record import GATEWAY
+from protocols.times import parse_duration
 from stream.reports import queries
 from stream.store import Unavailable
 from stream.views.reader import Views
+from stream.views.silences import by_id
 
 SESSION, CODE = "X-Hushgate-Session", "X-Hushgate-Code"
 _OWNER = Caller(None)
 _VERDICT_SECONDS = 5
-_FILES = {"page.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml", **phones.FILES}
+_FILES = {"page.css": "text/css", "icon.svg": "image/svg+xml", **phones.FILES}
+_FILES |= dict.fromkeys(("page.js", "steady.js"), "text/javascript")
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
     "connect-src 'self'; manifest-src 'self'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -47,6 +53,19 @@ class _Tap(msgspec.Struct, forbid_unknown_fields=True):
     # With no Meta: bounds on a number in a union with a fixed tuple crash msgspec 0.23 at the next collection.
     subject: page.Subject
     said: str
+    seen: int | None = None
+    """How far into the stream an incident's card had read."""
+
+
+class _NewSilence(msgspec.Struct, forbid_unknown_fields=True):
+    match: str
+    start: str
+    end: str
+    comment: str
+
+
+class _Named(msgspec.Struct, forbid_unknown_fields=True):
+    id: str
 
 
 def add_routes(app: web.Application, reception: Reception) -> None:
@@ -58,6 +77,8 @@ def add_routes(app: web.Application, reception: Reception) -> None:
         app.router.add_get(f"/{name}", _fenced(partial(_file, name)))
     app.router.add_get("/v1/files/{digest:[0-9a-f]{64}}", _fenced(site.download))
     app.router.add_post("/tap", _fenced(site.tap))
+    app.router.add_post("/silences", _fenced(site.silence))
+    app.router.add_post("/unsilence", _fenced(site.unsilence))
     app.router.add_post("/session", _fenced(site.sign_in))
     app.router.add_delete("/session", _fenced(site.sign_out))
     phone_page = phones.PhonePage(app[PHONES], Sessions(reception.services), site.from_owner)
@@ -99,25 +120,47 @@ class _Site:
         headers = {"Content-Type": "application/octet-stream", "Content-Disposition": "attachment"}
         return web.FileResponse(path, headers=headers)
 
-    async def tap(self, request: web.Request) -> web.Response:
+    async def _posted[T](self, request: web.Request, kind: type[T]) -> T:
         if not self.from_owner(request):
             raise Unauthorized("Sign in again.")
-        tapped = intake.decode(await self._reception.body(request), msgspec.json.Decoder(_Tap))
+        return intake.decode(await self._reception.body(request), msgspec.json.Decoder(kind))
+
+    async def silence(self, request: web.Request) -> web.Response:
+        fields, services = msgspec.structs.asdict(await self._posted(request, _NewSilence)), self._reception.services
+        settings, now = services.settings.current, services.clock.now()
+        made = await self._reception.read(lambda views: silences.read_silence(views, fields, settings, now))
+        await self._reception.append([Draft(GATEWAY, new_flow_id(), made)], request, _OWNER)
+        return reply({"told": f"Silenced {period(made, settings, now)}.", "done": True, "next": "silences"})
+
+    async def unsilence(self, request: web.Request) -> web.Response:
+        named, now = await self._posted(request, _Named), self._reception.services.clock.now()
+        found = await self._reception.read(lambda views: by_id(views, named.id))
+        if found is None or found.state(now) == "expired":
+            return reply({"told": "That silence has ended already.", "done": False})
+        await self._reception.append([Draft(GATEWAY, new_flow_id(), found.expired(now))], request, _OWNER)
+        return reply({"told": "The silence has ended.", "done": True})
+
+    async def tap(self, request: web.Request) -> web.Response:
+        tapped = await self._posted(request, _Tap)
         if len(tapped.said.encode()) > MAX_TEXT_BYTES:
             raise TooLarge(f"An answer may be {MAX_TEXT_BYTES // 1024} KiB at most.")
         if not tapped.said.strip():
             raise BadInput("Write an answer first.")
-        if isinstance(tapped.subject, int) and not 0 < tapped.subject < screens.NEWEST:
+        if isinstance(tapped.subject, int) and not 0 < tapped.subject < NEWEST:
             raise BadInput("`subject` is not the id of a question")
-        if not isinstance(tapped.subject, int) and tapped.said not in INCIDENT_BUTTONS:
-            raise BadInput(f"`said` must be one of {', '.join(INCIDENT_BUTTONS)}")
-        draft = Draft(GATEWAY, new_flow_id(), page.tap(tapped.subject, tapped.said))
+        if not isinstance(tapped.subject, int) and not _is_a_button(tapped.said):
+            raise BadInput(f"`said` must be one of {', '.join(INCIDENT_BUTTONS)}, or like `snooze 8h`")
+        if not 0 <= (tapped.seen or 0) < NEWEST:
+            raise BadInput("`seen` is not a place in the stream")
+        draft = Draft(GATEWAY, new_flow_id(), page.tap(tapped.subject, tapped.said, tapped.seen))
         (flow,) = await self._reception.append([draft], request, _OWNER)
         if (verdict := await self._soon(partial(_verdict, flow))) is None:
             return reply({"told": "Received. It has yet to take effect.", "done": True}, 202)
         # The latch acts after the router, and what the page shows next should have the outcome.
         head = await self._reception.read(Views.head)
         await self._soon(lambda views: all(event.sequence > head for event in views.undecided("latch", 1)))
+        if await self._reception.read(partial(_has_worsened, tapped)):
+            return reply({"told": "It has just got worse, so look at it again.", "done": False})
         return reply({"told": verdict.told, "done": verdict.verb == "route"})
 
     async def _soon[T](self, look: Callable[[Views], T]) -> T:
@@ -143,6 +186,17 @@ class _Site:
 
     async def sign_all_out(self, request: web.Request, caller: Caller) -> web.Response:
         return reply({"ended": self._sessions.end_all()})
+
+
+def _is_a_button(said: str) -> bool:
+    return said in INCIDENT_BUTTONS or (said.startswith("snooze ") and bool(parse_duration(said.partition(" ")[2])))
+
+
+def _has_worsened(tapped: _Tap, views: Views) -> bool:
+    """The latch has the last word: it may have learnt of it only after the router let the tap through."""
+    if isinstance(tapped.subject, int) or tapped.seen is None:
+        return False
+    return any(row.incident.worsened_in > tapped.seen for row in views.incidents([tapped.subject]).values())
 
 
 def _verdict(flow: str, views: Views) -> Decision | None:

@@ -29,9 +29,10 @@ from protocols.page import PAGE, subject_of
 from protocols.record import GATEWAY
 from protocols.reports import Problem
 from protocols.text import one_line, plural, span
-from protocols.times import parse_time
+from protocols.times import parse_duration, parse_time
 from protocols.triage import Relayed
 from stream.reports.queries import trace
+from stream.views.acknowledged import can_be_acknowledged
 from stream.views.excerpts import Excerpts
 
 _WHICH = "Not passed on yet. Which sender is it for:"
@@ -173,15 +174,19 @@ def _tap(builder: DecisionBuilder, event: Event[Inbound]) -> None:
 
 
 def _tap_on_page(builder: DecisionBuilder, event: Event[Inbound]) -> None:
-    subject, said = subject_of(event.payload), event.payload.text
+    (subject, seen), said = subject_of(event.payload), event.payload.text
+    stored = builder.views.events([subject]) if isinstance(subject, int) else []
     if isinstance(subject, int) and (ask := builder.aggregate(subject)) and ask.reason == "ask":
         _answer_ask(builder, event, ask, said, "tap" if _choices(builder, ask) else "reply")
     elif isinstance(subject, int) and advice.is_action(said):
         advice.tapped(builder, event, said)
+    elif said == "ack" and (plain := [each for each in stored if can_be_acknowledged(each.payload)]):
+        _act_on_incidents(builder, event, [], said, plain=plain)
     elif not isinstance(subject, int) and (known := builder.views.incidents([subject]).get(subject)):
         # Its latest words stand in for a notice, on the flow that opened it.
-        words = builder.views.events([known.incident.firing])
-        _act_on_incidents(builder, event, [replace(each, flow_id=known.incident.flow_id) for each in words], said)
+        firing, flow, (button, _, length) = known.incident.firing, known.incident.flow_id, said.partition(" ")
+        words = [replace(each, flow_id=flow, sequence=0) for each in builder.views.events([firing])]
+        _act_on_incidents(builder, event, words, button, min(parse_duration(length) or _HOUR, _LONGEST_SNOOZE), seen)
     else:
         _settle(builder, event, "drop", "That button no longer works.")
 

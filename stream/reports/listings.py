@@ -1,27 +1,29 @@
 """What the page lists. Each query reads a screenful, however large the store is."""
 
-from datetime import datetime
-from typing import Literal, NamedTuple
+from collections import defaultdict
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery, PartConfirmed
-from protocols.events import Event
+from protocols.events import KINDS, Event
 from protocols.incidents import Incident, Notice
 from protocols.messages import Message
 from protocols.record import Report
-from stream.reports.queries import open_in_order
+from protocols.reminders import Acknowledged
 from stream.reports.search import IS_MESSAGE
 from stream.views.reader import Views, as_list
-from stream.views.tallies import HUSHED
 
-Outcome = Literal["pinged", "digest", "silent", "sending", "held", "quiet", "undecided"]
+WINDOW = 2000
+"""How many messages history reads at a time."""
 _SCANNED = 10_000
-_WAITS = "('not-before', 'batch', 'nudge')"
-"""Aggregates that hold a message for a time, and are never sent themselves."""
+_COMPARED = 4096
+_ASKED = "FROM aggregates WHERE key = 'ask' AND open = 1 AND deadline > ?"
+_CRITICALS_WAIT_FOR = timedelta(days=1)
 
 
 class Entry(Report, frozen=True):
-    """A message that came in, and what became of it."""
+    """A message that came in."""
 
     sequence: int
     flow_id: str
@@ -32,13 +34,13 @@ class Entry(Report, frozen=True):
     severity: str | None
     anomaly_id: str | None
     state: str | None
-    outcome: Outcome
-    reason: str | None
 
 
-class Described(NamedTuple):
-    incident: Incident
-    message: Message
+class Window(NamedTuple):
+    sequences: list[int]
+    """Of messages, newest first."""
+    older: int | None
+    """The `before` of the next window."""
 
 
 class Sent(NamedTuple):
@@ -50,46 +52,41 @@ class Sent(NamedTuple):
     incident: Incident | None
 
 
-def messages_before(views: Views, before: int, limit: int) -> tuple[list[int], int | None]:
-    """The sequences of the newest, and the `before` for those that are older still."""
+def messages_between(views: Views, after: int, before: int) -> Window:
     top = views.value("SELECT max(sequence) FROM events WHERE sequence < ?", before) or 0
     sql = f"SELECT sequence FROM events WHERE sequence BETWEEN ? AND ? AND {IS_MESSAGE} ORDER BY sequence DESC LIMIT ?"
-    found = views.states(int, f"SELECT sequence AS state FROM ({sql})", top - _SCANNED, top, limit)
-    end = min(found) if len(found) == limit else top - _SCANNED
-    return found, end if views.value("SELECT 1 FROM events WHERE sequence < ?", end) else None
+    found = views.states(int, f"SELECT sequence AS state FROM ({sql})", max(after + 1, top - _SCANNED), top, WINDOW)
+    end = min(found) if len(found) == WINDOW else top - _SCANNED
+    return Window(found, end if views.value("SELECT 1 FROM events WHERE sequence < ?", end) else None)
 
 
-# What is sent may not be the message itself but what follows it on its flow: a notice, or its release from a wait.
-_ENTRIES = f"""
-WITH chosen AS (
-    SELECT sequence, flow, body, coalesce(
-        (SELECT input FROM events AS later CROSS JOIN members ON input = later.sequence
-             CROSS JOIN aggregates ON aggregates.id = members.aggregate
-         WHERE later.flow = events.flow AND later.sequence >= events.sequence
-             AND (open OR json_extract(state, '$.reason') NOT IN {_WAITS})
-         ORDER BY json_extract(state, '$.reason') IN {_WAITS}, later.sequence), sequence) AS carried
-    FROM json_each(?) CROSS JOIN events ON sequence = value)
+def alike(views: Views, sequences: list[int]) -> list[list[int]]:
+    """Sorts messages into one incident's reports, its recoveries, or repeats of one message. All are newest first."""
+    sql = """SELECT json_array(sequence, body ->> 'source', CASE
+                 WHEN body ->> '$.payload.evidence.anomalyId' NOT NULL THEN json_array(
+                     body ->> '$.payload.evidence.anomalyId', body ->> '$.payload.evidence.state' IS 'resolved')
+                 WHEN body ->> 'kind' = 'message.requested' AND body ->> '$.payload.kind' IS NOT 'ask'
+                     AND octet_length(body) < ?
+                 THEN json_remove(body -> 'payload', '$.id', '$.evidence.observedAt')
+                 ELSE sequence END || '') AS state
+             FROM json_each(?) CROSS JOIN events ON sequence = value"""
+    groups = defaultdict(list)
+    for sequence, *key in sorted(views.states(tuple[int, str, str], sql, _COMPARED, as_list(sequences)), reverse=True):
+        groups[tuple(key)].append(sequence)
+    return list(groups.values())
+
+
+_ENTRIES = """
 SELECT json_object(
-    'sequence', chosen.sequence, 'flowId', chosen.flow, 'at', json_extract(chosen.body, '$.recordedAt'),
+    'sequence', sequence, 'flowId', flow, 'at', body ->> 'recordedAt',
     'source', coalesce(
-        json_extract(chosen.body, '$.payload.authorNames[0]')
-            || coalesce(' in #' || json_extract(chosen.body, '$.payload.channel'), ' in a DM'),
-        json_extract(chosen.body, '$.source')),
-    'title', json_extract(chosen.body, '$.payload.title'),
-    'text', substr(coalesce(
-        json_extract(chosen.body, '$.payload.text'), json_extract(chosen.body, '$.payload.message.text'), ''), 1, 300),
-    'severity', json_extract(chosen.body, '$.payload.severity'),
-    'anomalyId', json_extract(chosen.body, '$.payload.evidence.anomalyId'),
-    'state', json_extract(chosen.body, '$.payload.evidence.state'),
-    'reason', json_extract(receipt.body, '$.payload.reason'),
-    'outcome', coalesce(
-        (SELECT CASE WHEN status = 'queued' THEN 'sending' WHEN status != 'sent' THEN 'quiet'
-                     WHEN aggregates.key = 'digest' THEN 'digest' WHEN pinged_at THEN 'pinged' ELSE 'silent' END
-         FROM deliveries WHERE aggregate = aggregates.id ORDER BY status = 'sent' DESC),
-        CASE WHEN aggregates.open THEN 'held' WHEN receipt.body IS NULL THEN 'undecided' ELSE 'quiet' END)) AS state
-FROM chosen LEFT JOIN members ON members.input = carried LEFT JOIN aggregates ON aggregates.id = members.aggregate
-    LEFT JOIN receipts ON receipts.input = carried LEFT JOIN events AS receipt ON receipt.sequence = receipts.receipt
-"""
+        (body ->> '$.payload.authorNames[0]') || coalesce(' in #' || (body ->> '$.payload.channel'), ' in a DM'),
+        body ->> 'source'),
+    'title', body ->> '$.payload.title',
+    'text', substr(coalesce(body ->> '$.payload.text', body ->> '$.payload.message.text', ''), 1, 300),
+    'severity', body ->> '$.payload.severity', 'anomalyId', body ->> '$.payload.evidence.anomalyId',
+    'state', body ->> '$.payload.evidence.state') AS state
+FROM json_each(?) CROSS JOIN events ON sequence = value"""
 
 
 def entries(views: Views, sequences: list[int]) -> list[Entry]:
@@ -97,26 +94,45 @@ def entries(views: Views, sequences: list[int]) -> list[Entry]:
     return sorted(views.states(Entry, _ENTRIES, as_list(sequences)), key=lambda entry: -entry.sequence)
 
 
-def open_incidents(views: Views, limit: int, offset: int = 0, *, waiting_only: bool = False) -> list[Described]:
-    incidents = open_in_order(views, limit, offset, waiting_only=waiting_only)
-    words = {event.sequence: event.payload for event in views.events(each.firing for each in incidents)}
-    return [Described(each, each.worded(words[each.firing])) for each in incidents]
+def questions(views: Views, now: datetime, limit: int, skip: int = 0) -> list[Event[Message]]:
+    """Criticals first. Then each source in turn, so that a flood hides no other, with what expires soonest first."""
+    sql = f"""SELECT id AS state FROM (
+                  SELECT id, deadline, state ->> 'critical' AS critical, state ->> 'source' AS source {_ASKED})
+              ORDER BY critical DESC, row_number() OVER (PARTITION BY critical, source ORDER BY deadline, id),
+                  deadline, id LIMIT ? OFFSET ?"""
+    order = views.states(int, sql, now.timestamp(), limit, skip)
+    return sorted(views.events(order), key=lambda event: order.index(event.sequence))
 
 
-def count_waiting(views: Views, at_most: int) -> int:
-    """Questions, and incidents that are neither acknowledged nor snoozed."""
-    sql = """SELECT count(*) FROM (SELECT 1 FROM aggregates WHERE key = 'ask' AND open = 1
-             UNION ALL SELECT 1 FROM open_incidents WHERE place < ? LIMIT ?)"""
-    return int(views.value(sql, HUSHED, at_most))
+def count_questions(views: Views, now: datetime) -> int:
+    return int(views.value(f"SELECT count(*) {_ASKED}", now.timestamp()))
+
+
+def unacknowledged(views: Views, now: datetime, limit: int) -> list[Event[Message]]:
+    """The past day's plain criticals that were sent, or are being sent, and have had no Ack. The newest come first."""
+    sql = f"""SELECT min(sequence) AS state FROM (
+                  SELECT input FROM (
+                      SELECT DISTINCT aggregate FROM (
+                          SELECT aggregate, critical FROM deliveries ORDER BY id DESC LIMIT {_SCANNED}) WHERE critical
+                  ) CROSS JOIN members USING (aggregate) LIMIT {WINDOW}
+              ) CROSS JOIN events ON sequence = input
+              WHERE body ->> 'kind' IN ('message.requested', 'message.due') AND body ->> '$.payload.reminder' IS NULL
+                  AND body ->> '$.payload.severity' = 'critical' AND body ->> '$.payload.kind' IS NOT 'ask'
+                  AND unixepoch(body ->> 'recordedAt') > ?1
+                  AND coalesce(unixepoch(body ->> '$.payload.expiresAt') > ?2, true)
+                  AND NOT EXISTS (SELECT 1 FROM events AS own WHERE own.flow = events.flow AND own.body ->> 'kind' = ?3)
+              GROUP BY flow ORDER BY 1 DESC LIMIT ?4"""
+    since = now - _CRITICALS_WAIT_FOR
+    return views.events(views.states(int, sql, since.timestamp(), now.timestamp(), KINDS[Acknowledged], limit))[::-1]
 
 
 def last_sent(views: Views, limit: int) -> list[Sent]:
     """An incident is listed once, and a question only when it has ended."""
-    sql = "SELECT state FROM deliveries WHERE +status = 'sent' ORDER BY id DESC LIMIT ?"
+    sql = """SELECT state FROM deliveries WHERE +status = 'sent' AND NOT EXISTS (
+                 SELECT 1 FROM aggregates WHERE id = aggregate AND key = 'ask' AND open) ORDER BY id DESC LIMIT ?"""
     found: dict[object, Sent] = {}
     for delivery in views.states(Delivery, sql, limit):
-        aggregate = views.aggregate(delivery.aggregate)
-        if aggregate and (aggregate.reason != "ask" or aggregate.closed_at):
+        if aggregate := views.aggregate(delivery.aggregate):
             sent = Sent(delivery, aggregate, *_contents(views, aggregate, delivery))
             found.setdefault(sent.incident.key if sent.incident else aggregate.id, sent)
     return list(found.values())

@@ -15,7 +15,11 @@ STEP = 2000
 """Events read for one transaction. A search reads this many itself, so that it finds the newest too."""
 
 INDEXED_CHARACTERS = 4000
+"""Of a message's text, and as many again of its link, labels, evidence and files' names."""
 _MAX_WORDS = 12
+_MAX_ENDINGS = 48
+_VERSION = 2
+"""Raise it when what is indexed changes, and the index is made afresh."""
 
 # By flow first, so that the large bodies of a snapshot are not even read. A message that a decider hands on is new,
 # such as a check's, unless it is one that has waited for its time.
@@ -37,7 +41,21 @@ _TEXT = " || ' ' || ".join(
     )
 )
 
-_WORDS = "CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(text, tokenize = 'unicode61 remove_diacritics 2')"
+_FACTS = """(SELECT group_concat(iif(typeof(key) = 'text', key || ' ', '') || atom, ' ') FROM json_tree(json_extract(
+    body -> 'payload', '$.url', '$.link', '$.choices', '$.labels', '$.evidence.evidence')))"""
+_FILES = "(SELECT group_concat(value ->> 'name', ' ') FROM json_each(body, '$.payload.files'))"
+_INDEXED = f"""substr({_TEXT}, 1, {INDEXED_CHARACTERS}) || ' '
+               || substr(concat_ws(' ', {_FILES}, {_FACTS}), 1, {INDEXED_CHARACTERS})"""
+
+_FTS = "fts5(text, tokenize = 'unicode61 remove_diacritics 2')"
+_WORDS = f"CREATE VIRTUAL TABLE IF NOT EXISTS words USING {_FTS}"
+# What is typed is split and folded by the index's own tokenizer.
+_VOCABULARIES = f"""
+PRAGMA temp_store = MEMORY;
+CREATE VIRTUAL TABLE temp.typed USING {_FTS};
+CREATE VIRTUAL TABLE temp.typed_terms USING fts5vocab(temp, typed, instance);
+CREATE VIRTUAL TABLE temp.terms USING fts5vocab(main, words, instance);
+"""
 _TABLES = f"""
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
@@ -53,6 +71,8 @@ class Found(NamedTuple):
     """Newest first."""
     unread: int
     """How many of the newest events the index has yet to read."""
+    too_short: tuple[str, ...] = ()
+    """Typed words that begin too many others for all to be tried."""
 
 
 class Index:
@@ -60,6 +80,8 @@ class Index:
         self._db = sqlite3.connect(store.with_name(FILE).as_uri(), uri=True, isolation_level=None)
         try:
             self._db.executescript(_TABLES)
+            if self._db.execute("PRAGMA user_version").fetchone()[0] != _VERSION:
+                self._db.executescript(f"DELETE FROM progress; PRAGMA user_version = {_VERSION}")
             self._db.execute("ATTACH ? AS store", [f"{store.as_uri()}?mode=ro"])
         except BaseException:
             self._db.close()
@@ -69,16 +91,34 @@ class Index:
         self._db.close()
 
     def find(self, query: str, before: int, limit: int) -> Found:
-        """Messages with all of the words. A word that none has whole stands for those that start with it."""
+        """Messages that have each of the words, whole or as the start of a longer one."""
         if 0 < self.unread() <= STEP:
             self.read_on()
+        if not self._db.execute("SELECT 1 FROM temp.sqlite_schema").fetchone():
+            self._db.executescript(_VOCABULARIES)
+        meanings = {word: self._meanings(word) for word in printable(query).split()[:_MAX_WORDS]}
         # In quotes, nothing that a person types is query syntax.
-        phrases = ['"' + word.replace('"', '""') + '"' for word in printable(query).split()[:_MAX_WORDS]]
-        # Not a star on each: for a prefix, every message that has it is read.
-        whole = "SELECT 1 FROM words WHERE words MATCH ? LIMIT 1"
-        match = " ".join(each if self._db.execute(whole, [each]).fetchone() else f"{each}*" for each in phrases)
+        match = " AND ".join(f'("{'" OR "'.join(each)}")' for each in meanings.values() if each) or '""'
         sql = "SELECT rowid FROM words WHERE words MATCH ? AND rowid < ? ORDER BY rowid DESC LIMIT ?"
-        return Found([sequence for (sequence,) in self._db.execute(sql, (match, before, limit))], self.unread())
+        found = [sequence for (sequence,) in self._db.execute(sql, (match, before, limit))]
+        return Found(found, self.unread(), tuple(word for word, each in meanings.items() if len(each) > _MAX_ENDINGS))
+
+    def _meanings(self, word: str) -> list[str]:
+        """The phrases that it stands for. FTS5's own `word*` would read every message that has one of them."""
+        self._db.execute("REPLACE INTO typed (rowid, text) VALUES (1, ?)", [word])
+        terms = [term for (term,) in self._db.execute("SELECT term FROM typed_terms ORDER BY offset")]
+        if not terms:
+            return []
+        *first, start = terms
+        endings: list[str] = []
+        sql = "SELECT term FROM terms WHERE term >= ? LIMIT 1"
+        while len(endings) <= _MAX_ENDINGS:
+            row = self._db.execute(sql, [endings[-1] + " " if endings else start]).fetchone()
+            # db-1 is another host than db-10.
+            if not row or not row[0].startswith(start) or (endings == [start] and start[-1].isdigit()):
+                break
+            endings.append(row[0])
+        return [" ".join((*first, ending)) for ending in endings or [start]]
 
     def unread(self) -> int:
         return self._head() - (self._read_to() or 0)
@@ -98,7 +138,7 @@ class Index:
             if last[0] is None:
                 return
             self._db.execute(
-                f"""INSERT INTO words (rowid, text) SELECT sequence, substr({_TEXT}, 1, {INDEXED_CHARACTERS})
+                f"""INSERT INTO words (rowid, text) SELECT sequence, {_INDEXED}
                     FROM events WHERE sequence > ? AND sequence <= ? AND {IS_MESSAGE}""",
                 (start or 0, last[0]),
             )

@@ -10,46 +10,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import chromium, link
+from tests.support.browser import enter, go, link
 from tests.support.files import post_form
 from tests.support.harness import observation
 
 HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>\"'><a href=//evil.test>{{7*7}}"
 
 
-@pytest.fixture(scope="module")
-def browser(needs):
-    expect.set_options(timeout=30_000)
-    with chromium(needs("chromium")) as running:
-        yield running
-
-
 @pytest.fixture
 def gateway(start_gateway):
     return start_gateway(platforms={})
-
-
-@pytest.fixture
-def page(browser):
-    """It fails the test if a script throws, a dialog opens, or the policy has to stop anything."""
-    faults = []
-    with browser.new_context(viewport={"width": 360, "height": 740}, ignore_https_errors=True) as context:
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        yield page
-    assert not faults
-
-
-def enter(page, gateway):
-    page.goto(link(gateway))
-    expect(page.get_by_role("heading", name="Waiting on you")).to_be_visible()
-
-
-def go(page, name):
-    page.get_by_role("navigation").get_by_role("link", name=name).click()
-    expect(page.locator("nav [aria-current]")).to_contain_text(name)
 
 
 def ask(gateway, text, **fields):
@@ -110,7 +80,7 @@ def test_an_incident_is_snoozed_acknowledged_and_closed_by_keyboard(gateway, pag
     enter(page, gateway)
     expect(page).to_have_title("(1) Inbox · hushgate")
 
-    page.get_by_role("button", name="Snooze 1 h").press("Enter")
+    page.get_by_role("button", name="Snooze").press("Enter")
     expect(page.get_by_text("All quiet")).to_be_visible()
     expect(page.get_by_role("status")).to_contain_text("Snoozed")
     go(page, "Incidents")
@@ -186,7 +156,7 @@ def test_history_is_searched_and_each_trace_gives_the_reason(gateway, page):
     page.get_by_role("link", name="the backup finished").click()
     expect(page.get_by_role("list", name="Step by step")).to_contain_text("it waits for the digest; until 5 Jan, 07:30")
     page.reload()
-    expect(page.get_by_role("article")).to_contain_text("Held")
+    expect(page.get_by_role("article")).to_contain_text("Not told yet")
 
 
 def test_hostile_text_stays_text_on_every_screen_and_fits_a_phone(gateway, page):

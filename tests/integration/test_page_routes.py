@@ -12,6 +12,7 @@ from protocols import story
 from protocols.events import KINDS
 from tests.support.harness import observation, request
 from tests.support.judging import LONG_LEASE
+from tests.support.screens import read, tap
 from tests.support.triaging import hear, said
 
 DAY = 86400
@@ -32,17 +33,6 @@ def sign_in(gateway, code):
 
 def visit(gateway, session, method="GET", path="/"):
     return request(gateway.url, method, path, headers={"X-Hushgate-Session": session}).status
-
-
-def tap(gateway, subject, said):
-    return gateway.request("POST", "/tap", {"subject": subject, "said": said})
-
-
-def read(gateway, path):
-    """The words of a screen."""
-    status, body = gateway.request("GET", path)
-    assert status == 200, body
-    return html.unescape(" ".join(re.sub(r"<[^>]+>", " ", body.decode().partition("<main")[2]).split()))
 
 
 def ask(gateway, **fields):
@@ -147,11 +137,12 @@ def test_history_says_what_became_of_each_message_and_folds_repeats(gateway):
     gateway.send({"source": "ci", "text": "halfway", "kind": "progress"})
 
     history = read(gateway, "/history")
-    assert "and 28 like it full No ping a repeat" in history and "full Pinged" in history
-    assert "minor Held low severity" in history and "stand up Held" in history and "halfway Sent silently" in history
+    assert "30 reports full" in history and history.count("full") == 1
+    assert "minor Waiting Not told yet" in history and "stand up Waiting Not told yet" in history
+    assert "halfway Told Told at 09:00 on the console, without sound" in history
     gateway.advance(DAY - 3600)
     history = read(gateway, "/history")
-    assert "minor In the digest" in history and "stand up Pinged" in history
+    assert "minor In the digest" in history and "stand up Told" in history
 
 
 @pytest.mark.parametrize("query", ["", "q=job&"])
@@ -162,7 +153,7 @@ def test_paging_through_history_shows_each_message_once(gateway, query):
         body = gateway.request("GET", path).body.decode()
         seen += map(int, re.findall(r"job (\d+) done", body))
         older = re.search(r'href="([^"]+)">Older', body)
-        path = older and "/" + html.unescape(older[1])
+        path = older and "/history" + html.unescape(older[1])
     assert seen == list(range(119, -1, -1))
 
 
@@ -174,7 +165,7 @@ def test_a_late_check_and_talk_in_a_channel_are_in_the_history_with_their_traces
     for words, step in (("backup", "The job is due"), ("ana review", "ana in #dev 09:03")):
         (flow,) = re.findall(r"trace\?flow=(\w+)", gateway.request("GET", f"/history?q={quote(words)}").body.decode())
         trace = read(gateway, f"/trace?flow={flow}")
-        assert "Pinged" in trace and step in trace and "Delivered on console" in trace
+        assert "Told at" in trace and step in trace and "Delivered on console" in trace
 
 
 def test_a_flow_id_finds_its_message(gateway):
@@ -190,7 +181,7 @@ def test_the_inbox_shows_an_incident_as_it_now_stands_and_a_gathered_message_as_
     gateway.advance(301)
 
     inbox = read(gateway, "/")
-    assert "this is your inbox" in inbox and "resolved Why? disk 97% full" in inbox
+    assert "this is your inbox" in inbox and "Closed by you: disk Was: 97% full" in inbox
     assert all(f"job {n} failed" in inbox for n in range(6))
 
 

@@ -32,13 +32,21 @@ def find(path, words):
         return index.find(words, NEWEST, 100).sequences
 
 
-def test_every_word_must_be_there_whole_or_else_begun_in_any_case_and_accent(path):
+def test_every_word_must_be_there_whole_or_begun_in_any_case_and_accent(path):
     write(path, "Backup of db-1 failed", "back soon", "Café backup finished", "db-10 failed")
 
     assert find(path, "BACKUP") == [3, 1] and find(path, "failed backup") == [1]
-    assert find(path, "back") == [2] and find(path, "backu") == [3, 1]
+    assert find(path, "back") == [3, 2, 1] and find(path, "backu") == [3, 1]
     assert find(path, "db-1 fail") == [1] and find(path, "backup soon") == []
     assert find(path, "cafe") == [3] and find(path, "db-1") == [1] and find(path, "ci soon") == [2]
+
+
+def test_a_word_that_is_whole_in_one_message_still_finds_a_longer_one_in_another(path):
+    write(path, "Backup broke on nas", "Weekly backups broke on tape", *(f"x{n}a" for n in range(60)))
+
+    assert find(path, "backup tape") == [2]
+    with closing(search.Index(path)) as index:
+        assert index.find("x tape", NEWEST, 100).too_short == ("x",)
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from protocols.messages import Message
 from protocols.prometheus import Resent
-from stream.reports import listings, queries
+from stream.reports import open_list, queries
 from tests.support.alerting import Watched
 from tests.support.harness import START
 from tests.support.timeline import DAY, HOUR, MINUTE
@@ -32,9 +32,9 @@ def test_open_incidents_their_order_and_the_counts_hold_after_any_timeline(steps
             scanned = views.incidents_by_status("open", None, -1)
             hushed = {each.key: each.acknowledged or each.snoozed_until is not None for each in scanned}
             scanned.sort(key=lambda each: (hushed[each.key], -each.severity.rank, -each.aggregate_id))
-            assert [each.incident for each in listings.open_incidents(views, 100)] == scanned
+            assert queries.open_in_order(views, 100) == scanned
             assert views.count_open_incidents() == len(scanned)
-            assert listings.count_waiting(views, 100) == list(hushed.values()).count(False)
+            assert [each.key for each in open_list.outlines(views)] == [each.key for each in scanned]
 
         for counted in (queries.totals(views), queries.tallies(views, START - timedelta(days=1))):
             assert counted["inputs"].total() == sum(type(e.payload) in (Message, Resent) for e in timeline.events())

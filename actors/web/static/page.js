@@ -1,12 +1,12 @@
 // The server renders every screen. This signs in, fetches them, and keeps them fresh without disturbing the reader.
 "use strict";
 
-const SEEN_MS = 3000, UNSEEN_MS = 30000, TOLD_MS = 6000, SHIFT_MS = 700, PATIENCE_MS = 20000;
+const SEEN_MS = 3000, UNSEEN_MS = 30000, TOLD_MS = 6000, TYPING_MS = 300, PATIENCE_MS = 20000;
 // Two gateways may share an origin behind a proxy.
 const SESSION = `session ${new URL(".", location)}`;
 const byId = (id) => document.getElementById(id);
-const drafts = new Map(); // Unsent answers by their field's id, so that they survive a look at another screen.
-let latest = 0, shown = null, nextRefresh, toldUntil, tapsHeldUntil;
+const address = () => location.pathname + location.search;
+let latest = 0, shown = null, returning = true, nextRefresh, toldUntil;
 
 function call(method, url, { headers, body, patience = PATIENCE_MS } = {}) {
   headers = { "X-Hushgate-Session": localStorage.getItem(SESSION) ?? "", ...headers };
@@ -19,41 +19,8 @@ function tell(text, bad) {
   toldUntil = setTimeout(() => (byId("told").textContent = ""), TOLD_MS);
 }
 
-// Changes only what differs, so that focus, selection, open details and typed text all stay.
-function patch(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
-  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    const value = fresh.getAttribute(name);
-    if (name === "open" || value === old.getAttribute(name)) continue;
-    value === null ? old.removeAttribute(name) : old.setAttribute(name, value);
-  }
-  const spare = [...old.childNodes];
-  let previous = null;
-  for (const child of [...fresh.childNodes]) {
-    // Text is made anew, so only elements are ever kept, and one that stays in order is never moved.
-    const index = spare.findIndex((each) => each.tagName && each.tagName === child.tagName && each.id === child.id);
-    const kept = index < 0 ? null : spare.splice(index, 1)[0], focused = document.activeElement;
-    const inOrder = kept && (!previous || previous.compareDocumentPosition(kept) & Node.DOCUMENT_POSITION_FOLLOWING);
-    if (!inOrder) previous ? previous.after(kept ?? child) : old.prepend(child);
-    if (!inOrder && kept?.contains(focused)) focused.focus({ preventScroll: true });
-    if (kept) patch(kept, child);
-    previous = kept ?? child;
-  }
-  spare.forEach(retire);
-}
-
-// A question that ends while its answer is being written stays, so that the words are not lost.
-function retire(node) {
-  if (node.matches?.("article") && node.querySelector("textarea")?.value) {
-    node.classList.add("ended");
-  } else {
-    if (node.contains(document.activeElement)) byId("main").focus({ preventScroll: true });
-    node.remove();
-  }
-}
-
 async function refresh() {
-  const mine = ++latest, address = location.pathname + location.search;
+  const mine = ++latest;
   clearTimeout(nextRefresh);
   let page, signedIn;
   try {
@@ -69,39 +36,51 @@ async function refresh() {
   if (byId("offline").textContent !== trouble) byId("offline").textContent = trouble;
   if (screen) {
     document.title = page.title;
-    show(screen, signedIn ? address : "sign-in");
+    show(screen, signedIn);
   }
   if (!screen || signedIn) nextRefresh = setTimeout(refresh, document.hidden ? UNSEEN_MS : SEEN_MS);
 }
 
-const cards = () => [...document.querySelectorAll("article")].map((card) => card.id).join();
-
-// When cards move, a finger that is on its way, or the second half of a double click, would land on the wrong one.
-function holdTaps() {
-  document.body.classList.add("shifted");
-  clearTimeout(tapsHeldUntil);
-  tapsHeldUntil = setTimeout(() => document.body.classList.remove("shifted"), SHIFT_MS);
-}
-
-function show(screen, address) {
+function show(screen, signedIn) {
   screen.querySelector("#sign-in")?.removeAttribute("hidden");
-  if (address === shown) {
-    const before = cards();
-    patch(byId("screen"), screen);
-    if (cards() !== before) holdTaps();
+  const same = shown === (signedIn ? address() : "sign-in"), searching = document.activeElement.id === "q";
+  if (!same && shown) rememberPlace(shown);
+  // A list that must not move while it is read names the address that pins it.
+  if (screen.dataset.address && screen.dataset.address !== location.search) {
+    history.replaceState(null, "", screen.dataset.address);
+  }
+  if (same) {
+    updateInPlace(byId("screen"), screen);
   } else {
-    const searching = document.activeElement.id === "q";
     byId("screen").replaceWith(screen);
     scrollTo(0, 0);
     (byId("code") ?? (searching && byId("q") || shown && byId("main")))?.focus({ preventScroll: true });
-    shown = address;
+    if (returning && signedIn) restorePlace(address());
+    if (shown) holdTaps();
   }
-  for (const [id, text] of drafts) if (byId(id) && !byId(id).value) byId(id).value = text;
+  shown = signedIn ? address() : "sign-in";
+  restoreDrafts();
+  for (const picture of document.querySelectorAll("img[data-from]:not([src])")) inView.observe(picture);
 }
 
 function go(url) {
   if (new URL(url, location).href !== location.href) history.pushState(null, "", url);
+  returning = false;
   return refresh();
+}
+
+const queryOf = (form) => `${form.getAttribute("action")}?${new URLSearchParams(new FormData(form))}`;
+
+// The preview follows the fields. Until it has caught up, it cannot be saved.
+function previewSoon(form, wait) {
+  latest++;
+  clearTimeout(nextRefresh);
+  byId("save-it")?.setAttribute("disabled", "");
+  nextRefresh = setTimeout(() => {
+    history.replaceState(null, "", queryOf(form));
+    shown = address();
+    refresh();
+  }, wait);
 }
 
 async function signIn(code) {
@@ -111,16 +90,38 @@ async function signIn(code) {
   else tell(error, true);
 }
 
+async function post(url, body) {
+  const { told, done, next, error } = await (await call("POST", url, { body })).json();
+  tell(told ?? error, !done);
+  if (next) await go(next);
+  return done;
+}
+
 async function tap(form, button) {
   const field = form.querySelector("textarea");
-  const said = field ? field.value.trim() : JSON.parse(button.value);
-  const body = JSON.stringify({ subject: JSON.parse(form.dataset.subject), said });
-  const { told, done, error } = await (await call("POST", "tap", { body })).json();
-  tell(told ?? error, !done);
-  if (done && field) {
+  let said = field ? field.value.trim() : JSON.parse(button.value);
+  if (said === "snooze" && form.querySelector("select")) said += ` ${form.querySelector("select").value}`;
+  const body = JSON.stringify({ subject: JSON.parse(form.dataset.subject), said, seen: seenOn(form) });
+  if ((await post("tap", body)) && field) {
     field.value = "";
-    drafts.delete(field.id);
+    keepDraft(field);
   }
+}
+
+// The server gives a type only to bytes that it has found to be a picture, and never to SVG.
+const inView = new IntersectionObserver((entries) => {
+  for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+    inView.unobserve(target);
+    target.src = ""; // So that it is not asked for twice.
+    loadPicture(target).catch(() => target.removeAttribute("src"));
+  }
+});
+
+async function loadPicture(picture) {
+  const response = await call("GET", picture.dataset.from, { patience: 30 * PATIENCE_MS });
+  if (!response.ok) return;
+  picture.onload = picture.onerror = () => URL.revokeObjectURL(picture.src);
+  picture.src = URL.createObjectURL(new Blob([await response.blob()], { type: picture.dataset.type }));
 }
 
 // A plain link would carry no session. The blob's type keeps a browser from ever showing or running it.
@@ -135,7 +136,7 @@ async function save(link) {
 async function signOut() {
   await call("DELETE", "session");
   localStorage.removeItem(SESSION);
-  drafts.clear();
+  sessionStorage.clear();
 }
 
 async function attempt(action) {
@@ -151,11 +152,13 @@ const busy = new WeakSet();
 document.addEventListener("submit", async (event) => {
   event.preventDefault();
   const form = event.target;
-  if (form.id === "search") return go(`history?${new URLSearchParams(new FormData(form))}`);
-  if (busy.has(form)) return;
+  if ("live" in form.dataset) return previewSoon(form, 0);
+  if (form.hasAttribute("action")) return go(queryOf(form));
+  if (busy.has(form) || event.submitter?.ariaDisabled) return;
   busy.add(form);
   const actions = { "sign-in": () => signIn(byId("code").value), "sign-out": signOut };
-  await attempt(actions[form.id] ?? (() => tap(form, event.submitter)));
+  const { post: url, body } = form.dataset;
+  await attempt(actions[form.id] ?? (() => (url ? post(url, body) : tap(form, event.submitter))));
   busy.delete(form);
 });
 
@@ -163,10 +166,14 @@ document.addEventListener("click", (event) => {
   const link = event.target.closest("a");
   if (!link || link.target || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
+  if (link.id === "skip") return byId("main").focus();
   link.download ? attempt(() => save(link)) : go(link.href);
 });
 
-document.addEventListener("input", ({ target }) => target.matches("textarea") && drafts.set(target.id, target.value));
+document.addEventListener("input", ({ target }) => {
+  if ("live" in (target.form?.dataset ?? {})) previewSoon(target.form, TYPING_MS);
+  else if (target.matches("textarea")) keepDraft(target);
+});
 document.addEventListener("keydown", ({ target, key, ctrlKey, metaKey }) => {
   if (key === "Enter" && (ctrlKey || metaKey) && target.matches("textarea")) target.form.requestSubmit();
 });
@@ -175,9 +182,11 @@ document.addEventListener("visibilitychange", () => document.hidden || refresh()
 // The link from `hushgate open` ends in a one-time code.
 function arrive() {
   const code = location.hash.slice(1);
+  returning = true;
   if (!code) return refresh();
   history.replaceState(null, "", location.pathname + location.search);
   attempt(() => signIn(code));
 }
+addEventListener("pagehide", () => shown && rememberPlace(shown));
 addEventListener("popstate", arrive);
 arrive();
