@@ -130,9 +130,9 @@ class Target(NamedTuple):
         if self.url:
             return self._remote(self.url)
         folder = self.folder()
-        if (owner := folder.owner()) is None:
+        if (running := folder.running()) is None:
             raise Down(f"no gateway is running on {folder.path}")
-        return Client((owner.control_url, owner.url), folder.token())
+        return Client((running.control_url, running.url), folder.token())
 
     def act_on_incident(self, **request: object) -> None:
         self.client().call("POST", "/v1/incidents/actions", dict[str, str], msgspec.json.encode(request))
@@ -171,8 +171,8 @@ class Target(NamedTuple):
             raise Failure(str(error)) from None
         # The local token goes nowhere but to the gateway that made it.
         folder = self.folder()
-        if (owner := folder.owner()) and owner.url == ",".join(urls).replace("//localhost:", "//127.0.0.1:"):
-            return Client((owner.url,), folder.token())
+        if (running := folder.running()) and running.url == ",".join(urls).replace("//localhost:", "//127.0.0.1:"):
+            return Client((running.url,), folder.token())
         if self.config and (token := loader.load(self.config).http.token):
             return Client(urls, token.reveal())
         raise Failure(f"{url} needs a token: set HUSHGATE_TOKEN")

@@ -23,8 +23,8 @@ def probe(folder: DataFolder) -> str:
     deadline, why = time.monotonic() + _PATIENCE_SECONDS, "no gateway is running"
     while time.monotonic() < deadline:
         try:
-            if owner := folder.owner():
-                return _look(Client((owner.url,), folder.token()), body)
+            if running := folder.running():
+                return _look(Client((running.url,), folder.token()), body)
         except Down as down:
             why = str(down)
         time.sleep(0.1)

@@ -21,7 +21,7 @@ from actors.runtime.clock import SystemClock
 from config import loader
 from config.settings import LiveSettings, Settings
 from config.state import last_good
-from config.state.folder import AlreadyRunning, DataFolder, Launched, Owner, write_durably
+from config.state.folder import AlreadyRunning, DataFolder, Launched, RunningGateway, write_durably
 from hushgate.client import Failure
 from hushgate.output import warn
 from hushgate.probe import probe
@@ -148,20 +148,20 @@ def _run_as_service() -> bool:
     return by_launchd or os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid())
 
 
-def _ready_to_take_over(settings: Settings) -> Owner | None:
+def _ready_to_take_over(settings: Settings) -> RunningGateway | None:
     """Returns the gateway to stop, once all that can be tried beside it has worked."""
     folder = DataFolder(Path(settings.data_dir))
-    if (owner := folder.owner()) is None:
+    if (running := folder.running()) is None:
         return None
-    require_reach(owner)
+    require_reach(running)
     if (launch := folder.last_launch()) and launch.service:
         raise Failure(
-            f"process {owner.pid} is a service, and a takeover would leave the gateway with no manager. "
+            f"process {running.pid} is a service, and a takeover would leave the gateway with no manager. "
             "Run `hushgate config check` and restart the service; `hushgate rollback` undoes that"
         )
     try:
         open_for_reading(folder.store, older_too=True).close()
-        check_address(settings.http.listen, owner.url)
+        check_address(settings.http.listen, running.url)
         check_backend(settings)
     except (StoreError, CannotStart) as error:
         raise Failure(f"nothing was stopped: {error}") from None
@@ -172,7 +172,7 @@ def _ready_to_take_over(settings: Settings) -> Owner | None:
                 platform.connect()
         except PlatformError as error:
             raise Failure(f"nothing was stopped: cannot deliver to {name}: {error}") from None
-    return folder.owner()
+    return folder.running()
 
 
 def _probe(folder: DataFolder) -> None:

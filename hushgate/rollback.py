@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from config import loader
 from config.state import last_good
-from config.state.folder import DataFolder, Owner, write_durably
+from config.state.folder import DataFolder, RunningGateway, write_durably
 from hushgate.client import Failure
 from hushgate.output import warn
 
@@ -20,28 +20,28 @@ _PATIENCE_SECONDS = 240
 
 def roll_back(folder: DataFolder, given: Path | None) -> Path:
     """Returns the config's file. A gateway that is running runs it by then."""
-    owner, launch, history = folder.owner(), folder.last_launch(), last_good.Kept(folder)
-    if owner:
-        require_reach(owner)
-    current = Path(launch.config) if owner and launch and launch.config else given
+    running, launch, history = folder.running(), folder.last_launch(), last_good.Kept(folder)
+    if running:
+        require_reach(running)
+    current = Path(launch.config) if running and launch and launch.config else given
     text = last_good.contents(current)
     # An edit that was never taken up is a step too: undoing it returns to what is running.
-    in_force = not owner or not launch or launch.digest == last_good.Written(None, text).digest
+    in_force = not running or not launch or launch.digest == last_good.Written(None, text).digest
     target = next((each for each in history.newest_first() if each.text != text or not in_force), None)
     if target is None:
         raise Failure(f"nothing was stopped: no earlier config has run healthy on {folder.path}")
     path = Path(target.path) if target.path else current or folder.path / "defaults.yaml"
     with _restored(path, target.text):
-        if owner:
-            _have_it_switch(folder, owner, path)
+        if running:
+            _have_it_switch(folder, running, path)
         else:
             loader.load(path)
             history.forget_after(target)
     return path
 
 
-def require_reach(owner: Owner) -> None:
-    if not owner.can_be_signalled:
+def require_reach(running: RunningGateway) -> None:
+    if not running.can_be_signalled:
         raise Failure("nothing was stopped: the gateway runs in another container; run this command there")
 
 
@@ -88,14 +88,16 @@ class _Refused(Exception):
     pass
 
 
-def _have_it_switch(folder: DataFolder, owner: Owner, path: Path) -> None:
+def _have_it_switch(folder: DataFolder, running: RunningGateway, path: Path) -> None:
     folder.switch_refusal.unlink(missing_ok=True)
     write_durably(folder.switch_request, str(path.absolute()).encode())
-    os.kill(owner.pid, SWITCH)
+    os.kill(running.pid, SWITCH)
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while folder.switch_request.exists():
         if time.monotonic() > deadline or not folder.is_locked():
-            raise Failure(f"process {owner.pid} did not take up {path}, which holds the earlier config; start it again")
+            raise Failure(
+                f"process {running.pid} did not take up {path}, which holds the earlier config; start it again"
+            )
         time.sleep(0.02)
     if folder.switch_refusal.exists():
         raise _Refused(folder.switch_refusal.read_text())

@@ -39,7 +39,7 @@ class Problem(Report, frozen=True):
     """How a platform fails, if that is the problem."""
 
 
-class RehearsedPing(Report, frozen=True):
+class ShadowPing(Report, frozen=True):
     at: datetime
     flow_id: str
     text: str
@@ -57,7 +57,7 @@ class Counts(Report, frozen=True):
     pings_last_day: int
     would_ping_last_day: int
     """For what the bridge only observes."""
-    would_send: list[RehearsedPing]
+    would_send: list[ShadowPing]
     """The newest few."""
 
 

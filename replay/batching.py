@@ -34,7 +34,7 @@ class Batching:
         odd_hours = quiet and (quiet.hours is None or quiet.hours.start.minute * 60 % GAP_SECONDS)
         self._slot = 60 if odd_hours else GAP_SECONDS
         self._slot_ends_at = moment(0)
-        self.droning = False
+        self.repeating = False
         """The last one asked about was one of a flood of copies."""
         self._day: date | None = None
         self._last_of: dict[str, tuple[object, int]] = {}
@@ -42,7 +42,7 @@ class Batching:
 
     def may_wait_until(self, arrival: Arrival) -> datetime:
         at, message = arrival.at, arrival.draft.payload
-        self.droning = False
+        self.repeating = False
         if type(message) is not Message:
             if type(message) not in (Resent, CheckPinged, ChannelMessage):
                 self._held_until.clear()  # What the owner does changes what is held.
@@ -50,8 +50,8 @@ class Batching:
         if at >= self._slot_ends_at:
             self._begin_slot(at)
         timeless = not (message.not_before or message.expires_at or arrival.queued_at)
-        self.droning = self._drones_on(arrival, message) and timeless
-        if self.droning:
+        self.repeating = self._is_repeating(arrival, message) and timeless
+        if self.repeating:
             return self._slot_ends_at
         return (
             min(self._slot_ends_at, self._held_until.get(_sort(arrival.draft.source, message), at)) if timeless else at
@@ -75,7 +75,7 @@ class Batching:
                 if held and held.traits.held and held.reason != "catch-up" and not held.closed_at:
                     self._held_until[_sort(decided.draft.source, decided.draft.payload)] = held.deadline
 
-    def _drones_on(self, arrival: Arrival, message: Message) -> bool:
+    def _is_repeating(self, arrival: Arrival, message: Message) -> bool:
         """Each copy of one message only edits its count. Past a few in one slot, those edits are made as one."""
         says = replace(message, id=None), self._slot_ends_at
         said, times = self._last_of.get(arrival.draft.source, (None, 0))

@@ -40,7 +40,7 @@ class _Nowhere(Platform):
         """The simulation's store has all that is needed of a message."""
 
 
-class _Stage:
+class _Shadow:
     """One simulation, and how much of it the live stream has been told."""
 
     def __init__(self, settings: Settings, start: datetime) -> None:
@@ -81,40 +81,40 @@ class ShadowMode(Worker):
 
     def __init__(self, context: StartContext, services: Services) -> None:
         super().__init__(context, services)
-        self._staged_with: Settings | None = None
-        self._staging = self.resources.enter_context(ExitStack())
-        self._stage: _Stage | None = None
+        self._begun_with: Settings | None = None
+        self._closing = self.resources.enter_context(ExitStack())
+        self._shadow: _Shadow | None = None
         self._past: Iterator[list[Event[BridgeInput]]] = iter(())
         self._told_through: datetime | None = None
         self._unwritten: list[Draft] = []
 
     def work(self) -> float | None:
         self._write([])
-        outgrown = self._stage and self._stage.simulation.views.head() > _LONGEST_LIFE_EVENTS
-        if self.settings is not self._staged_with or outgrown:
+        outgrown = self._shadow and self._shadow.simulation.views.head() > _LONGEST_LIFE_EVENTS
+        if self.settings is not self._begun_with or outgrown:
             self._start_afresh()
         # A page at a time, so that the actor answers its supervisor meanwhile.
         if (past := next(self._past, None)) is not None:
             if past:
-                stage = self._stage_from(past[0])
-                stage.play(past)
-                stage.new_pings()
+                shadow = self._shadow_from(past[0])
+                shadow.play(past)
+                shadow.new_pings()
             return 0
         if observed := self.views.undecided("bridge", BATCH):
-            stage = self._stage_from(observed[0])
-            self._write(stage.play(observed) + self._would_send(stage, {event.flow_id for event in observed}))
+            shadow = self._shadow_from(observed[0])
+            self._write(shadow.play(observed) + self._would_send(shadow, {event.flow_id for event in observed}))
             return 0
-        if self._stage is None:
+        if self._shadow is None:
             return None
-        now, simulation = self.clock.now(), self._stage.simulation
+        now, simulation = self.clock.now(), self._shadow.simulation
         simulation.run_until(now)
-        self._write(self._would_send(self._stage, set()))
+        self._write(self._would_send(self._shadow, set()))
         alarm = simulation.next_alarm()
         return min((alarm - now).total_seconds(), _LONGEST_WAIT_SECONDS) if alarm else None
 
     def _start_afresh(self) -> None:
-        self._staging.close()
-        self._stage, self._staged_with = None, self.settings
+        self._closing.close()
+        self._shadow, self._begun_with = None, self.settings
         with self.views.snapshot():
             waiting = self.views.undecided("bridge", 1)
             decided = waiting[0].sequence - 1 if waiting else self.views.head()
@@ -123,14 +123,14 @@ class ShadowMode(Worker):
         self._past = history.pages(self.views, max(0, decided - recalled), decided, [Observed])
         self._told_through = max((e.payload.at for e in bridge.last_would_send(self.views, 1)), default=None)
 
-    def _stage_from(self, first: Event[BridgeInput]) -> _Stage:
-        if self._stage is None:
-            self._stage = self._staging.enter_context(closing(_Stage(self.settings, first.recorded_at)))
-        return self._stage
+    def _shadow_from(self, first: Event[BridgeInput]) -> _Shadow:
+        if self._shadow is None:
+            self._shadow = self._closing.enter_context(closing(_Shadow(self.settings, first.recorded_at)))
+        return self._shadow
 
-    def _would_send(self, stage: _Stage, new_flows: set[str]) -> list[Draft]:
+    def _would_send(self, shadow: _Shadow, new_flows: set[str]) -> list[Draft]:
         drafts: list[Draft] = []
-        for ping in stage.new_pings():
+        for ping in shadow.new_pings():
             flows = {member.flow_id: member.source for member in ping.members[:_TRACED_FLOWS]} or {"bridge": GATEWAY}
             if self._told_through and ping.sent_at <= self._told_through and new_flows.isdisjoint(flows):
                 continue  # An earlier simulation told of it.

@@ -159,16 +159,16 @@ class Simulation:
             event = _observation(arrival, self._store.head + len(waiting) + 1)
             silenced |= type(draft.payload) is Silence
             if silenced:
-                patience, droning = cast(datetime | None, at), False
+                patience, repeating = cast(datetime | None, at), False
             elif event:
                 decided = self._lookahead.decide(event)
-                patience, droning = next_effect(decided, at, edits=self._edits) if decided else at, False
+                patience, repeating = next_effect(decided, at, edits=self._edits) if decided else at, False
             else:
-                patience, droning = self._batching.may_wait_until(arrival), self._batching.droning
+                patience, repeating = self._batching.may_wait_until(arrival), self._batching.repeating
                 arrival = Arrival(at, draft, queued_at or at)  # It may be stored later than it came.
             if not waiting:
                 # A deliverer's alarm is for an edit, which would cut a flood of copies into tiny batches.
-                until = (self._alarms.get(TIMERS) if droning else self.next_alarm()) or _NEVER
+                until = (self._alarms.get(TIMERS) if repeating else self.next_alarm()) or _NEVER
             waiting.append(arrival)
             if patience and patience < until:
                 until = patience

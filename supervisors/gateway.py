@@ -21,7 +21,7 @@ from actors.web import routes as page
 from config.calendar import local_day
 from config.settings import LiveSettings, Settings
 from config.state.address import local_url
-from config.state.folder import DataFolder, Owner
+from config.state.folder import DataFolder, RunningGateway
 from config.values import Listen
 from protocols.events import HOST, Configured, Draft, Origin, Payload, new_flow_id
 from protocols.mail import Waiting
@@ -62,7 +62,12 @@ class Gateway:
     """A context manager: running inside, stopped in order outside."""
 
     def __init__(
-        self, settings: Settings, clock: Clock, give_up: Callable[[str], None], *, predecessor: Owner | None = None
+        self,
+        settings: Settings,
+        clock: Clock,
+        give_up: Callable[[str], None],
+        *,
+        predecessor: RunningGateway | None = None,
     ) -> None:
         """`give_up` is called, from any thread, when only a new process can help. Entry stops the predecessor."""
         self._settings, self._folder, self._clock = LiveSettings(settings), DataFolder(Path(settings.data_dir)), clock
@@ -134,7 +139,7 @@ class Gateway:
 
     def _announce(self) -> None:
         with suppress(OSError):  # On a disk that full, the store watch has it done again.
-            self._folder.announce(Owner(os.getpid(), self.url, self.control_url))
+            self._folder.announce(RunningGateway(os.getpid(), self.url, self.control_url))
 
     def _start(self) -> None:
         self._host = None

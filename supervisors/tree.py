@@ -10,7 +10,7 @@ from actors.checks import Checks
 from actors.disk import DiskWatch
 from actors.drill import Drill, Switch
 from actors.driver.actor import Driver
-from actors.executor.sender import Sender
+from actors.executor.sender import Executor
 from actors.fallback import Fallback
 from actors.heartbeat import HeartbeatMirror
 from actors.indexer import Indexer
@@ -46,7 +46,7 @@ def _bridge(services: Services) -> list[Leaf]:
 
 def tree(services: Services, tree_control: TreeControl, switch: Switch, listeners: Listeners) -> Branch:
     own, platforms = (services,), services.settings.current.platforms
-    senders = [Leaf(name, Sender, (services, name)) for name in platforms.configured]
+    executors = [Leaf(name, Executor, (services, name)) for name in platforms.configured]
     chats = [Leaf(f"{name}-listener", Listener, (services, name)) for name in platforms.listening]
     return Branch(
         "root",
@@ -84,7 +84,7 @@ def tree(services: Services, tree_control: TreeControl, switch: Switch, listener
                     Leaf("callbacks", Callbacks, own),
                     Leaf("scheduler", Scheduler, own),
                     Leaf("spool", Spool, own),
-                    Branch("executor", children=senders),
+                    Branch("executor", children=executors),
                     Leaf("outside-watchdog", OutsideWatchdog, (services, tree_control.problems)),
                 ],
             ),

@@ -19,7 +19,7 @@ from protocols.messages import Severity
 from protocols.reports import Problem
 
 
-class Sender(Worker):
+class Executor(Worker):
     def __init__(self, context: StartContext, services: Services, platform: str) -> None:
         super().__init__(context, services)
         self.topic = self._name = platform

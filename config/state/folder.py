@@ -22,7 +22,7 @@ def _pid_space() -> str:
     return os.readlink(link) if link.is_symlink() else ""
 
 
-class Owner(Record, frozen=True):
+class RunningGateway(Record, frozen=True):
     pid: int
     url: str
     control_url: str
@@ -77,14 +77,14 @@ class DataFolder:
                     break
                 time.sleep(0.01)
             else:
-                owner = self.owner()
-                first = f"process {owner.pid}, at {owner.url}" if owner else "it is still starting"
+                running = self.running()
+                first = f"process {running.pid}, at {running.url}" if running else "it is still starting"
                 raise AlreadyRunning(f"another hushgate is running on {self.path} ({first})")
             file.truncate(0)
             yield
 
-    def announce(self, owner: Owner) -> None:
-        self._lock.write_bytes(msgspec.json.encode(owner))
+    def announce(self, running: RunningGateway) -> None:
+        self._lock.write_bytes(msgspec.json.encode(running))
 
     def is_locked(self) -> bool:
         try:
@@ -93,10 +93,10 @@ class DataFolder:
         except FileNotFoundError:
             return False
 
-    def owner(self) -> Owner | None:
+    def running(self) -> RunningGateway | None:
         """Only a live gateway counts: a dead one's port may belong to a stranger by now."""
         try:
-            return msgspec.json.decode(self._lock.read_bytes(), type=Owner) if self.is_locked() else None
+            return msgspec.json.decode(self._lock.read_bytes(), type=RunningGateway) if self.is_locked() else None
         except msgspec.DecodeError:
             return None
 

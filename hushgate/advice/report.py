@@ -58,7 +58,7 @@ def of_history(length: timedelta, target: Target, settings: Settings, as_json: b
             period, pings, found = advise(
                 live,
                 now - length,
-                now if target.folder().owner() else None,
+                now if target.folder().running() else None,
                 settings.with_advice(applied.proposals),
                 lambda share: bar.update(max(0, int(share * _STEPS) - bar.pos)),
             )

@@ -79,18 +79,18 @@ def _address(given: str | None, folder: DataFolder, config: Path | None) -> str:
             return str(Url.parse(given)).rstrip("/")
         except ValueError as error:
             raise Failure(f"--base-url: {error}") from None
-    if owner := folder.owner():
-        return owner.url
+    if running := folder.running():
+        return running.url
     listen = loader.load_listen(loader.find(config))
     return local_url(listen.host, listen.port)
 
 
 def _try(token: str, folder: DataFolder, file: Path) -> str:
     """An empty list of messages proves the token, and stores nothing."""
-    if (owner := folder.owner()) is None:
+    if (running := folder.running()) is None:
         return "will work once the gateway runs"
     try:
-        Client((owner.url,), token).call("POST", "/v1/messages", list[object], b"[]")
+        Client((running.url,), token).call("POST", "/v1/messages", list[object], b"[]")
     except Down:
         return "will work once the gateway answers"
     except Failure:

@@ -58,7 +58,7 @@ def examine(scenarios: list[Scenario], settings: Settings, progress: Callable[[s
     stopped: str | None = "it was interrupted"
     # The turns so far were paid for, so they are still reported.
     with suppress(KeyboardInterrupt):
-        stopped = asyncio.run(_sit(scenarios, settings, prompts.text, note))
+        stopped = asyncio.run(_ask_all(scenarios, settings, prompts.text, note))
     grades = Counter(result.grade for result in results)
     faults = Counter(mistake.fault for result in results for mistake in result.mistakes)
     return Exam(
@@ -78,7 +78,7 @@ def examine(scenarios: list[Scenario], settings: Settings, progress: Callable[[s
     )
 
 
-async def _sit(
+async def _ask_all(
     scenarios: list[Scenario], settings: Settings, policy: str, note: Callable[[Result], None]
 ) -> str | None:
     """Returns why it stopped early."""

@@ -96,7 +96,7 @@ def examine(batches: Sequence[Batch], settings: Settings, progress: Callable[[st
     stopped: str | None = "it was interrupted"
     # The calls so far were paid for, so they are still reported.
     with suppress(KeyboardInterrupt):
-        stopped = asyncio.run(_sit(Classifier(chosen), batches, settings.triage.about_me, note))
+        stopped = asyncio.run(_ask_all(Classifier(chosen), batches, settings.triage.about_me, note))
     if not answered:
         raise Failure(f"triage's exam could not start: {stopped}")
     pairs = [pair for answer in answered for pair in answer.pairs]
@@ -118,7 +118,7 @@ def examine(batches: Sequence[Batch], settings: Settings, progress: Callable[[st
     )
 
 
-async def _sit(
+async def _ask_all(
     classifier: Classifier, batches: Sequence[Batch], about_me: str, note: Callable[[_Answered], None]
 ) -> str | None:
     """Returns why it stopped early."""

@@ -69,7 +69,7 @@ def of_history(since: str, target: Target, settings: Settings, judge: Decider | 
         if not live.head():
             raise Failure("the store holds no history yet")
         with _progress(live.head()) as advance:
-            report = compare(live, now - length, now if folder.owner() else None, settings, judge, advance)
+            report = compare(live, now - length, now if folder.running() else None, settings, judge, advance)
     if as_json:
         print_json(report)
         return

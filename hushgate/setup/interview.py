@@ -117,7 +117,7 @@ def _machine_zone() -> str:
 
 
 def _telegram_keys(answers: Answers) -> guides.Keys:
-    if answers.owner_id is None and DataFolder(answers.data_dir or loader.load_data_dir(None)).owner():
+    if answers.owner_id is None and DataFolder(answers.data_dir or loader.load_data_dir(None)).running():
         raise Failure("a gateway is running, and would take the code that you send; stop it, or give --owner-id")
     if answers.bot_token is None:
         say("hushgate reaches you through a Telegram bot of your own.")

@@ -9,7 +9,7 @@ from protocols.deliveries import Delivery, DeliveryFailed
 from protocols.events import KINDS, Decision, Event
 from protocols.inbound import Answer, AskClosed, ReplyReport
 from protocols.incidents import Incident
-from protocols.reports import Counts, OpenIncident, RehearsedPing, Scheduled
+from protocols.reports import Counts, OpenIncident, Scheduled, ShadowPing
 from stream.views import bridge
 from stream.views.reader import Views, as_list
 from stream.views.tallies import EVER, HUSHED, hour_of
@@ -65,7 +65,7 @@ def counts(views: Views, now: datetime) -> Counts:
             *((now - timedelta(days=1)).timestamp(), now.timestamp()),
         ),
         would_ping_last_day=bridge.would_ping_count(views, now),
-        would_send=[RehearsedPing(e.payload.at, e.flow_id, e.payload.text) for e in bridge.last_would_send(views, 5)],
+        would_send=[ShadowPing(e.payload.at, e.flow_id, e.payload.text) for e in bridge.last_would_send(views, 5)],
     )
 
 

@@ -103,7 +103,7 @@ class Host:
         self._standing: Standing | None = None
         self._trouble: str | None = None
         self._weak_settings: str | None = None
-        self._owner: Holder | None = None
+        self._holder: Holder | None = None
         """The last host that was seen to hold the lease."""
         self._owned_elsewhere = False
 
@@ -123,7 +123,7 @@ class Host:
     @property
     def following(self) -> Holder | None:
         """The lease holder, while it is another host and this one is keeping up with it."""
-        return self._owner if self._owned_elsewhere and not self._trouble else None
+        return self._holder if self._owned_elsewhere and not self._trouble else None
 
     @property
     def in_trouble(self) -> bool:
@@ -178,9 +178,9 @@ class Host:
         self._check_settings(state)
         was, self._standing = self._standing, replica.follow(state, self._going_on)
         if self._standing == "ahead" and was != "ahead":
-            if state.position or self._owner:
+            if state.position or self._holder:
                 log.warning("Redis has less than this host's store; the host that owns next will put back what it has")
-            self._yield_to_last_owner()
+            self._yield_to_last_holder()
         if self._standing == "level":
             for file, count in replica.rescue():
                 self._tell_of_divergence(file, count)
@@ -199,13 +199,13 @@ class Host:
         log.error("%s", text)
         self._folder.add_to_spool(msgspec.json.encode({"source": GATEWAY, "id": file.name, "text": text}))
 
-    def _following(self, owner: Holder) -> None:
-        if owner != self._owner:
-            log.info("this host is the standby; the owner is %s, at %s", owner.host, owner.url)
+    def _following(self, holder: Holder) -> None:
+        if holder != self._holder:
+            log.info("this host is the standby; the owner is %s, at %s", holder.host, holder.url)
             # Or, on taking over, its listeners would think that nobody had listened since.
             for file in self._folder.path.glob("heard-*"):
                 file.unlink()
-        self._owner = owner
+        self._holder = holder
         sharing.share_tokens(self._folder, self._log)
         sharing.pass_spool_on(self._folder, self._log)
         if time.monotonic() >= self._fit_at and shutil.disk_usage(self._folder.path).free >= _ROOM_TO_OWN:
@@ -222,11 +222,11 @@ class Host:
         self._term = lease.enter_context(closing(term))
         if self._standing == "ahead":
             upload(self._folder, self._log, holder, self._going_on, replica.id_for_restart(state))
-        self._owner = holder
+        self._holder = holder
 
-    def _yield_to_last_owner(self) -> None:
+    def _yield_to_last_holder(self) -> None:
         """If Redis has lost anything, the last lease holder is the one that still has it all."""
-        if self._owner and self._owner.process != self._process:
+        if self._holder and self._holder.process != self._process:
             self._claim_at = time.monotonic() + self._config.lease_s
 
     def _check_settings(self, state: State) -> None:
@@ -252,8 +252,8 @@ class Host:
             log.error("%s", trouble)
         self._trouble = trouble
         if in_redis:
-            self._notice.redis_fails(self._owner)
-            self._yield_to_last_owner()
+            self._notice.redis_fails(self._holder)
+            self._yield_to_last_holder()
 
     def _redis_works(self) -> None:
         if self._trouble:

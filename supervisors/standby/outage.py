@@ -26,7 +26,7 @@ class OutageNotice:
         self._settings, self._direct, self._process = settings, direct, process
         self._works = False
         self._failing_since: float | None = None
-        self._last_owner: Holder | None = None
+        self._last_holder: Holder | None = None
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="outage-notice", daemon=True)
 
@@ -37,8 +37,8 @@ class OutageNotice:
         self._stopping.set()
         self._thread.join(1)
 
-    def redis_fails(self, last_owner: Holder | None) -> None:
-        self._works, self._last_owner = False, last_owner
+    def redis_fails(self, last_holder: Holder | None) -> None:
+        self._works, self._last_holder = False, last_holder
         self._failing_since = self._failing_since or time.monotonic()
 
     def redis_works(self) -> None:
@@ -53,7 +53,7 @@ class OutageNotice:
             since, now = self._failing_since, datetime.now(self._settings.current.timezone.info)
             if self._works:
                 self._direct.mended(_FAULT, f"hushgate works again\n{HOST} has Redis back, since {now:%a %H:%M}.")
-            elif since and self._is_lasting(since) and not self._last_owner_tells():
+            elif since and self._is_lasting(since) and not self._last_holder_tells():
                 self._direct.fault(
                     _FAULT,
                     f"hushgate cannot use Redis\nAs of {now:%a %H:%M}, {HOST} refuses new messages, and passes on "
@@ -63,12 +63,12 @@ class OutageNotice:
     def _is_lasting(self, since: float) -> bool:
         return time.monotonic() - since > 2 * self._settings.current.stream.lease_s
 
-    def _last_owner_tells(self) -> bool:
+    def _last_holder_tells(self) -> bool:
         """A standby speaks only if it cannot find that host, which may have died along with Redis."""
-        if (owner := self._last_owner) is None or owner.process == self._process:
+        if (holder := self._last_holder) is None or holder.process == self._process:
             return False
-        address = urlsplit(owner.url)
-        if owner.host != HOST and address.hostname in ("127.0.0.1", "::1"):
+        address = urlsplit(holder.url)
+        if holder.host != HOST and address.hostname in ("127.0.0.1", "::1"):
             return False
         try:
             with closing(http.client.HTTPConnection(address.netloc, timeout=5)) as connection:

@@ -10,7 +10,7 @@ import pexpect
 import pytest
 
 from config import loader
-from config.state.folder import DataFolder, Owner
+from config.state.folder import DataFolder, RunningGateway
 from hushgate.cli import main
 from tests.support.chats import STAND_INS
 from tests.support.harness import eventually, request
@@ -175,7 +175,7 @@ def test_a_bot_that_another_program_polls_is_named(init, live_telegram):
 def test_it_does_not_poll_beside_a_running_gateway(init, live_telegram, tmp_path):
     folder = DataFolder(tmp_path / "data")
     with folder.locked():
-        folder.announce(Owner(1, "", ""))
+        folder.announce(RunningGateway(1, "", ""))
         assert "a gateway is running" in init("--data-dir", str(folder.path), owner=None)
     assert not live_telegram.calls
 

@@ -39,7 +39,9 @@ def _send_until(done, folder, name, accepted):
         body = [{"source": mark, "id": "1", "text": "x"}, *seen]
         while True:
             with suppress(OSError, HTTPException):
-                if (owner := folder.owner()) and request(owner.url, "POST", "/v1/messages", body, TOKEN).status == 202:
+                if (owner := folder.running()) and request(
+                    owner.url, "POST", "/v1/messages", body, TOKEN
+                ).status == 202:
                     break
             time.sleep(0.01)
         accepted.append(mark)
