@@ -18,7 +18,6 @@ from policy.situation import Situation
 from policy.stage import Hold
 from policy.subjects import Reports, Subject
 from protocols.aggregates import EVERY_SOURCE, Aggregate, Lead
-from protocols.deliveries import Delivery
 from protocols.events import Draft, Event
 from protocols.incidents import Folded, Incident, IncidentDeadline, Notice, Pinged
 from protocols.label_view import host_of
@@ -141,7 +140,7 @@ def _is_open(now: Situation, lead: Lead) -> bool:
 def _shows_edits(now: Situation, message: Aggregate | None) -> bool:
     if message is None or message.full or message.followers >= _MAX_FOLLOWERS or message.words:
         return False
-    copies = now.views.states(Delivery, "SELECT state FROM deliveries WHERE aggregate = ?", message.id)
+    copies = now.views.deliveries_of(message.id)
     if any(each.state in ("skipped", "merged") or each.set_aside or each.error for each in copies):
         return False
     platforms = [each.platforms[0] for each in copies] or (message.platforms or now.settings.deliver_to)[:1]

@@ -84,14 +84,14 @@ def send(
 
 def _ride(now: Situation, aggregate: Aggregate, members: list[Subject]) -> Hold | None:
     """A ping takes along what the daily budget holds, unless that would change what it is."""
-    if aggregate.reason not in ("together", "burst", "storm") or aggregate.words:
+    if not aggregate.traits.takes_riders or aggregate.words:
         return None
     sounding = next((each for each in members if each.owed and pipeline.may_sound(now, each)), None)
     return sounding and budget.ride_along(now, sounding)
 
 
 def _further_wait(builder: DecisionBuilder, held: Aggregate, members: dict[int, Subject]) -> Hold | None:
-    if held.reason in ("group", "silenced"):
+    if held.traits.gate_at_release:
         return _gate(builder, held, list(members.values()))
     return _with_the_digest(builder, members) if held.reason == "quiet-hours" else None
 

@@ -39,6 +39,14 @@ class Traits(NamedTuple):
     """It shows one input."""
     takes_replies: bool = True
     """A reply to it goes to its senders."""
+    gate_at_release: bool = False
+    """Its members meet the burst gate only when it is due."""
+    takes_riders: bool = False
+    """What the daily budget holds goes out with it."""
+    shown_to_model: bool = True
+    """A briefing may list it among the recent pings."""
+    dated: bool = False
+    """Its deadline is a date and not a wait, so it stays when the clock is set back."""
     heading: str = "{source}"
 
     @property
@@ -49,7 +57,7 @@ class Traits(NamedTuple):
 
 _TIMER = Traits(timer=True, regroups=False, speaks_for_members=False)
 TIMERS = {
-    "not-before": _TIMER._replace(cancellable=True, lasting=True),  # Hands its message on when its time comes.
+    "not-before": _TIMER._replace(cancellable=True, lasting=True, dated=True),  # Hands its message on at its time.
     "drill": _TIMER._replace(cancellable=True),  # Keeps the time of the next drill.
     "batch": _TIMER._replace(lane="triage", waiting=False),  # Channel messages that triage will sort together.
     "nudge": _TIMER._replace(lane="triage", waiting=False),  # Mentions that may go unanswered.
@@ -58,20 +66,22 @@ TIMERS = {
 _OPEN_MESSAGE = Traits(waiting=False, sent_while_open=True, regroups=False, single=True)
 MESSAGES = {
     "direct": Traits(single=True),
-    "ask": _OPEN_MESSAGE,
+    "ask": _OPEN_MESSAGE._replace(shown_to_model=False, dated=True),
     "progress": _OPEN_MESSAGE._replace(lasting=True, hushed=False),
     "reply": Traits(regroups=False, hushed=False, takes_replies=False),
-    "digest": Traits(lasting=True, regroups=False, speaks_for_members=False, takes_replies=False),
-    "group": Traits(),  # What the model holds together.
-    "burst": Traits(gathers=True),
-    "storm": Traits(gathers=True, heading="Several sources at once"),
-    "catch-up": Traits(),
-    "together": Traits(),  # What came in one request.
+    "digest": Traits(
+        lasting=True, regroups=False, speaks_for_members=False, takes_replies=False, shown_to_model=False, dated=True
+    ),
+    "group": Traits(gate_at_release=True),  # What the model holds together.
+    "burst": Traits(gathers=True, takes_riders=True),
+    "storm": Traits(gathers=True, heading="Several sources at once", takes_riders=True),
+    "catch-up": Traits(shown_to_model=False),
+    "together": Traits(takes_riders=True),  # What came in one request.
     "budget": Traits(heading="Gathered"),
     "reminder": Traits(heading="Reminder"),
     "escalation": Traits(heading="Escalated"),
     "quiet-hours": Traits(by_stage=True, heading="During quiet hours"),
-    "silenced": Traits(by_stage=True, heading="After a silence"),
+    "silenced": Traits(by_stage=True, heading="After a silence", gate_at_release=True),
     "muted": Traits(by_stage=True, heading="{source}, while muted"),
 }
 TRAITS = TIMERS | MESSAGES

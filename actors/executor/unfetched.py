@@ -4,7 +4,7 @@ from actors.executor.attempts import Append, about
 from actors.runtime.services import Services
 from config.platforms import CONSOLE
 from platforms.hosted import HostedPlatform
-from protocols.deliveries import Delivery, DeliveryRequested, DeliveryUnfetched
+from protocols.deliveries import DeliveryRequested, DeliveryUnfetched
 from protocols.events import Draft
 from stream.store import Unavailable
 from stream.views.reader import Views
@@ -48,7 +48,7 @@ class Unfetched:
         posted_as = views.aggregate_posted_as(name, message_id)
         if posted_as is None or (aggregate := views.aggregate(posted_as)) is None:
             return []
-        copies = views.states(Delivery, "SELECT state FROM deliveries WHERE aggregate = ?", aggregate.id)
+        copies = views.deliveries_of(aggregate.id)
         ours = next((each for each in copies if any(part.message_id == message_id for part in each.posted)), None)
         if ours is None or ours.unfetched:
             return []

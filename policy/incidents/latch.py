@@ -10,7 +10,7 @@ from policy.incidents.batch import Batch
 from policy.receipts import Receipts
 from policy.wording.names import subject
 from protocols.events import Draft, Event, IncidentInput, LatchInput
-from protocols.incidents import Incident, IncidentDeadline
+from protocols.incidents import IncidentDeadline
 from protocols.messages import DueMessage, Message
 from protocols.prometheus import AlertsDeadline, Resent
 from stream.views.reader import Views
@@ -52,5 +52,4 @@ def _unlatched(event: Event, reason: str) -> list[Draft]:
 
 def reviews_after_upgrade(views: Views, now: datetime) -> list[Draft]:
     """Format 1 could leave an outage unheard with no timer before the next day, and kept a Watchdog as open."""
-    sql = "SELECT state FROM incidents WHERE status = 'open' AND json_extract(state, '$.outage') IS NULL"
-    return [Draft(i.source, i.flow_id, IncidentDeadline(i.anomaly_id, now)) for i in views.states(Incident, sql)]
+    return [Draft(i.source, i.flow_id, IncidentDeadline(i.anomaly_id, now)) for i in views.open_in_format_1()]

@@ -24,7 +24,6 @@ _MAX_INCIDENTS = 15
 _MAX_SENT = 8
 _MAX_TEXT = 1200
 _MAX_MEMBERS = 30
-_UNSHOWN = ("ask", "digest", "catch-up")
 
 
 class Briefing(NamedTuple):
@@ -80,7 +79,7 @@ def shown_sent(builder: DecisionBuilder) -> list[tuple[Delivery, Aggregate]]:
 
 def routable(aggregate: Aggregate) -> bool:
     """The others may hold what the model must never see, so it can neither read nor answer them."""
-    unshown = aggregate.critical or aggregate.private or aggregate.reason in _UNSHOWN
+    unshown = aggregate.critical or aggregate.private or not aggregate.traits.shown_to_model
     return aggregate.closed_at is not None and not unshown
 
 

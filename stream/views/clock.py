@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from protocols.aggregates import Aggregate, SourceMemory
+from protocols.aggregates import TRAITS, Aggregate, SourceMemory
 from protocols.checks import CheckState
 from protocols.clock import ClockSetBack
 from protocols.deliveries import Delivery
@@ -30,7 +30,7 @@ STATES: dict[str, tuple[Any, str]] = {
     "sources": (SourceMemory, "true"),
     "checks": (CheckState, "true"),
 }
-_DATED = ("not-before", "ask", "digest")
+_DATED = tuple(reason for reason, traits in TRAITS.items() if traits.dated)
 """Aggregates whose deadline is a date: a sender's `notBefore` or `expiresAt`, or the owner's `digest.at`."""
 _BY_A_PLATFORMS_CLOCK = {("passed", "sent_at"), ("owner_acts", "at")}
 _TIME_COLUMNS = """SELECT t.name, c.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c
@@ -44,7 +44,7 @@ def fold(db: sqlite3.Connection, event: Event[ClockSetBack]) -> Iterable[str]:
     def moved_state(table: str, text: str) -> str:
         state = msgspec.json.decode(text, type=STATES[table][0])
         moved = step.moved_in(state)
-        if isinstance(state, Aggregate) and state.reason in _DATED:
+        if isinstance(state, Aggregate) and state.traits.dated:
             moved = replace(moved, deadline=state.deadline)
         return msgspec.json.encode(moved).decode()
 

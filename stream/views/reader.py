@@ -157,6 +157,10 @@ class Views:
         sql = "SELECT state FROM live_incidents WHERE status = ? AND moved_at >= ? ORDER BY moved_at DESC LIMIT ?"
         return self.states(Incident, sql, status, since.timestamp() if since else 0, limit)
 
+    def open_in_format_1(self) -> list[Incident]:
+        sql = "SELECT state FROM incidents WHERE status = 'open' AND json_extract(state, '$.outage') IS NULL"
+        return self.states(Incident, sql)
+
     def size_of_words(self, source: str, anomaly: str) -> int:
         """The bytes that a message about the incident reads of its reports."""
         sql = f"""SELECT total(length(CAST(body AS BLOB)) - max(0, coalesce(
@@ -314,6 +318,9 @@ class Views:
     def sent(self, aggregate: int, platform: str) -> Delivery | None:
         sql = "SELECT state FROM deliveries WHERE aggregate = ? AND +platform = ? AND +status = 'sent'"
         return self._state(Delivery, sql, aggregate, platform)
+
+    def deliveries_of(self, aggregate: int) -> list[Delivery]:
+        return self.states(Delivery, "SELECT state FROM deliveries WHERE aggregate = ?", aggregate)
 
     def has_copies(self, aggregate: Aggregate) -> bool:
         """It goes to several platforms: it was escalated, or no phone fetched it from the first."""
