@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from config.settings import Settings
 from hushgate.replay.from_file import Advance, days_between
 from policy.router import commands
@@ -18,6 +20,7 @@ from protocols.incidents import IncidentAction, IncidentDeadline, Notice
 from protocols.messages import Message
 from protocols.prometheus import AlertsDeadline, Resent
 from protocols.record import Report
+from protocols.reminders import Acknowledged
 from protocols.reports import ReplayedMessage
 from protocols.silences import Silence
 from protocols.triage import ChannelMessage, Preference
@@ -30,7 +33,7 @@ from stream.store import Store
 from stream.views.reader import Views
 
 _SENT_TO_US = (Message, Resent, CheckPinged, ChannelMessage)
-_OWNERS_DOING = (IncidentAction, Inbound, Answer, AskWithdrawal, AggregateCancel, Preference, Silence)
+_OWNERS_DOING = (IncidentAction, Acknowledged, Inbound, Answer, AskWithdrawal, AggregateCancel, Preference, Silence)
 _DEADLINES = (AggregateDeadline, IncidentDeadline, AlertsDeadline, CheckDeadline)
 _SIMULATED_WRITERS = ("latch#", "checks#")
 _AT_START = timedelta(seconds=10)
@@ -138,6 +141,11 @@ class Recall:
                 self.inputs += sum(times for times, _ in payload.alerts.values()) if type(payload) is Resent else 1
             case Inbound() if payload.kind != "message" or not commands.parse(payload.text):
                 return
+            # These hold sequence numbers, and the simulation numbers its events differently.
+            case IncidentAction():
+                payload = replace(payload, seen=None)
+            case Acknowledged():
+                payload = Acknowledged()
             case Answer():
                 payload = AskWithdrawal()
             case AggregateCancel(id_):

@@ -62,6 +62,15 @@ def last_message_id(gateway):
     return gateway.views.last_pings(1)[0].posted[0].message_id
 
 
+def test_a_plain_critical_that_was_acknowledged_gets_no_reminder_in_a_replay(start, replayed):
+    live = start()
+    live.send({"source": "alarm", "text": "Smoke in the kitchen", "severity": "critical"})
+    live.advance(MINUTE)
+    owner_says(live, "on my way", last_message_id(live))
+    live.advance(4 * HOUR)
+    assert_reproduced(replayed(live), at_least=1)
+
+
 def test_an_unchanged_config_reproduces_a_live_run_from_any_point(start, replayed, clock):
     live, marks = start(), []
 
