@@ -1,11 +1,11 @@
 """Turns the model's verdicts into receipts, overruling whatever would break a promise. No I/O but reads.
 
 Whatever the model says:
-- An incident notice is delivered, within thirty minutes.
+- An incident notice or a `high` message is delivered, within thirty minutes.
 - Every ping passes quiet hours and the burst gate, and goes only to a platform that the owner listed.
 - Its words hold no link that their inputs lack.
 - A group ends. Closed is final, and a straggler opens a successor.
-- What it drops is counted in the digest, and a `high` message is listed there whole.
+- What it drops is in the digest, in its sender's words.
 
 What never reaches the model is settled in policy/judges.py, and a faulty answer in answer.py.
 """
@@ -35,7 +35,6 @@ GROUP_LIFE = timedelta(hours=4)
 _MAX_GROUP_SIZE = 500
 _LEFT_FOR_THE_GATE = timedelta(minutes=5)
 """Of a notice's thirty minutes, since its group may yet have to gather with others."""
-_MAX_DROP_SOURCES = 20
 
 
 def enact(builder: DecisionBuilder, answer: ModelAnswer, inputs: list[Event[AgentInput]]) -> None:
@@ -96,15 +95,11 @@ def _quietly(builder: DecisionBuilder, verdict: Verdict, event: Event[Sendable],
     if isinstance(event.payload, Notice):
         _each_alone(builder, [event], "an incident notice must be delivered")
     elif event.payload.severity is Severity.HIGH:
-        builder.hold(event, builder.digest_hold(), "high severity: it waits for the digest, in its sender's words")
+        _each_alone(builder, [event], "a high message must be delivered")
     elif verdict.verb == "digest":
         builder.hold(event, builder.digest_hold(), "it waits for the digest", words=words)
     else:
-        digest = builder.open_aggregate("digest") or builder.new_aggregate(event, builder.digest_hold())
-        known = event.source in digest.dropped or len(digest.dropped) < _MAX_DROP_SOURCES
-        source = event.source if known else "others"
-        dropped = {**digest.dropped, source: digest.dropped.get(source, 0) + 1}
-        builder.record(event, "drop", "counted in the digest", aggregate=replace(digest, dropped=dropped))
+        builder.hold(event, builder.digest_hold(), "a model cannot drop it: it waits for the digest")
 
 
 def _each_alone(builder: DecisionBuilder, events: list[Event[Sendable]], why: str) -> None:
@@ -153,7 +148,7 @@ def _join(
     for event in events:
         group = joined(group, event, critical=False)
         life = group.life_ends_at or builder.now
-        if isinstance(event.payload, Notice):
+        if isinstance(event.payload, Notice) or event.payload.severity is Severity.HIGH:
             due_by = min(filter(None, (group.notices_due_by, event.recorded_at + NOTICE_HOLD)))
             group, life = replace(group, notices_due_by=due_by), min(life, due_by - _LEFT_FOR_THE_GATE)
         # The older summary misses the new member, so with no new one each goes in its sender's words.

@@ -74,8 +74,8 @@ def _sections(
     ended = [item for item, each in closed if each.key not in facts.unheard and each.status != "all-good"]
     quiet = lines(plain)
     if digest.words:
-        quiet = [f"{agents_note(digest.words)} ({_by_source(Counter(item.source for item in plain))})"]
-    if dropped := Counter(digest.dropped):
+        quiet.insert(0, f"{agents_note(digest.words)} ({_by_source(Counter(item.source for item in plain))})")
+    if dropped := Counter(digest.dropped):  # Only a digest that was begun in format 1 has these.
         quiet.insert(0, f"Dropped by the model: {dropped.total():,} ({_by_source(dropped)})")
     quiet[:0] = [
         f"Kept quiet by the {each.kind} {one_line(each.name, 80)}: {each.times:,}" for each in facts.kept_quiet

@@ -1,7 +1,6 @@
 """The model here does whatever a hostile message might tell it to."""
 
 import json
-import re
 from contextlib import closing
 from datetime import timedelta
 
@@ -248,24 +247,33 @@ def test_quiet_hours_hold_even_what_the_model_escalates(start_judged, model, tel
 # What the model leaves behind
 
 
-def test_what_the_model_dropped_is_counted_in_the_digest(start_judged, model, telegram):
+def test_what_the_model_dropped_is_in_the_digest_in_its_senders_words(start_judged, model, telegram):
     judged = start_judged(digest=DIGEST_SOON, heartbeat=LONG_LEASE)
-    model.policy = decide_each("drop")
-    judged.send([message("noise", "ci"), message("more noise", "ci")])
+    model.policy = decide_each("drop", words="Fine.")
+    judged.send([message(f"build {n} passed", "ci") for n in range(6)])
     model.policy = decide_each("observe")
     judged.send(message("chatter"))
     assert not telegram.messages and judged.status["healthy"]
+    model.policy = decide_each(words="Nothing happened.")
     judged.advance(301)
-    assert ["Dropped by the model: 3 (ci 2, cron 1)" in ping.text for ping in telegram.pings] == [True]
+    (digest,) = telegram.pings
+    assert "chatter" in digest.text and digest.text.count("passed") == 1 and "Fine" not in digest.text
 
 
 @pytest.mark.parametrize("verb", ["drop", "observe", "digest"])
-def test_a_high_message_that_does_not_ping_is_in_the_digest_as_it_was_written(start_judged, model, telegram, verb):
+def test_a_high_message_cannot_be_kept_quiet(start_judged, model, telegram, verb):
     judged = start_judged(digest=DIGEST_SOON, heartbeat=LONG_LEASE)
     model.policy = lambda turn: decide_each(verb, words="Fine." if len(model.calls) == 1 else None)(turn)
     judged.send(message("payouts are failing", severity="error"))
-    judged.advance(301)
     assert ["payouts are failing" in ping.text and "Fine" not in ping.text for ping in telegram.pings] == [True]
+
+
+def test_a_high_message_is_held_thirty_minutes_at_most(judged, model, telegram):
+    model.policy = hoarding
+    judged.send(message("payouts are failing", severity="high"))
+    assert not telegram.pings
+    judged.advance(1800)
+    assert ["payouts are failing" in ping.text for ping in telegram.pings] == [True]
 
 
 def test_a_critical_that_recurs_after_a_message_which_the_model_judged_is_no_repeat(judged, telegram):
@@ -358,7 +366,7 @@ def judge_by(choose):
 def test_no_answer_breaks_a_promise(tmp_path, monkeypatch, traffic, data):
     monkeypatch.setitem(simulation._DECIDERS, "agent", judge_by(lambda: data.draw(CHOICES)))
     notices, plain = {}, {}
-    with closing(simulation.Simulation(load_settings(tmp_path), START)) as gateway:
+    with closing(simulation.Simulation(load_settings(tmp_path, burst={"daily": 0}), START)) as gateway:
         for pause, arrivals in traffic:
             gateway.run_until(gateway.clock.now() + timedelta(minutes=pause))
             bodies = []
@@ -381,7 +389,6 @@ def test_no_answer_breaks_a_promise(tmp_path, monkeypatch, traffic, data):
         with_its_file = "\n".join(each.text for each in sent if 0 <= (each.at - ping.at).total_seconds() < 10)
         assert ping.at - opened_at <= timedelta(minutes=30) and f"{name} — open, normal" in read(with_its_file)
     text = "\n".join(each.text for each in sent)
-    dropped = sum(map(int, re.findall(r"Dropped by the model: (\d+)", "\n".join(e.text for e in sent if e.ping))))
-    assert carried + dropped == len(notices) + len(plain) and "evil" not in text
+    assert carried == len(notices) + len(plain) and "evil" not in text
     # Each of the two sources has three free pings, and no gathered message comes sooner than five minutes.
     assert sum(each.ping and each.at < START + timedelta(minutes=5) for each in sent) <= 6
