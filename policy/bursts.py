@@ -23,14 +23,26 @@ _UNLIKE_HOLD = timedelta(seconds=25)
 """The promise is 30 seconds, which must cover the sending too."""
 _STORM_WINDOW = timedelta(minutes=5)
 _MAX_LIKENESSES = 32
+_FREE_TESTS = 10
 
 
 def _tier(severity: Severity) -> str:
     return severity.value if severity in _HOLD_SECONDS else "ordinary"
 
 
+def _is_test(subject: Subject) -> bool:
+    return subject.said is not None and subject.said.is_test and not subject.urgent
+
+
+def limits_for(burst: Burst, subjects: Sequence[Subject]) -> Burst:
+    """Whoever sets up their senders presses many test buttons, and waits for each message."""
+    return replace(burst, free=max(burst.free, _FREE_TESTS)) if subjects and _is_test(subjects[0]) else burst
+
+
 def _tier_of(subject: Subject) -> str:
     """What a rule says must ping does not wait behind its source's other messages."""
+    if _is_test(subject):
+        return "test"
     return "ruled" if subject.urgent and not subject.critical else _tier(subject.severity)
 
 
@@ -62,7 +74,7 @@ def after_ping(
 ) -> Allowance:
     # The burst has not ended while a message was gathering, so the hour is counted to the start of the longest hold.
     so_far = _recent(allowance, now, _HOUR + timedelta(seconds=_LONGEST_HOLD_SECONDS))
-    pings = (*_recent(allowance, now).pings, now)[-max(1, burst.free) :]
+    pings = (*_recent(allowance, now).pings, now)[-max(1, limits_for(burst, told).free) :]
     return Allowance(pings, so_far.gathered + 1 if gathered else 0, _likenesses(so_far, told))
 
 
@@ -82,7 +94,7 @@ def after_storm_ping(
     senders = _senders(allowance, now)
     for subject in told:
         senders[f"{subject.source}/{allowance_name(subject)}"] = subject.at
-    newest = dict(sorted(senders.items(), key=lambda sender: sender[1])[-storm_size(burst) :])
+    newest = dict(sorted(senders.items(), key=lambda sender: sender[1])[-storm_size(limits_for(burst, told)) :])
     likenesses = _likenesses(allowance if gathered or _senders(allowance, now) else Allowance(), told)
     return Allowance((), allowance.gathered + 1 if gathered else 0, likenesses, newest)
 

@@ -109,7 +109,7 @@ def storm(now: Situation, subject: Subject) -> Hold | None:
         return None
     name = bursts.storm_name(subject)
     allowance = now.memory(EVERY_SOURCE).allowance(name)
-    wait = bursts.storm_hold_for(allowance, now.settings.burst, subject.pace, now.now)
+    wait = bursts.storm_hold_for(allowance, bursts.limits_for(now.settings.burst, [subject]), subject.pace, now.now)
     hold = _gathered(now, subject, "storm", f"storm/{name}", wait, allowance, "many sources are sending at once")
     return hold and hold._replace(shared=True)
 
@@ -119,7 +119,7 @@ def burst(now: Situation, subject: Subject) -> Hold | None:
         return None
     name = bursts.allowance_name(subject)
     allowance = now.memory(subject.source).allowance(name)
-    wait = bursts.hold_for(allowance, now.settings.burst, subject.pace, now.now)
+    wait = bursts.hold_for(allowance, bursts.limits_for(now.settings.burst, [subject]), subject.pace, now.now)
     return _gathered(
         now, subject, "burst", f"burst/{name}/{subject.source}", wait, allowance, "its source is in a burst"
     )

@@ -133,6 +133,8 @@ class Message(Record, frozen=True):
     files: tuple[File, ...] = ()
     ruling: Ruling | None = None
     """What the rules said of a plain message as it was stored. An incident has its own."""
+    is_test: bool = False
+    """From a sender's test button, so someone is waiting for it."""
 
     @property
     def anomaly_id(self) -> str | None:

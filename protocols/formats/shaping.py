@@ -96,7 +96,8 @@ def trial(message: Message, nonce: str) -> Message:
 
     Its topic is new each time, or a second press would be only a count on the first.
     """
-    return replace(message, severity=rate(message.severity, "normal")[0], topic=f"{message.topic or 'test'}/{nonce}")
+    topic = f"{message.topic or 'test'}/{nonce}"
+    return replace(message, severity=rate(message.severity, "normal")[0], topic=topic, is_test=True)
 
 
 def maybe_trial(message: Message, nonce: str) -> Message:

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from protocols.intake import MAX_TEXT_BYTES, BadInput, TooLarge
-from tests.support.harness import START
+from tests.support.harness import DAILY_REMINDERS, START
 from tests.support.hooking import hook, translate
 from tests.support.webhooks import samples
 
@@ -19,6 +19,7 @@ def ntfy(body=b"It failed", query=(), **headers):
     return translate("ntfy", body, headers, query, {"topic": "backups"})[0]
 
 
+@DAILY_REMINDERS
 def test_every_senders_default_priority_pings_under_the_senders_name(start_gateway, telegram):
     gateway = start_gateway(burst={"free": 10})  # Or so many senders would be a storm.
     for count, (sender, (path, headers, body)) in enumerate(samples().items(), 1):
@@ -153,3 +154,12 @@ def test_ntfys_delay_holds_the_message(delay, seconds):
 def test_a_delay_that_cannot_be_kept_is_refused(delay):
     with pytest.raises(BadInput, match="`delay`"):
         ntfy(delay=delay)
+
+
+@pytest.mark.parametrize(("senders", "at_once"), [(1, 10), (30, 12)])
+def test_test_messages_arrive_at_once_within_a_bound_and_delay_nothing_else(gateway, telegram, senders, at_once):
+    for n in range(30):
+        hook(gateway, f"/ntfy/topic{n % senders}", b"This is a test")
+    assert len(telegram.pings) == at_once
+    hook(gateway, "/ntfy/topic0", b"The pump has stopped")
+    assert "The pump has stopped" in telegram.pings[-1].text
