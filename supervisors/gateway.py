@@ -78,6 +78,7 @@ class Gateway:
         self._changing_tree = threading.Lock()
         self._direct = DirectLine(self._settings, self._folder, clock, self.redact)
         self._host: Host | None = None
+        self._without_store: Services | None = None
         self.refused_reload: str | None = None
         """Why the config file is not the one that runs."""
         self.services = self._new_services(None)
@@ -184,10 +185,12 @@ class Gateway:
         return [*crashes, *(problem.what for problem in (self._host.problems() if self._host else ()))]
 
     def stop_using_store(self, damage: str) -> None:
+        if self.services is self._without_store:
+            return  # Damage found at the start. A second stop would drop its senders' connections.
         with self._changing_tree:
             self._running.close()
             self._host, services = None, self._new_services(None)
-            services.journal.damage = damage
+            services.journal.damage, self._without_store = damage, services
             self._running.enter_context(self._refusing(services))
 
     def use_store_again(self) -> None:
