@@ -18,10 +18,10 @@ from actors.runtime.actor import log
 from actors.runtime.services import JournalQueue, Services
 from config.state.folder import DataFolder, write_durably
 from config.state.source_tokens import SourceTokens
-from protocols.events import HOST, KINDS
-from protocols.messages import Message
+from protocols.events import HOST
 from protocols.text import plural
 from stream import soundness
+from stream.reports.stuck import stuck_messages
 from stream.salvage import Salvaged, salvage
 from stream.schema import StoreError
 from stream.store import Store
@@ -34,13 +34,6 @@ _FAILING_SECONDS = 3
 _STALLED_SECONDS = 60
 _CHECK_EVERY_SECONDS = 600
 _SIGNS_OF_DAMAGE = ("DatabaseError", "DecodeError", "malformed", "not a database", "Could not decode")
-_STUCK = f"""
-    SELECT body FROM events WHERE json_extract(body, '$.kind') = '{KINDS[Message]}' AND flow IN (
-        SELECT flow FROM events WHERE sequence IN (
-            SELECT * FROM (SELECT input FROM undecided ORDER BY input DESC LIMIT 1000)
-            UNION SELECT * FROM (SELECT input FROM deliveries CROSS JOIN members USING (aggregate)
-                                 WHERE status = 'queued' AND critical LIMIT 1000)))
-    ORDER BY sequence DESC LIMIT 2000"""
 
 
 def check_at_start(folder: DataFolder, *, is_copy: bool) -> str | None:
@@ -146,7 +139,7 @@ class StoreWatch:
         if now - self._failing_since >= _FAILING_SECONDS:
             self._direct.fault("writes", self._refusing(trouble))
             with suppress(sqlite3.Error, StoreError), closing(services.open_views()) as views:
-                self._direct.pass_on((event.source, event.payload) for event in views.select_events(_STUCK)[::-1])
+                self._direct.pass_on((event.source, event.payload) for event in stuck_messages(views))
 
     def _refusing(self, why: str) -> str:
         return (

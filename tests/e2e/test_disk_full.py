@@ -105,6 +105,20 @@ def test_while_another_program_keeps_the_disk_full_criticals_and_the_news_still_
     gateway.wait_for_receipt(gateway.post("back to normal", severity="critical"))
 
 
+def test_a_critical_that_was_accepted_and_then_stuck_on_a_full_disk_arrives(hushgate, disk):
+    gateway = start_with_reserve(hushgate)
+    for n in range(3):
+        gateway.wait_for_receipt(gateway.post(f"pump {n} stopped", severity="critical"))
+    (hushgate.data / "reserve").unlink()
+    gateway.post("pump 3 stopped", severity="critical")  # The burst gate holds it for 30 seconds.
+
+    with kept_full(disk):
+        filler = {"source": "bulk", "text": "x", "severity": "critical"}
+        wait_until(lambda: gateway.request("POST", "/v1/messages", filler).status == 503)
+        gateway.wait_for_console("pump 3 stopped")
+        assert "may arrive again" in gateway.console.partition("pump 3 stopped")[2]
+
+
 def test_a_start_with_no_room_to_open_the_store_passes_criticals_until_there_is(hushgate, disk):
     start_with_reserve(hushgate).stop()
     (hushgate.data / "reserve").unlink()
@@ -112,11 +126,14 @@ def test_a_start_with_no_room_to_open_the_store_passes_criticals_until_there_is(
 
     gateway = hushgate.start()
 
-    assert (
-        gateway.request("POST", "/v1/messages", {"source": "a", "text": "fire", "severity": "critical"}).status == 503
-    )
+    def refused_and_told():
+        """Each try is answered, also as the recovery begins."""
+        fire = {"source": "a", "text": "fire", "severity": "critical"}
+        assert gateway.request("POST", "/v1/messages", fire).status == 503
+        return "the disk is full" in gateway.console
+
+    wait_until(refused_and_told, every=0.001)
     gateway.wait_for_console("fire")
-    gateway.wait_for_console("the disk is full")
     disk.clear()
     wait_until(lambda: "Nothing that was stored is lost" in gateway.console)
 
