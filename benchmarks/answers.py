@@ -29,9 +29,10 @@ def measure(options: Namespace) -> Iterator[Figure]:
     with FakeTelegram() as telegram, FakeSlack() as slack, FakeDiscord() as discord, FakeModel() as model:
         chats = {chat.name: chat for chat in (telegram, slack, discord)}
         platforms = {name: chat.settings for name, chat in chats.items()}
-        sources = {name: {"platforms": [name]} for name in chats}
+        # One source may leave only a few questions unanswered, and many sources would be a storm.
+        sources = {f"{name}-{n}": {"platforms": [name]} for name in chats for n in range(_SAMPLES)}
         model.hang()
-        with Gateway(platforms=platforms, sources=sources, agent=model.settings) as gateway:
+        with Gateway(platforms=platforms, sources=sources, agent=model.settings, burst={"free": _SAMPLES}) as gateway:
             wait_until(lambda: all(chat.listeners for chat in chats.values()), "the listeners to connect")
             questions = _ask(gateway, chats)
             acknowledgements: dict[str, list[float]] = {name: [] for name in chats}
@@ -52,7 +53,7 @@ def measure(options: Namespace) -> Iterator[Figure]:
 def _ask(gateway: Gateway, chats: dict[str, Any]) -> dict[str, list[tuple[str, Any]]]:
     """Each platform's flows and their messages."""
     question = {"text": "Ship it?", "kind": "ask", "choices": ["yes", "no"]}
-    flows = {name: gateway.post([{"source": name, **question}] * _SAMPLES) for name in chats}
+    flows = {name: gateway.post([{"source": f"{name}-{n}", **question} for n in range(_SAMPLES)]) for name in chats}
     wait_until(lambda: all(len(chat.messages) == _SAMPLES for chat in chats.values()), "the questions", every=0.2)
     return {
         name: [(flow["flowId"], message) for flow, message in zip(flows[name], chat.messages, strict=True)]

@@ -17,6 +17,8 @@ _SAMPLES = 20
 _FLOOD_SAMPLES = 100
 # The sender paces itself to one call a second. Any faster and that would be what is measured.
 _PACE_SECONDS = 1.05
+# So many sources in a row would be gathered as a storm. The flood gets as many free pings, so they go elsewhere.
+_NO_STORM = {"burst": {"free": _SAMPLES + _FLOOD_SAMPLES}, "sources": {"load": {"platforms": ["console"]}}}
 
 
 class _Probe:
@@ -37,7 +39,7 @@ class _Probe:
 
 @contextmanager
 def _probe() -> Iterator[_Probe]:
-    with FakeTelegram() as telegram, Gateway(platforms={"telegram": telegram.settings}) as gateway:
+    with FakeTelegram() as telegram, Gateway(platforms={"telegram": telegram.settings}, **_NO_STORM) as gateway:
         wait_until(lambda: telegram.calls, "the sender to connect")
         yield _Probe(gateway, telegram)
 
@@ -58,7 +60,7 @@ def measure(options: Namespace) -> Iterator[Figure]:
 def _during_flood(probe: _Probe) -> list[float]:
     samples = []
     with load.running(probe.gateway, load.Load(load.MESSAGE, seconds=2 * _FLOOD_SAMPLES)) as flood:
-        # The flood's own first pings spend the sender's allowance.
+        # By then the flood has had its free pings, and gathers.
         time.sleep(2)
         while len(samples) < _FLOOD_SAMPLES and flood.poll() is None:
             time.sleep(_PACE_SECONDS - 0.1)
