@@ -65,8 +65,8 @@ def same_request(now: Situation, subject: Subject) -> Hold | None:
 
 
 def same_host(now: Situation, subject: Subject) -> Hold | None:
-    notice, incident, host = subject.arriving, subject.incident, host_of(subject.labels)
-    if not (notice and incident and host and _may_fold(notice, incident)):
+    notice, incident = subject.arriving, subject.incident
+    if not (notice and incident and (host := host_of(subject.labels)) and _may_fold(notice, incident)):
         return None
     lead = now.memory(EVERY_SOURCE).leads.get(_lead_name(subject, host, recovered=subject.recovered))
     if lead is None or subject.severity.rank > lead.rank or lead.incident == incident.key:

@@ -23,7 +23,7 @@ from protocols.aggregates import EVERY_SOURCE, EVIDENCE_READ, Aggregate, Allowan
 from protocols.deliveries import DeliveryRequested
 from protocols.events import Action, Decision, Draft, Event, Sendable, Verb
 from protocols.inbound import Mutes, Reply
-from protocols.incidents import Notice
+from protocols.incidents import Key, Notice
 from protocols.judgment import Turn
 from protocols.messages import Message, Severity
 from protocols.record import GATEWAY
@@ -47,6 +47,7 @@ class DecisionBuilder(Situation):
         self.batch: Sequence[Event] = ()
         """If set, the incidents of all its notices are read together."""
         self._reports: Reports = {}
+        self._sizes: dict[Key, int] | None = None
         self._storms: SourceMemory | None = None
         self._others: dict[str, SourceMemory] = {}
         self._companies: dict[int, str] = {}
@@ -58,12 +59,22 @@ class DecisionBuilder(Situation):
 
     # What is known
 
-    def subject(self, event: Event[Sendable]) -> Subject:
-        if type(event.payload) is Notice and (event.source, event.payload.anomaly_id) not in self._reports:
+    def subject(self, event: Event[Sendable], due_since: datetime | None = None) -> Subject:
+        if type(event.payload) is Notice:
+            self._read_reports(event, event.payload)
+        return subject_of(event, self._reports, self.settings, due_since)
+
+    def _read_reports(self, event: Event, notice: Notice) -> None:
+        if (event.source, notice.anomaly_id) not in self._reports:
             self._reports = reports_for(self.views, [event, *self.batch])
             self._companies |= causes.companies(self.batch, self._reports)
-            self.batch = ()
-        return subject_of(event, self._reports, self.settings)
+            self.batch, self._sizes = (), None
+
+    def _size_of_words(self, event: Event, notice: Notice) -> int:
+        self._read_reports(event, notice)
+        if self._sizes is None:
+            self._sizes = self.views.sizes_of_words(incident for incident, _ in self._reports.values())
+        return self._sizes.get((event.source, notice.anomaly_id), 0)
 
     def remember(self, source: str, memory: SourceMemory) -> None:
         """The source's next receipt carries it."""
@@ -117,6 +128,7 @@ class DecisionBuilder(Situation):
         if isinstance(event.payload, Message) and (ruling := event.payload.ruling):
             reason += "".join(f"; rule {name}" for name in ruling.rules)
             alike = alike and (alike, ruling)
+        self._others.pop(event.source, None)
         decision = Decision(
             [event.sequence],
             self.decided_by,
@@ -125,17 +137,18 @@ class DecisionBuilder(Situation):
             action,
             memory=self._memories.get(event.source),
             storms=self._storms,
-            memories={source: memory for source, memory in self._others.items() if source != event.source},
+            memories=self._others,
             turn=self.turn,
             quieted=self.quieted,
             **effects,
         )
         self._storms, self.quieted = None, ()
         self._others = {}
-        for aggregate in filter(None, (decision.absorbed, decision.aggregate, decision.successor)):
-            self._aggregates[aggregate.id] = aggregate
-            if aggregate.key and aggregate.closed_at is None:
-                self._open[aggregate.key] = aggregate.id
+        for aggregate in (decision.absorbed, decision.aggregate, decision.successor):
+            if aggregate:
+                self._aggregates[aggregate.id] = aggregate
+                if aggregate.key and aggregate.closed_at is None:
+                    self._open[aggregate.key] = aggregate.id
         # Each of the model's decisions has a reason and words of its own.
         self.receipts.record(event, decision, None if self.turn or decision.storms or decision.memories else alike)
 
@@ -143,7 +156,7 @@ class DecisionBuilder(Situation):
         self, event: Event[Sendable], *, since: datetime, how: Hold | None = None, words: str | None = None
     ) -> None:
         """Sends it as soon as the pipeline permits. `since` is when it began to wait."""
-        subject = self.subject(event)._replace(due_since=since)
+        subject = self.subject(event, since)
         if isinstance(event.payload, Notice):
             subject = self._arriving(subject, event.carrying(event.payload))
         hold = pipeline.hold_for(self, subject)
@@ -213,12 +226,21 @@ class DecisionBuilder(Situation):
         if since and since < aggregate.opened_at:
             aggregate = replace(aggregate, opened_at=since)
         if isinstance(event.payload, Notice):
-            shown = self.views.size_of_words(event.source, event.payload.anomaly_id)
+            shown = self._size_of_words(event, event.payload)
             aggregate = replace(aggregate, incident_characters=aggregate.incident_characters + shown)
         aggregate = self._stamped(joined(aggregate, event, critical))
         alike = (aggregate.id, action, reason)
-        effects = {"aggregate": aggregate, "joined": True, "words": words, "cause": how.cause}
-        self.record(event, "aggregate", reason, action, alike=alike, **effects)
+        self.record(
+            event,
+            "aggregate",
+            reason,
+            action,
+            alike=alike,
+            aggregate=aggregate,
+            joined=True,
+            words=words,
+            cause=how.cause,
+        )
 
     def digest_hold(self) -> Hold:
         return pipeline.digest_hold(self)
@@ -336,7 +358,7 @@ def joined(aggregate: Aggregate, event: Event, critical: bool) -> Aggregate:
     if isinstance(payload, Message):
         evidence = len(msgspec.json.encode(payload.evidence.evidence)) if payload.evidence else 0
         characters = len(msgspec.json.encode(payload)) - max(0, evidence - EVIDENCE_READ)
-    high = isinstance(payload, Reply) or (isinstance(payload, Message | Notice) and payload.severity is Severity.HIGH)
+    high = isinstance(payload, Reply) or (isinstance(payload, (Message, Notice)) and payload.severity is Severity.HIGH)
     return replace(
         aggregate,
         size=aggregate.size + 1,

@@ -33,7 +33,6 @@ def extend(builder: DecisionBuilder, event: Event, aggregate: Aggregate, hold: H
 
 
 def release(builder: DecisionBuilder, event: Event, aggregate: Aggregate) -> None:
-    members = members_of(builder.views, aggregate.id, builder.settings)
     stored = builder.views.aggregate(aggregate.id)
     if stored is None or stored.size != aggregate.size:
         # Its members changed in this very batch, which the views do not show yet, so its timer fires once more.
@@ -41,6 +40,7 @@ def release(builder: DecisionBuilder, event: Event, aggregate: Aggregate) -> Non
         again = replace(again, life_ends_at=again.life_ends_at and again.deadline)
         builder.record(event, "aggregate", "members have just joined it", "extend", aggregate=again)
         return
+    members = members_of(builder.views, aggregate.id, builder.settings)
     aggregate = replace(aggregate, size=len(members))
     waiting: defaultdict[str | None, dict[int, Subject]] = defaultdict(dict)
     holds: dict[str | None, Hold] = {}

@@ -99,12 +99,14 @@ def likeness(labels: Mapping[str, str], title: str | None, text: str) -> int:
     return crc32(name.encode(errors="replace"))
 
 
-def subject_of(event: Event[Sendable], reports: Reports, settings: Settings) -> Subject:
+def subject_of(
+    event: Event[Sendable], reports: Reports, settings: Settings, due_since: datetime | None = None
+) -> Subject:
     payload, platforms = event.payload, settings.platforms_of(event.source)
     if not isinstance(payload, Notice):
         said, incident, severity, silent = payload, None, settled(settings, event.source, payload).severity, False
     else:
-        incident, said = reports.get((event.source, payload.anomaly_id), (None, Message(payload.anomaly_id)))
+        incident, said = reports.get((event.source, payload.anomaly_id)) or (None, Message(payload.anomaly_id))
         # The message will show the incident as it is by then, which may be worse than when the notice was written.
         still_open = incident is not None and incident.displayed.status == "open"
         severity, silent = payload.severity, payload.silent and not still_open
@@ -114,10 +116,9 @@ def subject_of(event: Event[Sendable], reports: Reports, settings: Settings) -> 
             # News that a phone hears nothing must not go first to that phone's own platform.
             platforms = tuple(sorted(platforms or settings.deliver_to, key=lambda name: name in (about, CONSOLE)))
     kind: Kind = "alert" if incident else said.kind
-    words = said.title or "", said.text[:_MAX_TEXT]
     if (ruling := (incident or said).ruling) and ruling.platforms:
         platforms = ruling.platforms
-    reminder = payload.reminder if isinstance(payload, Notice | DueMessage) else None
+    reminder = payload.reminder if isinstance(payload, (Notice, DueMessage)) else None
     if reminder and reminder.platforms:
         platforms = reminder.platforms
     return Subject(
@@ -125,14 +126,16 @@ def subject_of(event: Event[Sendable], reports: Reports, settings: Settings) -> 
         severity,
         event.recorded_at,
         kind,
-        *words,
+        said.title or "",
+        said.text[:_MAX_TEXT],
         said.labels,
         incident,
         platforms,
         silent,
-        ruling=ruling,
-        said=said,
-        reminder=reminder,
+        due_since,
+        ruling,
+        said,
+        reminder,
     )
 
 

@@ -26,25 +26,27 @@ _MOST_A_DAY = 3
 
 
 def after_notice(activity: Activity, subject: Subject, notice: Notice, now: datetime) -> Activity:
-    activity, news = replace(activity, since=activity.since or now), None
-    name = one_line(subject.source, 80)
+    activity, news = activity if activity.since else replace(activity, since=now), None
     if notice.leap:
         what = one_line(subject.title or subject.text, 80)
-        news = f"Unusual for {name}: {notice.leap:,} reports of “{what}” in a minute, far more than before."
+        news = f"{notice.leap:,} reports of “{what}” in a minute, far more than before."
     elif notice.status == "open" and notice.ticket == 1 and subject.incident and subject.incident.notice_at:
         # By when it was first asked for, so that neither a backlog nor a notice that is sent again makes a crowd.
         at = min(notice.since, subject.incident.notice_at)
-        opened = (*(each for each in activity.opened if abs(at - each) < _MINUTE), at)[-_MANY:]
+        start, end = at - _MINUTE, at + _MINUTE
+        opened = (*[each for each in activity.opened if start < each < end], at)[-_MANY:]
         crowded = len(opened) == _MANY and now - at < _SHORT_HOLD
         sudden = activity.crowded_at is None or now - activity.crowded_at >= _LASTS
         activity = replace(activity, opened=opened, crowded_at=now if crowded else activity.crowded_at)
         # On a source's first day every condition is new.
         if crowded and sudden and now - (activity.since or now) >= _DAY:
-            news = f"Unusual for {name}: {_MANY} or more new conditions within a minute."
-    today = tuple(at for at in activity.surges if now - at < _DAY)
-    if news is None or len(today) >= _MOST_A_DAY or untold(activity, now):
+            news = f"{_MANY} or more new conditions within a minute."
+    if news is None:
         return activity
-    return replace(activity, surges=(*today, now), news=news)
+    today = tuple(at for at in activity.surges if now - at < _DAY)
+    if len(today) >= _MOST_A_DAY or untold(activity, now):
+        return activity
+    return replace(activity, surges=(*today, now), news=f"Unusual for {one_line(subject.source, 80)}: {news}")
 
 
 def untold(activity: Activity, now: datetime) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from protocols.events import Draft, new_flow_id
-from protocols.formats.alert_api import Posted, read_alert, read_end
+from protocols.formats.alert_api import Posted, read_alert, read_end, read_words
 from protocols.intake import BadInput, Submission
 from protocols.prometheus import NEVER, Resends, Resent
 
@@ -83,16 +83,13 @@ class ResendCache:
                 if cached and cached.start != start and not seconds < cached.end < _NO_END:
                     self._forget(known, labels)
                     cached = None
-                if not cached or resolved or cached.annotations != annotations:
-                    message = read_alert(alert, end, resolved)
+                if cached and not resolved and cached.annotations != annotations:
+                    cached = self._reworded(known, cached, alert)
+                if not cached or resolved:
+                    flow_id, submission = new_flow_id(), Submission(into.source, read_alert(alert, end, resolved))
                     self._forget(known, labels)
-                    if not cached or resolved or message.severity is not cached.submission.message.severity:
-                        flow_id, submission = new_flow_id(), Submission(into.source, message)
-                        into.fresh.append(CachedAlert(labels, annotations, flow_id, submission, resolved, start, end))
-                        continue
-                    reading = None if message.text == cached.submission.message.text else message.text
-                    cached = msgspec.structs.replace(cached, annotations=annotations, reading=reading)
-                    self._remember(known, cached)
+                    into.fresh.append(CachedAlert(labels, annotations, flow_id, submission, resolved, start, end))
+                    continue
                 cached.start, cached.end = start, end
                 into.resent.append(cached)
                 into.ends.append(end)
@@ -108,6 +105,17 @@ class ResendCache:
             self._forget(known, cached.labels)
             if not cached.resolved:
                 self._remember(known, cached)
+
+    def _reworded(self, known: dict[bytes, CachedAlert], cached: CachedAlert, alert: Posted) -> CachedAlert | None:
+        """A copy, since an earlier request may still hold the old words. None if the severity has changed too."""
+        (text, severity), message = read_words(alert), cached.submission.message
+        if severity is not message.severity:
+            return None
+        reading = None if text == message.text else text
+        self._forget(known, cached.labels)
+        cached = msgspec.structs.replace(cached, annotations=bytes(alert.annotations), reading=reading)
+        self._remember(known, cached)
+        return cached
 
     def _remember(self, known: dict[bytes, CachedAlert], cached: CachedAlert) -> None:
         if self._bytes < _MAX_BYTES:

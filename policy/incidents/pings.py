@@ -42,12 +42,14 @@ def review(incident: Incident, settings: Settings, now: datetime, *, news: bool)
     else:
         claim = _claim_when_over(incident, standing, news)
     if claim:
-        spent = _spent(incident, local_day(settings, now))
-        slot = next((slot for slot in claim if slot not in spent), None)
+        spent = incident.slots_spent and _spent(incident, local_day(settings, now))
+        slot = next((slot for slot in claim if slot not in spent), None) if spent else claim[0]
     # A change with no slot left today edits the message, and does not ping.
     changed, leap = incident.changed and bool(slot or not claim), incident.leap if slot else 0
-    incident = replace(incident, notice=slot, changed=changed, leap=leap, overdue_at=None)
-    return replace(incident, check_at=_next_check(incident, settings, now))
+    if (slot, changed, leap, None) != (incident.notice, incident.changed, incident.leap, incident.overdue_at):
+        incident = replace(incident, notice=slot, changed=changed, leap=leap, overdue_at=None)
+    check_at = _next_check(incident, settings, now)
+    return incident if check_at is incident.check_at else replace(incident, check_at=check_at)
 
 
 def charge(incident: Incident, ping: Pinged, at: datetime, settings: Settings) -> Incident:
@@ -132,7 +134,7 @@ def _claim(incident: Incident, settings: Settings, now: datetime) -> tuple[Slot,
         return _SLOTS + waited
     if incident.reopening:
         return _SLOTS + waited if _reopening_counts_at(incident) <= now else ()
-    later = waited + tuple(slot for slot, at in reminders.times(incident, settings) if at <= now)
+    later = waited + tuple([slot for slot, at in reminders.times(incident, settings) if at <= now])
     worse = _worse_than_told(incident)
     if worse and (incident.severity is Severity.CRITICAL or told.status != "open"):
         return ("change", *_SLOTS, *later)
@@ -193,10 +195,11 @@ def _earned_at(incident: Incident, settings: Settings, now: datetime) -> datetim
     """When what the owner has not heard will have lasted long enough to ping with no slot."""
     times = []
     for spell in _unheard_spells(incident):
-        first, longest = WAITS[spell.severity]
-        doublings = _waits(incident, local_day(settings, now)).count(spell.severity)
-        times.append(spell.since + min(first * 2**doublings, longest))
-    return min(times, default=None)
+        wait, longest = WAITS[spell.severity]
+        if incident.waits:
+            wait = min(wait * 2 ** _waits(incident, local_day(settings, now)).count(spell.severity), longest)
+        times.append(spell.since + wait)
+    return min(times) if times else None
 
 
 def _reopening_counts_at(incident: Incident) -> datetime:
@@ -215,11 +218,11 @@ def _next_check(incident: Incident, settings: Settings, now: datetime) -> dateti
         incident.snoozed_until,
         incident.folded.ping_at if incident.folded else None,
         _reopening_counts_at(incident) if incident.reopening else None,
-        *(at for _, at in reminders.times(incident, settings)),
+        *[at for _, at in reminders.times(incident, settings)],
     ]
     if is_waiting(incident):
         # Midnight brings new slots, and the first wait again.
         midnight = datetime.combine(local_day(settings, now) + DAY, time(), settings.timezone.info)
         times += [_earned_at(incident, settings, now), midnight.astimezone(now.tzinfo)]
     latest = now + DAY if reminders.needed(incident) else max(now, incident.seen_at + STALE_AFTER)
-    return min([latest, *(at for at in times if at and at > now)])
+    return min([latest, *[at for at in times if at and at > now]])

@@ -49,6 +49,8 @@ class Succession:
             return key
         if together := self._together.pop(event.sequence, None):
             self._hand_over(together)
+        if not self._carriers:
+            return key
         if carrier := self._carrier(key):
             return carrier
         own = self._incidents.get(key)

@@ -9,9 +9,9 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from protocols import intake
-from protocols.formats.alerts import alert_message
+from protocols.formats.alerts import alert_message, alert_words
 from protocols.intake import BadInput, TooLarge
-from protocols.messages import Message
+from protocols.messages import Message, Severity
 from protocols.prometheus import NEVER
 from protocols.record import moment
 
@@ -52,16 +52,19 @@ def read_end(ends_at: Raw, now: datetime) -> tuple[int, bool]:
 
 def read_alert(alert: Posted, ends_at: int, resolved: bool) -> Message:
     """Too many or too long labels and annotations are cut, since a refusal would hide an outage."""
-    labels, annotations = _field(alert.labels, _PAIRS, "labels"), _field(alert.annotations, _PAIRS, "annotations")
     message = alert_message(
-        labels or {},
-        annotations or {},
-        _time(alert.starts_at, "startsAt"),
-        _field(alert.url, _TEXT, "generatorURL"),
-        resolved=resolved,
+        *_pairs(alert), _time(alert.starts_at, "startsAt"), _field(alert.url, _TEXT, "generatorURL"), resolved=resolved
     )
     assert message.evidence
     return replace(message, format="prometheus", evidence=replace(message.evidence, ends_at=moment(ends_at)))
+
+
+def read_words(alert: Posted) -> tuple[str, Severity]:
+    return alert_words(*_pairs(alert))
+
+
+def _pairs(alert: Posted) -> tuple[dict[str, str], dict[str, str]]:
+    return _field(alert.labels, _PAIRS, "labels") or {}, _field(alert.annotations, _PAIRS, "annotations") or {}
 
 
 def _time(raw: Raw, name: str) -> datetime | None:

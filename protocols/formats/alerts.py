@@ -7,7 +7,6 @@ if the summary does not name it, since that one line is all that a lock screen s
 import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from itertools import islice
 
 from protocols.formats.shaping import incident_name, link
 from protocols.intake import BadInput, plausible
@@ -40,15 +39,12 @@ def alert_message(
     labels = {name: value for name, value in labels.items() if value}
     if not labels:
         raise BadInput("an alert needs at least one label")
-    name = labels.get("alertname", "Alert")
-    place_label = next((label for label in PLACES if label in labels), "")
-    place = labels.get(place_label, "")
-    said = {name.lower(): words for name, value in annotations.items() if (words := value.strip())}
-    lines = [*_prose(said, name, place, where=place_label != "job"), *readings, *_notes(said)]
+    name, place_label, place = _name_and_place(labels)
+    said = _said(annotations)
+    text = _text(said, name, place_label, place, readings)
     # Grafana ends an alert whose data stopped, or whose rule was changed, just as it ends one that recovered.
     if ended_by := _ended_by(said.get("grafana_state_reason", "")) if resolved else None:
-        lines[0] = f"{ended_by.capitalize()}, so this may not be over: {lines[0]}"
-    text = "\n".join(lines)
+        text = f"{ended_by.capitalize()}, so this may not be over: {text}"
     severity, unknown_severity = _severity(labels, said)
     return Message(
         text=text,
@@ -69,10 +65,30 @@ def alert_message(
     )
 
 
+def alert_words(labels: Mapping[str, str], annotations: Mapping[str, str]) -> tuple[str, Severity]:
+    """The text and severity of a firing alert, which are all that a resend takes from new annotations."""
+    said = _said(annotations)
+    return _text(said, *_name_and_place(labels)), _severity(labels, said)[0]
+
+
+def _name_and_place(labels: Mapping[str, str]) -> tuple[str, str, str]:
+    """Its name, the label that says where, and that label's value."""
+    place_label = next(filter(labels.get, PLACES), "")
+    return labels.get("alertname") or "Alert", place_label, labels.get(place_label, "")
+
+
+def _said(annotations: Mapping[str, str]) -> dict[str, str]:
+    return {name.lower(): words for name, value in annotations.items() if (words := value.strip())}
+
+
+def _text(said: Mapping[str, str], name: str, place_label: str, place: str, readings: Sequence[str] = ()) -> str:
+    return "\n".join([*_prose(said, name, place, where=place_label != "job"), *readings, *_notes(said)])
+
+
 def _severity(labels: Mapping[str, str], said: Mapping[str, str]) -> tuple[Severity, str | None]:
     if word := labels.get("severity"):
         return rate(word)
-    folded = {name.lower(): value for name, value in labels.items()}
+    folded = {name.lower(): value for name, value in labels.items() if value}
     if word := folded.get("severity") or said.get("severity"):
         return rate(word)
     # These may describe what was measured, such as the level of the log lines counted, so they only ever raise.
@@ -80,7 +96,7 @@ def _severity(labels: Mapping[str, str], said: Mapping[str, str]) -> tuple[Sever
 
 
 def _prose(said: Mapping[str, str], name: str, place: str, *, where: bool) -> list[str]:
-    lines = list(dict.fromkeys(clip(said[each], MAX_ANNOTATION) for each in _PROSE if each in said))
+    lines = list(dict.fromkeys([clip(said[each], MAX_ANNOTATION) for each in _PROSE if each in said]))
     # Grafana fills an error's summary from a query that gave nothing.
     if not lines or "[no value]" in lines[0] or "<no value>" in lines[0]:
         return [one_line(f"{name} on {place}" if place else name, 256), *lines]
@@ -92,6 +108,8 @@ def _prose(said: Mapping[str, str], name: str, place: str, *, where: bool) -> li
 
 def _notes(said: Mapping[str, str]) -> list[str]:
     """The other annotations, each under its name. Grafana's `Error` is the cause, so it leads."""
+    if _NO_NOTE.issuperset(said):
+        return []
     runbook = next((name for name in _RUNBOOKS if link(said.get(name))), None)
     names = (name for name in said if name not in _NO_NOTE and name != runbook and name[:2] != "__")
     notes = [
@@ -113,5 +131,5 @@ def _ended_by(reason: str) -> str | None:
 def _details(labels: Mapping[str, str], place_label: str) -> dict[str, str]:
     """A few labels, such as a mount point, that tell this alert from its siblings."""
     ordered = dict.fromkeys([*filter(labels.__contains__, SCOPES), *sorted(labels)])
-    telling = (name for name in ordered if name not in _NO_DETAIL and name != place_label and name[:2] != "__")
-    return {clip(name, 40): clip(labels[name], 120) for name in islice(telling, _MAX_DETAILS)}
+    telling = [name for name in ordered if name not in _NO_DETAIL and name != place_label and name[:2] != "__"]
+    return {clip(name, 40): clip(labels[name], 120) for name in telling[:_MAX_DETAILS]}

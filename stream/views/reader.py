@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
 from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -161,14 +162,15 @@ class Views:
         sql = "SELECT state FROM incidents WHERE status = 'open' AND json_extract(state, '$.outage') IS NULL"
         return self.states(Incident, sql)
 
-    def size_of_words(self, source: str, anomaly: str) -> int:
-        """The bytes that a message about the incident reads of its reports."""
-        sql = f"""SELECT total(length(CAST(body AS BLOB)) - max(0, coalesce(
-                     length(CAST(json_extract(body, '$.payload.evidence.evidence') AS BLOB)), 0) - {EVIDENCE_READ}))
-                 FROM incidents CROSS JOIN events
-                 ON sequence IN (json_extract(state, '$.firing'), json_extract(state, '$.closing'))
-                 WHERE source = ? AND anomaly = ?"""
-        return int(self.value(sql, source, anomaly))
+    def sizes_of_words(self, incidents: Iterable[Incident]) -> dict[Key, int]:
+        """For each, the bytes that a message about it reads of its reports."""
+        reports = {each.key: (each.firing, each.closing or 0) for each in incidents}
+        sql = f"""SELECT json_group_object(sequence, length(CAST(body AS BLOB)) - iif(
+                      length(CAST(body AS BLOB)) < {EVIDENCE_READ}, 0, max(0, coalesce(
+                      length(CAST(json_extract(body, '$.payload.evidence.evidence') AS BLOB)), 0) - {EVIDENCE_READ})))
+                  FROM events WHERE sequence {_IN_LIST}"""
+        sizes = msgspec.json.decode(self.value(sql, as_list(chain(*reports.values()))), type=dict[int, int])
+        return {key: sizes.get(firing, 0) + sizes.get(closing, 0) for key, (firing, closing) in reports.items()}
 
     def open_names(self, source: str) -> list[str]:
         return [name for (name,) in self.db.execute("SELECT anomaly FROM open_incidents WHERE source = ?", [source])]
