@@ -7,13 +7,14 @@ from stream.views.reader import BATCH
 
 class Latch(Worker):
     topic = "latch"
-
-    def setup(self) -> None:
-        super().setup()
-        if drafts := reviews_after_upgrade(self.views, self.clock.now()):
-            self.append(drafts)
+    _reviewed = False
 
     def work(self) -> float | None:
+        # Not in setup: this waits for the journal, and the rest of the tree starts only after setup.
+        if not self._reviewed:
+            if reviews := reviews_after_upgrade(self.views, self.clock.now()):
+                self.append(reviews)
+            self._reviewed = True
         with self.views.snapshot():
             inputs = self.views.undecided("latch", BATCH)
             drafts = decide(self.views, inputs, self.settings, self.clock.now())
