@@ -58,7 +58,7 @@ def test_a_stranger_gets_from_a_token_to_a_ping_through_the_gateway(live_telegra
         answer(child, "Time zone", "Mars/Olympus")
         answer(child, "(?s)unknown time zone.*Time zone", "Europe/Berlin")
         answer(child, "Quiet hours", "")
-        answer(child, "Repeat a critical", "45m")
+        answer(child, "Remind you of a critical", "45m")
         answer(child, "An outside URL", "no")
         child.expect(pexpect.EOF)
     shown = child.logfile_read.getvalue()
@@ -82,7 +82,7 @@ def test_a_stranger_gets_from_a_token_to_a_ping_through_the_gateway(live_telegra
 
 
 def accept_the_defaults(child):
-    for question in ("Time zone", "Quiet hours", "Repeat a critical", "An outside URL"):
+    for question in ("Time zone", "Quiet hours", "Remind you of a critical", "An outside URL"):
         answer(child, question, "")
     child.expect(pexpect.EOF)
     return child.logfile_read.getvalue()

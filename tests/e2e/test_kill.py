@@ -16,7 +16,11 @@ from tests.support.process import wait_until
 
 
 def told(telegram, pattern):
-    return Counter(found for message in telegram.messages for found in re.findall(pattern, message.whole))
+    """A summary quotes the newest line of its file, so only the file counts."""
+    summaries = [message for message in telegram.messages if "in the attached file" in message.text]
+    assert len(summaries) == sum(message.document is not None for message in telegram.messages)
+    in_full = [message.whole for message in telegram.messages if message not in summaries]
+    return Counter(re.findall(pattern, "\n".join(in_full)))
 
 
 def drained(gateway):

@@ -82,7 +82,7 @@ def test_alertmanagers_webhook_pings_twice_for_an_alert_that_is_resent_and_resol
     wait_until(lambda: not gateway.request("GET", "/v1/incidents").body)
     gateway.advance(600)
     fired, resolved = telegram.pings
-    assert fired.first_text.startswith("🟠 lab: DiskFull/db-1:9100~") and "The disk is 91% full" in fired.first_text
+    assert fired.first_text.startswith("🟠 The disk is 91% full (db-1)\nDiskFull · high · since 09:00 · from lab")
     assert "resolved" in read(resolved.text)
 
 
@@ -117,4 +117,4 @@ def test_a_pasted_command_with_a_wrong_token_fails(paste, telegram):
 def test_apprise_can_send_a_file_to_ntfy_without_losing_its_message(paste, telegram, tmp_path):
     (tmp_path / "log.txt").write_text("line one")
     assert paste("apprise-ntfy", more=f"--attach {shlex.quote(str(tmp_path / 'log.txt'))}") == 0
-    assert "The nightly backup failed\nline one\n(from log.txt)" in telegram.pings[0].text
+    assert "The nightly backup failed\nline one\n📎 log.txt" in telegram.pings[0].text
