@@ -31,7 +31,15 @@ _WORDS = "backup build cache deploy disk export import index invoice queue repli
 _SCREENS = {
     "inbox": "/",
     "incidents": "/incidents",
+    "incidents filtered by a label": "/incidents?match=env%3Dprod",
+    "incidents of one host": "/incidents?match=__host__%3Dhost-1",
+    "one incident": "/incident?of={report}",
+    "questions": "/questions",
+    "silences": "/silences",
+    "a silence's preview": "/silence?match=env%3Dprod",
+    "rules": "/rules",
     "history": "/history",
+    "one incident's reports": "/history?like={report}",
     "search for a common word": "/history?q=failed",
     "search for the oldest message": f"/history?q={_NEEDLE}",
     "search for two words that never meet": "/history?q=failed+threshold",
@@ -57,7 +65,7 @@ class _Filled(Gateway):
     def prepare(self) -> list[str]:
         command, folder = super().prepare(), DataFolder(self.folder / "data")
         folder.create()
-        self.flow = _fill(self.folder / "config.yaml", folder.store, self._events, self._incidents)
+        self.flow, self.report = _fill(self.folder / "config.yaml", folder.store, self._events, self._incidents)
         started = time.process_time()
         with closing(search.Index(folder.store)) as index:
             while index.unread():
@@ -69,11 +77,12 @@ class _Filled(Gateway):
     def __enter__(self) -> _Filled:
         super().__enter__()
         self.start_seconds = time.perf_counter() - self.launched_at
+        self.call("POST", "/silences", {"match": "env=qa", "start": "", "end": "1d", "comment": ""})
         return self
 
     def get(self, path: str) -> float:
         started = time.perf_counter()
-        status, body = self._exchange("GET", path.format(flow=self.flow), None)
+        status, body = self._exchange("GET", path.format(flow=self.flow, report=self.report), None)
         seconds = time.perf_counter() - started
         if status != 200 or (_NEEDLE in path and b"The first of all" not in body):
             raise Failed(f"GET {path} answered {status}: {body[-300:]!r}")
@@ -119,8 +128,8 @@ def measure(options: Namespace) -> Iterator[Figure]:
             yield from beside(f"hushgate {command}", partial(_Filled.run, command=command), 3, ms=300)
 
 
-def _fill(config: Path, store: Path, events: int, incidents: int) -> str:
-    """Returns the flow of the oldest message."""
+def _fill(config: Path, store: Path, events: int, incidents: int) -> tuple[str, int]:
+    """Returns the flow of the oldest message, and the last report of a lasting incident."""
     chance, step, rounds = random.Random(1), timedelta(days=1) / _ROUNDS_A_DAY, _DAYS * _ROUNDS_A_DAY
     with closing(Simulation(loader.load(config), datetime.now(UTC) - step * rounds)) as simulation:
         simulation.receive([Submission("shell", Message(f"The first of all, from {_NEEDLE}"))])
@@ -134,16 +143,21 @@ def _fill(config: Path, store: Path, events: int, incidents: int) -> str:
                 batch.append(_observation(n % lasting) if chance.random() < 0.8 else _message(chance))
             simulation.receive(batch)
             simulation.run_until(simulation.clock.now() + step)
+        simulation.receive([Submission(f"agent-{n % 6}", Message(f"Run step {n}?", kind="ask")) for n in range(60)])
+        simulation.settle()
+        report = simulation.views.incidents([key := ("monitor-0", "load/host-0")])[key].incident.firing
         with closing(sqlite3.connect(store)) as copy:
             simulation.views.db.backup(copy)
             copy.execute("PRAGMA journal_mode = WAL")
-    return oldest.flow_id
+    return oldest.flow_id, report
 
 
 def _observation(n: int) -> Submission:
     text = f"The {_WORDS[n % len(_WORDS)]} on host-{n} is over its threshold"
     severity = Severity.NORMAL if n % 10 else Severity.HIGH
-    return Submission(f"monitor-{n % 3}", Message(text, severity=severity, evidence=Evidence(f"load/host-{n}")))
+    labels = {"alertname": "HighLoad", "instance": f"host-{n // 5}:9100", "env": "prod" if n % 4 else "qa"}
+    message = Message(text, severity=severity, evidence=Evidence(f"load/host-{n}"), labels=labels)
+    return Submission(f"monitor-{n % 3}", message)
 
 
 def _message(chance: random.Random) -> Submission:
