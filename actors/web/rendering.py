@@ -60,6 +60,8 @@ def folded(text: str, room: int) -> tuple[str, str]:
 def facts(message: Message) -> list[tuple[str, str]]:
     """Its evidence by name, but for what repeats a label."""
     evidence = message.evidence and message.evidence.evidence
+    if isinstance(evidence, dict) and list(evidence) == ["evidence"]:
+        evidence = evidence["evidence"]
     named = evidence if isinstance(evidence, dict) else {} if evidence is None else {"evidence": evidence}
     found = [(name, value) for name, value in named.items() if value != message.labels.get(name, ...)]
     found[_MAX_FACTS:] = [("and more", dict(found[_MAX_FACTS:]))] * (len(found) > _MAX_FACTS)

@@ -1,6 +1,8 @@
 """The page's lists are true, tell things apart, and leave nothing out of reach."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from datetime import timedelta
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from protocols.advice import Advised
 from protocols.inbound import Answer
 from stream.reports import open_list
 from stream.reports.advice import weeks_advice
-from tests.support.browser import BAD_DAY
+from tests.support.browser import BAD_DAY, live_a_bad_day
 from tests.support.chats import stored
 from tests.support.fortnight import Fortnight
 from tests.support.harness import START, eventually, load_settings, observation
@@ -179,3 +181,35 @@ def test_of_an_answer_on_the_page_and_a_tap_in_chat_at_once_one_wins_and_both_ar
     (answer,) = stored(gateway, Answer)
     assert all(f"Answered: {answer.answer}" in each for each in (*told, chat.messages[0].text))
     assert sum(each.startswith("Too late") for each in told) == 1
+
+
+def test_an_ack_in_chat_does_not_cover_what_turned_critical_since_its_message(chat, start_listening):
+    gateway = start_listening(chat)
+    gateway.send(observation("disk"))
+    shown = deepcopy(chat.messages[0])
+    gateway.send(observation("disk", severity="critical"))
+
+    chat.taps(shown, "Ack")
+
+    assert "Nothing changed" in chat.wait_for(lambda: chat.toasts)[0]
+    assert not gateway.request("GET", "/v1/incidents").body[0]["acknowledged"]
+
+
+def test_no_screen_reads_through_a_table_that_grows_with_history(gateway, monkeypatch):
+    screens, asked, services = live_a_bad_day(gateway), set(), gateway.gateway.services
+    open_views = type(services).open_views
+
+    def traced(self):
+        (views := open_views(self)).db.set_trace_callback(asked.add)
+        return views
+
+    monkeypatch.setattr(type(services), "open_views", traced)
+    for address in (*screens.values(), "history?q=host07"):
+        markup(gateway, "/" + address.removeprefix("./"))
+
+    assert len(asked) > 100
+    for sql in (each for each in asked if each.lstrip().startswith(("SELECT", "WITH"))):
+        plan = "\n".join(row[3] for row in gateway.views.db.execute(f"EXPLAIN QUERY PLAN {sql}"))
+        scans = re.findall(r"(?m)^SCAN (?:events|receipts|members|aggregates|deliveries|incidents|tallies)$", plan)
+        # A walk back from the newest row stops at its limit.
+        assert not scans or "ORDER BY id DESC LIMIT" in sql, sql
