@@ -15,7 +15,7 @@ from protocols.rulings import Held
 from stream.views.inhibition import key_text
 from stream.views.reader import Views
 
-WINDOW = 2000
+WINDOW = 1000
 _AT_ONCE = 250
 
 _OUTLINES = f"""
