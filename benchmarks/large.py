@@ -12,9 +12,12 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from benchmarks.process import Gateway
 from benchmarks.report import Figure
 from config import loader
+from config.settings import Burst
 from config.state.folder import DataFolder
 from protocols.intake import Submission
 from protocols.messages import Evidence, Message, Severity
@@ -59,7 +62,8 @@ class _Filled(Gateway):
     """Its store is what the production deciders made of two weeks, on a simulated clock."""
 
     def __init__(self, events: int, incidents: int) -> None:
-        super().__init__()
+        # `decide` times one ping after another, which the default would gather as a storm.
+        super().__init__(burst={"free": 100})
         self._events, self._incidents = events, incidents
 
     def prepare(self) -> list[str]:
@@ -131,7 +135,9 @@ def measure(options: Namespace) -> Iterator[Figure]:
 def _fill(config: Path, store: Path, events: int, incidents: int) -> tuple[str, int]:
     """Returns the flow of the oldest message, and the last report of a lasting incident."""
     chance, step, rounds = random.Random(1), timedelta(days=1) / _ROUNDS_A_DAY, _DAYS * _ROUNDS_A_DAY
-    with closing(Simulation(loader.load(config), datetime.now(UTC) - step * rounds)) as simulation:
+    with closing(
+        Simulation(replace(loader.load(config), burst=Burst()), datetime.now(UTC) - step * rounds)
+    ) as simulation:
         simulation.receive([Submission("shell", Message(f"The first of all, from {_NEEDLE}"))])
         oldest = simulation.views.select_events("SELECT body FROM events WHERE body LIKE ?", f"%{_NEEDLE}%")[0]
         lasting = min(_CONDITIONS, incidents // 10)

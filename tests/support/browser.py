@@ -76,7 +76,7 @@ def live_a_morning(gateway):
     disk = alert("DiskFull", "db-1", "critical", text="/var is 97% full, and growing.", mountpoint="/var", env="prod")
     queue = observation("welcome-emails", source="billing", text="412 welcome emails are queued.")
     gateway.send({**disk, "title": "Disk nearly full on db-1"})
-    gateway.advance(480)
+    gateway.advance(300)
     gateway.send({**queue, "title": "Email backlog"})
     gateway.advance(300)
     gateway.send([{**disk, "title": "Disk nearly full on db-1"}] * 57)
