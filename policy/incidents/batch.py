@@ -112,6 +112,7 @@ class Batch:
         transition = minding_silences(
             lambda before: rule(before, event, self._settings, now, self._holds),
             stored,
+            event.payload,
             self._silences,
             self._views,
             now,

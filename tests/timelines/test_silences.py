@@ -128,12 +128,31 @@ def test_an_escalation_waits_for_the_end(begin, meanwhile, escalates):
     day.expect(*["Still down"] * escalates)
 
 
-@pytest.mark.parametrize(("severity", "within"), [("critical", HOUR), ("normal", DAY)])
-def test_an_incident_whose_labels_leave_a_silence_does_not_stay_hidden(day, severity, within):
-    silence(day, "host=db1", 30 * DAY)
-    for host in ("db1", "db2"):
+@pytest.mark.parametrize("severity", ["critical", "normal"])
+def test_an_incident_whose_labels_leave_a_silence_pings_at_that_report_and_once(day, severity):
+    silence(day, "host=db1", 10 * MINUTE)
+    for host in ("db1", "db1", "db2", "db2"):
         day.send(observation("backup", "open", severity) | {"labels": {"host": host}})
-    day.wait(within + MINUTE)
+    day.expect("backup")
+    day.wait(12 * MINUTE)
+    day.expect()
+
+
+def test_an_incident_that_grows_milder_than_its_silence_pings_at_that_report(day):
+    silence(day, "severity=critical", DAY)
+    day.observe("backup", severity="critical")
+    day.expect()
+    day.observe("backup", severity="high")
+    day.expect("backup")
+
+
+def test_an_incident_that_moves_to_a_shorter_silence_pings_when_that_ends(day):
+    silence(day, "host=db1", 30 * DAY)
+    silence(day, "host=db2", 10 * MINUTE)
+    for host in ("db1", "db2"):
+        day.send(observation("backup") | {"labels": {"host": host}})
+    day.expect()
+    day.wait(11 * MINUTE)
     day.expect("backup")
 
 
