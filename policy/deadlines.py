@@ -13,7 +13,7 @@ from config.calendar import next_digest
 from policy import budget, follow_ups, pipeline, release
 from policy.decisions import DIGEST, DecisionBuilder
 from policy.stage import Hold
-from protocols.aggregates import Aggregate, AggregateCancel, AggregateDeadline
+from protocols.aggregates import EXPIRED, WITHDRAWN, Aggregate, AggregateCancel, AggregateDeadline
 from protocols.events import Draft, Event
 from protocols.inbound import AskClosed, AskWithdrawal
 from protocols.judgment import DrillFinished, DrillRequested
@@ -101,7 +101,7 @@ def withdraw(builder: DecisionBuilder, event: Event) -> None:
 
 
 def _end_ask(builder: DecisionBuilder, event: Event, ask: Aggregate, why: Literal["expired", "withdrawn"]) -> None:
-    closed = replace(ask, closed_at=builder.now, outcome=f"⌛ {why.capitalize()}")
+    closed = replace(ask, closed_at=builder.now, outcome=EXPIRED if why == "expired" else WITHDRAWN)
     builder.record(event, "aggregate", f"the question is {why}", "close", aggregate=closed, edits=(ask.id,))
     builder.receipts.derive(Draft(ask.source, ask.flow_id, AskClosed(why)))
 

@@ -2,6 +2,9 @@
 
 Past five unanswered ones in an hour, a source's questions are *unsent*: they are open, listed and answerable as any
 other, and one message says that they are there. In chat, /questions sends the next few.
+
+A question that its sender withdraws, like an agent's prompt that was settled at the terminal, was not ignored. So five
+of those in an hour are free. After that a question first waits a minute, and is never sent if it is withdrawn by then.
 """
 
 from datetime import timedelta
@@ -12,13 +15,14 @@ from policy import pipeline
 from policy.decisions import DecisionBuilder, joined
 from policy.stage import Hold
 from policy.wording.commands import command_mark
-from protocols.aggregates import ANSWERED
+from protocols.aggregates import ANSWERED, WITHDRAWN
 from protocols.events import Draft, Event, new_flow_id
 from protocols.label_view import UNSENT_QUESTIONS
 from protocols.messages import DueMessage, Message, Severity
 from protocols.text import one_line
 
 MAX_UNANSWERED = 5
+_WAIT = timedelta(minutes=1)
 _HOUR = timedelta(hours=1)
 _LIFE = timedelta(days=7)
 
@@ -33,7 +37,14 @@ def ask(builder: DecisionBuilder, event: Event[Message]) -> None:
         if earlier and now - _HOUR < earlier.opened_at <= now and not (earlier.outcome or "").startswith(ANSWERED)
     ]
     # A flood of ordinary questions does not use up the criticals' five.
-    flood = sum(earlier.critical == subject.critical for earlier in recent) >= MAX_UNANSWERED
+    outcomes = [earlier.outcome for earlier in recent if earlier.critical == subject.critical]
+    free = min(outcomes.count(WITHDRAWN), MAX_UNANSWERED)
+    may_wait = not (subject.critical or isinstance(event.payload, DueMessage)) and how.deadline > now + 2 * _WAIT
+    if free == MAX_UNANSWERED and may_wait:
+        cause = "its source's many withdrawn questions"
+        builder.hold(event, Hold("not-before", None, now + _WAIT, cause=cause), f"it waits a minute, after {cause}")
+        return
+    flood = len(outcomes) - free >= MAX_UNANSWERED
     if flood or pipeline.storm(builder, subject._replace(due_since=now)):
         _leave_unsent(builder, event, how, subject.severity)
         return

@@ -90,7 +90,7 @@ _HOLD = Traits(by_stage=True, heading="Held until now")
 
 EVERY_SOURCE = ""
 """The name under which a mute, or the memory of storms, covers all sources."""
-ANSWERED = "✅ Answered"
+ANSWERED, EXPIRED, WITHDRAWN = "✅ Answered", "⌛ Expired", "⌛ Withdrawn"
 
 # An aggregate is rendered in memory and attached as one file, so past these a successor takes over.
 MAX_MEMBERS = 50_000
