@@ -12,6 +12,7 @@ COPY --from=build /opt/hushgate /opt/hushgate
 ENV PATH=/opt/hushgate/bin:$PATH \
     XDG_CONFIG_HOME=/data/config \
     XDG_STATE_HOME=/data/state \
+    HUSHGATE_IN_CONTAINER=1 \
     HUSHGATE_LISTEN=0.0.0.0:8470
 USER 10001:10001
 WORKDIR /data

@@ -96,9 +96,17 @@ def set_up(given: Answers, config: Path | None, *, force: bool) -> None:
         _send_test(platform, loader.load(path))
     flag = "" if path == loader.usual_path().resolve() else f" --config {shlex.quote(str(path))}"
     say("\nNext:")
+    if _in_container():
+        say("  docker compose up --detach\n      starts the gateway, and keeps it running")
+        say(f"  docker compose exec hushgate hushgate send Hello{flag}\n      sends a message through it")
+        return
     say(f"  hushgate run{flag}\n      starts the gateway here")
     say(f"  hushgate service install --start{flag}\n      or keeps it running for good")
     say(f"  hushgate send Hello{flag}\n      sends a message through it")
+
+
+def _in_container() -> bool:
+    return bool(os.environ.get("HUSHGATE_IN_CONTAINER"))
 
 
 def _old_data_dir(path: Path) -> Path | None:
@@ -220,11 +228,15 @@ def _send_test(name: str, settings: Settings) -> None:
 def _show_phone_steps(settings: Settings) -> None:
     from hushgate.setup import phones
 
-    url, listen = str(settings.public_url), settings.http.listen
-    if guides.listen_address(url):
+    url, listen = str(settings.public_url), str(settings.http.listen)
+    port = listen.rpartition(":")[2]
+    if (direct := guides.listen_address(url)) and _in_container():
+        say(f"In compose.yaml, publish the port as {direct}:{port}. It is plain HTTP, so only for a network you trust.")
+    elif direct:
         say(f"The gateway will listen on {listen}, in plain HTTP. Do that only on a network that you trust.")
     else:
-        say(f"Have a reverse proxy pass {url} on to http://{listen}.")
+        target = f"127.0.0.1:{port}" if listen.startswith("0.0.0.0:") else listen
+        say(f"Have a reverse proxy pass {url} on to http://{target}.")
     if ntfy := settings.platforms.ntfy:
         phones.show_ntfy_steps(url, ntfy.topic, ntfy.token.reveal())
     else:
