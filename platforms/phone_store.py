@@ -42,6 +42,12 @@ CREATE TABLE IF NOT EXISTS phones (
 CREATE TABLE IF NOT EXISTS messages (
     number INTEGER PRIMARY KEY AUTOINCREMENT, platform TEXT NOT NULL, key TEXT UNIQUE, edit_of INTEGER,
     at REAL NOT NULL, priority INTEGER NOT NULL, awaited INTEGER NOT NULL, part TEXT NOT NULL);
+-- Messages that the trace calls unfetched, until it has been put right.
+CREATE TABLE IF NOT EXISTS missed (
+    number INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE, platform TEXT NOT NULL, at REAL NOT NULL,
+    stranded INTEGER NOT NULL, fetched INTEGER NOT NULL);
+CREATE INDEX IF NOT EXISTS missed_fetched ON missed (platform) WHERE fetched;
+CREATE INDEX IF NOT EXISTS missed_by_age ON missed (platform, at);
 CREATE INDEX IF NOT EXISTS messages_awaited ON messages (platform) WHERE awaited;
 CREATE INDEX IF NOT EXISTS messages_edits ON messages (edit_of) WHERE edit_of IS NOT NULL;
 CREATE INDEX IF NOT EXISTS messages_by_age ON messages (at);
@@ -192,9 +198,38 @@ class PhoneStore:
         return [(self._id(number), self._now() - at) for number, at in self._read(sql, platform, limit)]
 
     def stop_awaiting(self, ids: list[str], fetched_by: Phone | None = None) -> None:
+        numbers = [[self.number_of(id_)] for id_ in ids]
         with self._writing() as db:
-            db.executemany("UPDATE messages SET awaited = 0 WHERE number = ?", [[self.number_of(i)] for i in ids])
-            db.execute("UPDATE phones SET seen_at = ? WHERE id = ?", (self._now(), fetched_by and fetched_by.id))
+            db.executemany("UPDATE messages SET awaited = 0 WHERE number = ? AND awaited", numbers)
+            if fetched_by:
+                db.executemany("UPDATE missed SET fetched = 1 WHERE number = ?", numbers)
+                db.execute("UPDATE phones SET seen_at = ? WHERE id = ?", (self._now(), fetched_by.id))
+
+    def note_missed(self, id_: str, *, stranded: bool) -> None:
+        """`stranded`: a critical with no other platform to go to. A phone may have fetched it a moment ago."""
+        sql = "INSERT OR IGNORE INTO missed SELECT number, platform, ?, ?, NOT awaited FROM messages WHERE number = ?"
+        with self._writing() as db:
+            db.execute(sql, (self._now(), stranded, self.number_of(id_)))
+
+    def fetched_late(self, platform: str, limit: int) -> list[str]:
+        sql = "SELECT number FROM missed WHERE fetched AND platform = ? LIMIT ?"
+        return [self._id(number) for (number,) in self._read(sql, platform, limit)]
+
+    def forget_missed(self, ids: list[str]) -> None:
+        with self._writing() as db:
+            db.executemany("DELETE FROM missed WHERE number = ?", [[self.number_of(id_)] for id_ in ids])
+
+    def missed_since_last_seen(self, platform: str) -> tuple[bool, float | None]:
+        """Whether any was missed since a phone was last heard from, and when the last stranded one was."""
+        sql = """SELECT count(*) > 0, max(at) FILTER (WHERE stranded) FROM missed WHERE platform = ?1
+                 AND at > (SELECT coalesce(max(seen_at), 0) FROM phones WHERE platform = ?1) AND NOT fetched"""
+        ((missed, stranded_at),) = self._read(sql, platform)
+        return bool(missed), stranded_at
+
+    def has_served(self, platform: str) -> bool:
+        """Whether a phone that still works has ever subscribed or connected here."""
+        where = "platform = ? AND state = 'active' AND coalesce(seen_at, subscription) IS NOT NULL"
+        return bool(self._phones(where, platform))
 
     def _insert_message(
         self,
@@ -276,7 +311,7 @@ def _open(path: Path) -> sqlite3.Connection:
         try:
             db.executescript(f"""
                 PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;
-                PRAGMA cache_size = -256; {_TABLES}
+                PRAGMA foreign_keys = ON; PRAGMA cache_size = -256; {_TABLES}
                 INSERT INTO secret SELECT 1, x'{os.urandom(32).hex()}' WHERE NOT EXISTS (SELECT 1 FROM secret);
             """)
         except BaseException:

@@ -157,6 +157,13 @@ class DeliveryUnfetched(Record, frozen=True):
     """A request for a copy on the next platform follows."""
 
 
+class DeliveryFetched(Record, frozen=True):
+    """A phone has come for it after all."""
+
+    delivery: int
+    platform: str
+
+
 class DeliverySkipped(Record, frozen=True):
     delivery: int
     reason: str
@@ -217,6 +224,7 @@ class Delivery(Record, frozen=True):
     set_aside: str | None = None
     """Why it is in its short form."""
     unfetched: bool = False
+    fetched_late_at: datetime | None = None
     uploads: tuple[File, ...] = ()
     """The files that have yet to follow its text."""
     upload_tries: int = 0

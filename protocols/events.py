@@ -155,6 +155,7 @@ type Payload = (
     | Annotated[deliveries.PartConfirmed, "delivery.part.confirmed"]
     | Annotated[deliveries.DeliveryConfirmed, "delivery.confirmed"]
     | Annotated[deliveries.DeliveryUnfetched, "delivery.unfetched"]
+    | Annotated[deliveries.DeliveryFetched, "delivery.fetched"]
     | Annotated[deliveries.DeliverySkipped, "delivery.skipped"]
     | Annotated[deliveries.DeliveryEdited, "delivery.edited"]
     | Annotated[deliveries.UploadAttempted, "upload.attempted"]

@@ -49,6 +49,7 @@ TITLES = {
     "delivery.part.confirmed": "A part arrived",
     "delivery.confirmed": "Delivered",
     "delivery.unfetched": "No phone has it yet",
+    "delivery.fetched": "A phone has it now",
     "delivery.skipped": "Not sent",
     "delivery.edited": "Its message was edited",
     "upload.attempted": "Sending a file",

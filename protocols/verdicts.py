@@ -91,7 +91,7 @@ class Fate(NamedTuple):
             case "set-aside":
                 parts = f"Set aside, and told only in a short form{place}", delayed
             case "failing" if self.at:
-                parts = f"Left{place}", "but no phone fetched it within a minute", "so it came late or not at all"
+                parts = f"Left{place}", "but no phone fetched it"
             case "waiting" | "failing":
                 parts = "Not told yet", because, until
             case "not-told":

@@ -15,6 +15,7 @@ from config.platforms import CONSOLE
 from platforms.base import Host, Platform
 from platforms.hosted import HostedPlatform
 from platforms.registry import open_platform
+from protocols.events import HOST
 from protocols.messages import Severity
 from protocols.reports import Problem
 
@@ -27,6 +28,7 @@ class Executor(Worker):
         self._deliverer: Deliverer | None = None
         self._unfetched: Unfetched | None = None
         self._reported: bool | None = None
+        self._reported_left_behind: bool | None = None
         self._reported_destinations: dict[str, str | None] = {}
 
     def setup(self) -> None:
@@ -60,6 +62,7 @@ class Executor(Worker):
         self._tell_owner(self._deliverer)
         assert self._platform is not None
         self._tell_of_destinations(self._platform)
+        self._tell_of_phones_left_behind()
         return min((wait for wait in waits if wait is not None), default=None)
 
     def _tell_owner(self, deliverer: Deliverer) -> None:
@@ -84,6 +87,18 @@ class Executor(Worker):
             )
             self._reported_destinations[name] = fault
 
+    def _tell_of_phones_left_behind(self) -> None:
+        left = self._unfetched.left_behind if self._unfetched else None
+        if left is not None and left != self._reported_left_behind:
+            text = (
+                f"No phone gets {self._name} messages from {HOST}. Phones that were set up on another host, or in "
+                "a data folder that is lost, must subscribe again here."
+                if left
+                else f"A phone gets {self._name} messages again."
+            )
+            self.report(f"{self._name}-phones", text, Severity.HIGH if left else None)
+            self._reported_left_behind = left
+
     def _others(self) -> set[str]:
         return set(self.settings.deliver_to) - self.services.platforms_down - {self._name, CONSOLE}
 
@@ -100,9 +115,6 @@ class Executor(Worker):
             return [replace(problem, serious=problem.serious and not self._others())]
         behind = f"the queue to {self._name} is over five minutes long; the most severe messages go first"
         faults = "; ".join(filter(None, self._platform.destinations.values())) if self._platform else ""
-        troubles = (
-            faults,
-            self._unfetched and self._unfetched.problem,
-            self._deliverer and self._deliverer.behind and behind,
-        )
-        return [Problem(trouble) for trouble in troubles if trouble]
+        troubles = faults, self._deliverer and self._deliverer.behind and behind
+        unfetched = self._unfetched.problem if self._unfetched else None
+        return [Problem(trouble) for trouble in troubles if trouble] + ([unfetched] if unfetched else [])

@@ -137,7 +137,9 @@ class Carriers:
             return Fate("failing", sent.at, platform, delivery.silent, as_of=sent.as_of)
         if message.reason == "digest" and not delivery.set_aside:
             return Fate("digest", sent.at, platform, delivery.silent, cause, as_of=sent.as_of)
-        if sent.at - delivery.due_at > _LATE:
+        if delivery.fetched_late_at:
+            cause = "a phone that was out of reach"
+        elif sent.at - delivery.due_at > _LATE:
             suspects = message.id, first and first.id, self._first_merged(message.id)
             failures = (self._failure(each, sent.as_of) for each in suspects if each)
             otherwise = cause or f"the queue to {platform_name(platform)}"
@@ -223,7 +225,8 @@ class Carriers:
                      AND json_extract(body, '$.payload.rendering') IS NOT NULL ORDER BY sequence LIMIT 1"""
             for part in self.views.select_events(sql, aggregate, delivery.id, delivery.platforms[0]):
                 if isinstance(part.payload, PartConfirmed) and (rendering := part.payload.rendering):
-                    copies.append(Sent(delivery, part.recorded_at, rendering.as_of, frozenset(rendering.omitted)))
+                    at = delivery.fetched_late_at or part.recorded_at
+                    copies.append(Sent(delivery, at, rendering.as_of, frozenset(rendering.omitted)))
         return min(copies, key=lambda sent: (sent.delivery.unfetched, sent.at), default=None)
 
     def _first[P](self, aggregate: int, kind: type[P], after: int = 0, where: str = "true") -> Event[P] | None:

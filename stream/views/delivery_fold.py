@@ -18,6 +18,7 @@ PROGRESS = (
     | sent.DeliveryMoved
     | sent.PartConfirmed
     | sent.DeliveryUnfetched
+    | sent.DeliveryFetched
     | sent.DeliverySkipped
     | sent.DeliveryEdited
     | sent.UploadAttempted
@@ -36,6 +37,8 @@ def advance(delivery: Delivery, event: Event) -> Delivery:
             return replace(delivery, set_aside=why)
         case sent.DeliveryUnfetched():
             return replace(delivery, unfetched=True)
+        case sent.DeliveryFetched():
+            return replace(delivery, unfetched=False, fetched_late_at=event.recorded_at)
         case sent.DeliveryAttempted():
             return replace(
                 delivery, in_doubt=True, doubt_since=delivery.doubt_since if delivery.in_doubt else event.recorded_at

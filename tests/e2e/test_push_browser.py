@@ -8,11 +8,16 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, link
+from tests.support.files import png
 from tests.support.process import wait_until
 from tests.support.standins.phone_apps import PushBrowser
 
 _SHOWN = """async () => (await registration.getNotifications()).map(
     ({ title, body, actions }) => ({ title, body, buttons: actions.map((each) => each.title) }))"""
+_PICTURE = """async () => {
+    const shown = (await registration.getNotifications()).find((each) => each.image);
+    return shown && [...await (await fetch(shown.image)).bytes()];
+}"""
 _TAP = """async (action) => {
     const [notification] = await registration.getNotifications();
     // Only the browser's own events may be prolonged.
@@ -29,7 +34,7 @@ def context(needs):
         yield context
 
 
-def test_the_page_subscribes_a_push_is_shown_and_its_button_answers_a_waiting_ask(hushgate, context):
+def test_the_page_subscribes_a_push_is_shown_and_its_button_answers_a_waiting_ask(hushgate, context, tmp_path):
     with PushBrowser() as service:
         hushgate.configure(platforms={"push": service.settings})
         gateway, page, registrations = hushgate.start(), context.new_page(), []
@@ -59,6 +64,12 @@ def test_the_page_subscribes_a_push_is_shown_and_its_button_answers_a_waiting_as
                 assert (ask.communicate(timeout=60)[0].strip(), ask.returncode) == ("yes", 0)
             finally:
                 ask.kill()
+
+        (picture := tmp_path / "door.png").write_bytes(png())
+        hushgate.ok("send", "At the door", "--file", str(picture))
+        (push,) = service.wait_for(lambda: [each for each in service.received if each["picture"]], 60)
+        devtools.send("ServiceWorker.deliverPushMessage", {**target, "data": json.dumps(push)})
+        assert bytes(wait_until(lambda: worker.evaluate(_PICTURE))) == png()
 
         assert "active" in hushgate.ok("phone", "list").out
         assert service.secret not in hushgate.ok("dump").out + gateway.log

@@ -22,6 +22,10 @@ def answer(gateway, flow):
     return gateway.request("GET", f"/v1/flows/{flow}/answer").body
 
 
+def verdict(gateway, flow):
+    return gateway.request("GET", f"/v1/flows/{flow}").body["verdict"]
+
+
 def post(gateway, path, token):
     return request(gateway.url, "POST", path, token.encode()).status
 
@@ -57,6 +61,60 @@ def test_with_no_next_platform_the_trace_still_says_so(phone_app, start_listenin
     flow = gateway.send(FIRE)
     gateway.stride(80)
     assert (gateway.kinds(flow).count("delivery.unfetched"), gateway.audit().problems) == (1, [])
+
+
+def test_a_message_that_is_fetched_late_counts_as_told_even_after_a_restart(phone_app, start_listening):
+    gateway, phone_app.online = start_listening(phone_app), False
+    flow = gateway.send(FIRE)
+    gateway.stride(80)
+    gateway.stop()
+    gateway = start_listening(phone_app)
+    assert verdict(gateway, flow)["outcome"] == "failing"
+    phone_app.online = True
+    gateway.stride(40)
+    assert verdict(gateway, flow)["sentence"].endswith("delayed by a phone that was out of reach.")
+    assert (gateway.kinds(flow).count("delivery.fetched"), gateway.audit().problems) == (1, [])
+
+
+@pytest.mark.parametrize("mended", [True, False])
+def test_a_critical_with_no_other_way_makes_the_gateway_unhealthy_for_a_while(phone_app, start_listening, mended):
+    def serious():
+        return [problem for problem in gateway.gateway.problems() if problem.serious]
+
+    gateway, phone_app.online = start_listening(phone_app), False
+    gateway.send({"source": "cron", "text": "Can wait"})
+    gateway.stride(80)
+    assert not serious()
+    gateway.send({"source": "db", "text": "Fire", "severity": "critical"})
+    gateway.stride(80)
+    gateway.stop()
+    gateway = start_listening(phone_app)
+    gateway.settle()
+    assert "a critical has no other way" in str(serious()) and gateway.request("GET", "/healthz").status == 503
+    phone_app.online = mended
+    if not mended:
+        gateway.stop()
+        gateway.clock.advance(3600)
+        gateway = start_listening(phone_app)
+    gateway.advance(5)
+    assert not serious()
+
+
+def test_the_owner_hears_that_phones_were_left_behind_with_another_phone_store(
+    phone_app, reserve, start_listening, tmp_path
+):
+    gateway = start_listening(phone_app, reserve)
+    gateway.send({"source": "cron", "text": "Hello"})
+    gateway.stop()
+    for file in (tmp_path / "data").glob("phones.sqlite*"):
+        file.unlink()
+    phone_app.online = False
+    gateway = start_listening(phone_app, reserve)
+    gateway.stride(260)
+    assert ["must subscribe again here" in each.text for each in reserve.pings] == [True]
+    phone_app.online, phone_app.id = True, None
+    gateway.stride(40)
+    assert reserve.messages[0].text.startswith("✅ Recovered")
 
 
 def test_news_that_bypasses_the_store_reaches_the_phone_and_the_next_platform(phone_app, reserve, start_listening):
