@@ -20,7 +20,8 @@ def _sent(gateway: Gateway) -> bool:
 
 def measure(options: Namespace) -> Iterator[Figure]:
     memory = []
-    with Gateway(burst={"hold_s": _HOLD_SECONDS}) as gateway:
+    # With fewer free pings, the sources would be gathered together, under a hold that keeps doubling.
+    with Gateway(burst={"hold_s": _HOLD_SECONDS, "free": _STORMS}) as gateway:
         for storm in range(_STORMS):
             for request in range(_REQUESTS):
                 gateway.post([{"source": f"storm-{storm}", "text": f"{request}.{n} timed out"} for n in range(_BATCH)])

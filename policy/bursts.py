@@ -79,7 +79,8 @@ def after_ping(
 
 
 def storm_hold_for(allowance: Allowance, burst: Burst, severity: Severity, now: datetime) -> timedelta | None:
-    return _hold(allowance, burst, severity) if len(_senders(allowance, now)) >= storm_size(burst) else None
+    stormy = len(allowance.senders) >= (size := storm_size(burst)) and len(_senders(allowance, now)) >= size
+    return _hold(allowance, burst, severity) if stormy else None
 
 
 def storm_size(burst: Burst) -> int:

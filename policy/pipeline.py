@@ -12,12 +12,14 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from config.calendar import next_digest
+from config.settings import Burst
 from policy import budget, bursts, causes, reminders, surges
 from policy.silences import named
 from policy.situation import Situation
 from policy.stage import Hold, held
 from policy.subjects import Subject
 from protocols.aggregates import EVERY_SOURCE, GAP_SECONDS, Allowance
+from protocols.messages import Severity
 from protocols.record import GATEWAY
 from protocols.silences import Silence
 from protocols.text import span
@@ -28,6 +30,8 @@ DIGEST = "digest"
 _CATCH_UP_HOLD = timedelta(seconds=1)
 _LONGEST_SILENCED = timedelta(days=7)
 """Then a hold is looked at again, to let go of incidents that have ended."""
+
+type _Wait = Callable[[Allowance, Burst, Severity, datetime], timedelta | None]
 
 
 def digest_hold(now: Situation) -> Hold:
@@ -70,8 +74,8 @@ def snoozed(now: Situation, subject: Subject) -> Hold | None:
 
 
 def muted(now: Situation, subject: Subject) -> Hold | None:
-    scope = next((name for name in (subject.source, EVERY_SOURCE) if name in now.mutes), None)
-    if scope is None or subject.urgent:
+    scope = subject.source if subject.source in now.mutes else EVERY_SOURCE
+    if scope not in now.mutes or subject.urgent:
         return None
     return held(subject, "muted", now.mutes[scope], "held until the mute ends", scope)
 
@@ -109,8 +113,8 @@ def storm(now: Situation, subject: Subject) -> Hold | None:
         return None
     name = bursts.storm_name(subject)
     allowance = now.memory(EVERY_SOURCE).allowance(name)
-    wait = bursts.storm_hold_for(allowance, bursts.limits_for(now.settings.burst, [subject]), subject.pace, now.now)
-    hold = _gathered(now, subject, "storm", f"storm/{name}", wait, allowance, "many sources are sending at once")
+    why = "many sources are sending at once"
+    hold = _gathered(now, subject, "storm", f"storm/{name}", bursts.storm_hold_for, allowance, why)
     return hold and hold._replace(shared=True)
 
 
@@ -119,10 +123,8 @@ def burst(now: Situation, subject: Subject) -> Hold | None:
         return None
     name = bursts.allowance_name(subject)
     allowance = now.memory(subject.source).allowance(name)
-    wait = bursts.hold_for(allowance, bursts.limits_for(now.settings.burst, [subject]), subject.pace, now.now)
-    return _gathered(
-        now, subject, "burst", f"burst/{name}/{subject.source}", wait, allowance, "its source is in a burst"
-    )
+    key = f"burst/{name}/{subject.source}"
+    return _gathered(now, subject, "burst", key, bursts.hold_for, allowance, "its source is in a burst")
 
 
 STAGES: tuple[Callable[[Situation, Subject], Hold | None], ...] = (
@@ -152,22 +154,23 @@ def hold_for(now: Situation, subject: Subject) -> Hold | None:
 
 def may_sound(now: Situation, subject: Subject) -> bool:
     """For what goes now whatever the stages say, such as a question."""
-    settled = subject._replace(due_since=None)
+    settled = subject._replace(due_since=None) if subject.due_since else subject
     return not subject.silent and not any(stage(now, settled) for stage in STAGES)
 
 
 def _gathered(
-    now: Situation, subject: Subject, reason: str, key: str, wait: timedelta | None, allowance: Allowance, why: str
+    now: Situation, subject: Subject, reason: str, key: str, wait_for: _Wait, allowance: Allowance, why: str
 ) -> Hold | None:
     if gathering := now.open_aggregate(key):
         deadline = gathering.deadline
-    elif wait:
+    elif wait := wait_for(allowance, bursts.limits_for(now.settings.burst, [subject]), subject.pace, now.now):
         deadline = now.now + wait
     else:
         return None
     deadline = bursts.sooner_if_unlike(deadline, allowance, subject)
     if subject.incident:
         deadline = min(deadline, subject.at + NOTICE_HOLD)
-    deadline = min(deadline, surges.due_by(now, subject.source) or deadline)
-    why = f"{why}: gathered into one message, due in {span(max(deadline - now.now, timedelta()))}"
+    if surge_due := surges.due_by(now, subject.source):
+        deadline = min(deadline, surge_due)
+    why = f"{why}: gathered into one message, due in {span(max(deadline, now.now) - now.now)}"
     return Hold(reason, key, deadline, subject.platforms, why=why)

@@ -23,6 +23,7 @@ from protocols.rulings import Ruling
 from protocols.silences import Silence
 from stream.views.reader import Views
 
+_NO_RULING = Ruling()
 _REPEAT_WINDOW = timedelta(hours=1)
 # Past this a repeat or a progress update starts a new message, so that it does not run on unseen for ever.
 _LONGEST_LIFE = timedelta(days=1)
@@ -82,7 +83,7 @@ def _message(builder: DecisionBuilder, event: Event[Message]) -> None:
     message = settled(builder.settings, event.source, event.payload)
     event, severity = event.carrying(message), message.severity
     critical = severity is Severity.CRITICAL
-    ruling = message.ruling or Ruling()
+    ruling = message.ruling or _NO_RULING
     if isinstance(message, DueMessage) and message.reminder:
         builder.ping(event, since=event.due_at)
     elif ruling.action in ("drop", "digest"):

@@ -40,7 +40,8 @@ def overridden(settings: Settings, draft: Draft[Any], now: datetime) -> Draft[An
 
 def settled(settings: Settings, source: str, stored: Message) -> Message:
     """For a message that may have been stored before its override existed, as all of format 1 were."""
-    return stored if stored.stated_severity or stored.ruling else before_rules(settings, source, stored)
+    unchanged = source not in settings.sources or stored.stated_severity or stored.ruling
+    return stored if unchanged else before_rules(settings, source, stored)
 
 
 def before_rules(settings: Settings, source: str, message: Message) -> Message:
