@@ -2,6 +2,7 @@
 
 Every message there notifies, so most edits are simply not made. Only one kind leaves a last word that is false: an
 incident that has resolved or reopened with no ping left to say so. That gets a correction, once a day at most.
+So does the recovery of what escalated to such a platform, since its ping goes elsewhere.
 """
 
 from datetime import datetime, timedelta
@@ -14,6 +15,7 @@ from policy.subjects import members_of
 from policy.wording.contents import Contents
 from protocols.deliveries import Delivery
 from protocols.events import fingerprint
+from protocols.incidents import Incident
 from protocols.messages import Severity
 from stream.views.reader import Views
 
@@ -30,14 +32,19 @@ class Correction(NamedTuple):
 
 
 def owed(views: Views, settings: Settings, contents: Contents, delivery: Delivery, now: datetime) -> Correction | None:
-    # One with a newer message, or a ping on its way, has its last word there.
-    incidents = [
-        incident
-        for incident in (item.incident for item in contents.items)
-        if incident and incident.newest == delivery.aggregate and not incident.notice
-    ]
+    escalated = contents.aggregate.reason == "escalation"
+
+    def ends_here(incident: Incident) -> bool:
+        """One with a newer message, or a ping on its way, has its last word there."""
+        if not escalated:
+            return incident.newest == delivery.aggregate and not incident.notice
+        newer = (each for each in incident.shown_in if each > delivery.aggregate)
+        return not any(views.sent(each, delivery.platforms[0]) for each in newer)
+
+    incidents = [item.incident for item in contents.items if item.incident and ends_here(item.incident)]
     spoken_of = [each for each in incidents if each.status in ("open", "resolved")]
-    changed = [each for each in spoken_of if each.told and each.told.status != each.status]
+    said = {each.key: "open" if escalated else each.told and each.told.status for each in spoken_of}
+    changed = [each for each in spoken_of if said[each.key] not in (None, each.status)]
     says = fingerprint([(each.key, each.status) for each in changed]) if changed else ""
     if not spoken_of or says == delivery.correction or contents.digest is not None:
         return None

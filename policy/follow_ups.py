@@ -5,7 +5,7 @@ reminder, so silences apply to it and the trace shows it on the member's own flo
 """
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -13,6 +13,7 @@ from policy.decisions import DecisionBuilder
 from policy.incidents.pings import hushed
 from policy.reminders import asked_after
 from protocols.aggregates import Aggregate
+from protocols.deliveries import Delivery
 from protocols.events import Draft, Event
 from protocols.incidents import Notice
 from protocols.messages import DueMessage, Message, Severity
@@ -26,6 +27,9 @@ _MOST_REPEATED = 20
 _MAX_TEXT = 1000
 _UNSENT = """SELECT 1 FROM members CROSS JOIN deliveries USING (aggregate)
              WHERE input IN (SELECT value FROM json_each(?)) AND status = 'queued'"""
+_SENT = """SELECT deliveries.state FROM members CROSS JOIN deliveries USING (aggregate)
+           WHERE input IN (SELECT value FROM json_each(?)) AND status = 'sent'"""
+_ON_TIME = timedelta(minutes=1)
 
 
 def take_steps(builder: DecisionBuilder, event: Event, timer: Aggregate) -> None:
@@ -34,6 +38,10 @@ def take_steps(builder: DecisionBuilder, event: Event, timer: Aggregate) -> None
     if not first.platforms and builder.views.value(_UNSENT, as_list(follow_up.members)):
         timer = replace(timer, deadline=builder.now + asked_after(first))
         builder.record(event, "aggregate", "its first ping has not arrived yet", "extend", aggregate=timer)
+        return
+    if not (first.platforms or timer.steps_taken) and (due_at := _after_arrival(builder, follow_up)):
+        timer = replace(timer, deadline=due_at)
+        builder.record(event, "aggregate", "its first ping arrived late", "extend", aggregate=timer)
         return
     members = Excerpts(builder.views).events(follow_up.members)
     messages, notices = _unacknowledged(builder, timer, members), _still_critical(builder, members)
@@ -56,6 +64,16 @@ def take_steps(builder: DecisionBuilder, event: Event, timer: Aggregate) -> None
         if reminder := _reminder(builder, timer, step, elapsed.total_seconds()):
             for draft in _again(builder, timer, messages, notices, reminder):
                 builder.receipts.derive(draft)
+
+
+def _after_arrival(builder: DecisionBuilder, follow_up: FollowUp) -> datetime | None:
+    """When the first reminder is due, if the owner has not had the ping for that long yet."""
+    sent = builder.views.states(Delivery, _SENT, as_list(follow_up.members))
+    arrived, wanted = min(((each.sent_at, each.due_at) for each in sent if each.sent_at), default=(builder.now,) * 2)
+    if arrived - wanted <= _ON_TIME or arrived > builder.now:
+        return None
+    due_at = arrived + asked_after(follow_up.steps[0])
+    return due_at if due_at > builder.now + _ON_TIME else None
 
 
 def _storm_goes_on(builder: DecisionBuilder, source: str, timer: Aggregate) -> bool:

@@ -25,6 +25,7 @@ from protocols.record import GATEWAY
 from stream.reports import queries, verdicts
 from stream.reports.advice import applied_advice
 from stream.store import Unavailable
+from stream.views.acknowledged import ack_of_flow
 from stream.views.files import is_repeat
 
 MAX_WAIT_SECONDS = 300
@@ -160,10 +161,15 @@ class Api:
         asked = intake.decode(await self._reception.body(request), msgspec.json.Decoder(_ActionRequest))
         key = asked.source, asked.anomaly_id
         found = (await self._read(lambda views: views.incidents([key]))).get(key)
-        if found is None or not found.incident.ongoing:
+        drafts: list[Draft] = []
+        if found and found.incident.ongoing:
+            action = IncidentAction(asked.anomaly_id, asked.action, asked.seconds)
+            drafts = [Draft(asked.source, found.incident.flow_id, action)]
+        elif asked.action == "ack":
+            drafts = await self._read(lambda views: ack_of_flow(views, *key))
+        if not drafts:
             raise NotFound("there is no such open incident")
-        action = IncidentAction(asked.anomaly_id, asked.action, asked.seconds)
-        (flow,) = await self._append([Draft(asked.source, found.incident.flow_id, action)], request, caller)
+        (flow,) = await self._append(drafts, request, caller)
         return reply({"flowId": flow}, 202)
 
     async def _undo_advice(self, request: web.Request, caller: Caller) -> web.Response:

@@ -18,3 +18,9 @@ def reads_differently(stored: Incident, shown: DisplayedState, incident: Inciden
         incident.acknowledged,
         incident.snoozed_until,
     )
+
+
+def superseded(stored: Incident, ping: Pinged) -> tuple[int, ...]:
+    """The first ping about a new run turns the messages about the last one into earlier news."""
+    first = stored.told and stored.told.aggregate_id < ping.said.aggregate_id
+    return tuple(stored.shown_in) if first else ()

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from config.calendar import DAY, local_day
 from config.settings import Settings
 from policy.incidents import episodes, expected, outages, pings, rates, reminders
-from policy.incidents.edits import reads_differently
+from policy.incidents.asking import next_notice
+from policy.incidents.edits import reads_differently, superseded
 from policy.incidents.holds import Holds, Matched, explained
 from policy.notices import once_a_day
 from protocols.aggregates import LATEST_DIGEST
@@ -72,7 +73,7 @@ def rule(
     incident = pings.review(transition.incident, settings, now, news=isinstance(payload, Message | Pinged))
     shown = payload.said if isinstance(payload, Pinged) else stored and stored.displayed
     edits = _edits(incident) if stored and shown and reads_differently(stored, shown, incident, payload) else ()
-    incident, notice = _notice(transition.incident, incident, event.written_at, now)
+    incident, notice = next_notice(transition.incident, incident, event.written_at, now)
     if stored and incident.severity.rank > stored.severity.rank:
         incident = replace(incident, rose_in=event.sequence)
     if notice:
@@ -331,7 +332,8 @@ def _pinged(stored: Incident, event: Event[Pinged], settings: Settings) -> Trans
             outage = replace(outages.shown_in(outage, ping.aggregate), folded=ping.folded)
         folded = replace(stored, outage=outage, pings=ping.ticket, notice=None)
         return Transition(folded, "observe", "it is shown with its host's outage, and pings if it outlasts that")
-    return Transition(pings.charge(stored, ping, event.recorded_at, settings), "observe", "the ping is counted")
+    charged = pings.charge(stored, ping, event.recorded_at, settings)
+    return Transition(charged, "observe", "the ping is counted", edits=superseded(stored, ping))
 
 
 def _acted_on(stored: Incident, request: IncidentAction, now: datetime) -> Transition:
@@ -374,28 +376,6 @@ def _closed(incident: Incident, now: datetime, until: datetime | None = None) ->
     return replace(
         incident, status="resolved", closed_at=now, outage=outage, flickering=False, reopening=False, changed=False
     )
-
-
-def _notice(before: Incident, incident: Incident, since: datetime, now: datetime) -> tuple[Incident, Notice | None]:
-    """A ping that is on its way is asked for again to hurry it, or in case it was lost. Its ticket avoids a repeat."""
-    if (slot := incident.notice) is None:
-        if incident.notice_severity:
-            incident = replace(incident, notice_severity=None, notice_at=None, ask_again_at=None)
-        return incident, None
-    severity, silent = pings.urgency(incident), slot == "recovery"
-    notice = None
-    on_its_way = before.notice and silent == (before.notice == "recovery")
-    if not on_its_way or severity.rank > (before.notice_severity or Severity.LOW).rank:
-        incident = replace(incident, notice_at=now, ask_again_at=None)
-    if incident.ask_again_at is None or (incident.status == "open" and incident.ask_again_at <= now):
-        status, asked_at = incident.displayed.status, incident.notice_at or now
-        notice = Notice(incident.anomaly_id, severity, status, slot, incident.pings + 1, since, silent)
-        # The pause grows with the ping's age, so that a long mute or platform outage collects few copies.
-        pause = max(_STEADY if severity is Severity.CRITICAL else DAY, now - asked_at)
-        incident = replace(incident, notice_severity=severity, notice_at=asked_at, ask_again_at=now + pause)
-    if incident.status == "open" and incident.check_at and incident.ask_again_at:
-        incident = replace(incident, check_at=min(incident.check_at, incident.ask_again_at))
-    return incident, notice
 
 
 def _edits(incident: Incident) -> tuple[int, ...]:

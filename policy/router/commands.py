@@ -160,5 +160,5 @@ def _why(builder: DecisionBuilder, message: Aggregate) -> str:
     for member in members:
         verdict = found[member.sequence]
         unhindered = " Nothing held it back." * (verdict.outcome == "told" and not verdict.cause)
-        lines += [f"• {verdict.sentence}{unhindered}", f"More: hushgate trace {member.flow_id}"]
-    return "\n".join(lines) or f"More: hushgate trace {message.flow_id}"
+        lines.append(f"• {verdict.sentence}{unhindered}")
+    return "\n".join([*lines, "More: `hushgate open`"])

@@ -49,13 +49,19 @@ class Item(NamedTuple):
     """It joined the message by an edit, as part of its host's outage."""
     inhibits: int = 0
     """How many open incidents it holds back."""
+    superseded: bool = False
+    """This message told of an earlier run, and a newer one has told of the next."""
 
     @property
     def severity(self) -> Severity:
         """How much it matters now: what has recovered comes last."""
         if self.incident:
-            return self.incident.severity if self.incident.displayed.status == "open" else Severity.LOW
+            return self.incident.severity if self.is_open else Severity.LOW
         return self.message.severity
+
+    @property
+    def is_open(self) -> bool:
+        return self.incident is not None and self.incident.displayed.status == "open" and not self.superseded
 
 
 class Contents(NamedTuple):
@@ -152,6 +158,7 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
                 flapping,
                 reminder,
                 folded=event.sequence in followers,
+                superseded=left_out is not None and _superseded(incident, event.sequence, aggregate),
             )
             seen = max(seen, event.sequence, incident.worsened_in)
             pings.append(_pinged(event, incident, aggregate, flapping=flapping))
@@ -190,6 +197,11 @@ def _worded(incidents: list[Incident], excerpts: Excerpts) -> list[Item]:
     ]
 
 
+def _superseded(incident: Incident, notice: int, message: Aggregate) -> bool:
+    later = incident.told is not None and notice < incident.told.aggregate_id
+    return later and message.id != incident.newest and message.reason not in ("digest", "escalation")
+
+
 def _reminds(incident: Incident) -> bool:
     told, now = incident.told, incident.displayed
     same = told is not None and replace(told, evidence_hash=now.evidence_hash) == now
@@ -201,7 +213,7 @@ def _related(views: Views, items: list[Item], excerpts: Excerpts) -> list[Item]:
     siblings, inhibited = Siblings(views), count_inhibited(views, (item.incident for item in items if item.incident))
     things: list[tuple[Hashable, dict[str, str]]] = []
     for index, item in enumerate(items):
-        if (incident := item.incident) is None:
+        if (incident := item.incident) is None or item.superseded:
             things.append((index, {}))
             continue
         if incident.key in inhibited:
@@ -211,7 +223,7 @@ def _related(views: Views, items: list[Item], excerpts: Excerpts) -> list[Item]:
             items[index] = item._replace(twin=_worded([views.incidents([twin])[twin].incident], excerpts)[0])
         named = names.subject(*incident.key, item.message)
         things.append(((item.source, named, ended or names.summary(item.source, item.message)), _telling(item.message)))
-    if len(items) == 1 and (incident := items[0].incident):
+    if len(items) == 1 and (incident := items[0].incident) and not items[0].superseded:
         # Those that would read the same are in other messages.
         things += [(things[0][0], labels) for labels in siblings.others(incident.key, items[0].message.labels)]
     added = zip(items, names.told_apart(things), strict=False)

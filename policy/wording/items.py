@@ -13,6 +13,7 @@ from config.settings import Settings
 from policy.severity import settled
 from policy.wording import names
 from policy.wording.contents import Item
+from protocols.incidents import Incident
 from protocols.messages import DueMessage, Message, Severity
 from protocols.record import GATEWAY
 from protocols.text import one_line, plural, span
@@ -25,6 +26,8 @@ _ENDINGS = {
     "all-good": ("✅", "All good"),
     "expected": ("⚪", "Meant to keep firing"),
 }
+LONG_LOG = 30
+_LATE = timedelta(minutes=10)
 _FLAPPING = "It keeps flapping. Short outages go to the digest, and one that lasts still pings."
 
 
@@ -47,6 +50,8 @@ def local_time(at: datetime, settings: Settings) -> str:
 def ending(item: Item) -> tuple[str, str] | None:
     """An icon and a few words for an incident that is over. Only a recovery is green."""
     incident, closing = item.incident, item.closing
+    if item.superseded:
+        return "⚪", "Earlier news"
     if incident is None or incident.displayed.status == "open":
         return None
     if incident.status != "resolved":
@@ -59,10 +64,11 @@ def ending(item: Item) -> tuple[str, str] | None:
     return ("✅", "Recovered") if incident.closing else ("⚪", "Closed by you")
 
 
-def heading(item: Item, style: Style) -> str:
+def heading(item: Item, style: Style, *, quoting: bool = True) -> str:
+    """Without `quoting`, a plain message's text is shown elsewhere and does not stand in for its title."""
     if item.incident is None:
-        title = item.message.title and names.summary(item.source, item.message)
-        title = names.telling_title(item.source, item.message) or title
+        title = names.telling_title(item.source, item.message) or _promoted(item, style) * quoting
+        title = f"{names.signs(item.source, item.message)}{title}".strip()
         return f"{marks(item, style)}{one_line(item.source, 256)}{f': {title}' * bool(title)}{_count(item)}"
     incident, apart = item.incident, f" ({item.apart})" * bool(item.apart)
     if (over := ending(item)) is None:
@@ -95,7 +101,7 @@ def standing(item: Item, style: Style) -> str:
     incident, name = item.incident, name_of(item)
     source = f"from {one_line(item.source, 60)}" * (style.with_source and item.source != GATEWAY)
     if ending(item) and not item.twin:
-        return _joined(f"at {style.time(incident.closed_at or incident.last_observed_at)}", source)
+        return _joined(_when_it_ended(item, incident, style), source)
     item = item.twin or item
     incident = item.incident or incident
     # A ping that is owed means that the snooze is over.
@@ -112,11 +118,19 @@ def standing(item: Item, style: Style) -> str:
     )
 
 
+def _when_it_ended(item: Item, incident: Incident, style: Style) -> str:
+    if item.superseded:
+        return "it came back later: see the newer message"
+    end = style.time(incident.closed_at or incident.last_observed_at)
+    return f"{'ended' if incident.status in ('resolved', 'stale') else 'reported'} at {end}"
+
+
 def line(item: Item, style: Style) -> str:
     """The item in one line."""
     if item.incident:
         return f"{heading(item, style)} · {standing(item, style)}"
-    return f"• {marks(item, style)}{_prefix(item, style)}{one_line(item.message.text, 120)}{_count(item)}"
+    words = one_line(item.message.text, 120)
+    return f"• {marks(item, style)}{_prefix(item, style)}{words}{_count(item)}{_age(item, style)}"
 
 
 def entry(item: Item, style: Style) -> str:
@@ -124,15 +138,14 @@ def entry(item: Item, style: Style) -> str:
     if item.incident:
         text = "\n".join(filter(None, (line(item, style), _details(item), _FLAPPING * item.flapping)))
     else:
-        text = f"• {marks(item, style)}{_prefix(item, style)}{_words(item.message)}{_count(item)}"
+        text = f"• {marks(item, style)}{_prefix(item, style)}{_words(item.message)}{_count(item)}{_age(item, style)}"
     return text.replace("\n", "\n    ")
 
 
 def body(item: Item, style: Style) -> str:
     if (incident := item.incident) is None:
-        promoted = item.message.title and not names.telling_title(item.source, item.message)
-        return _words(item.message, without=_summary(item) if promoted else "")
-    reports = plural(incident.repeat_count + 1, "report") * bool(incident.repeat_count)
+        return _words(item.message, without=_promoted(item, style))
+    reports = plural(incident.repeat_count + 1, "report") * bool(incident.repeat_count and not item.superseded)
     return "\n".join(filter(None, (_joined(standing(item, style), reports), _details(item), _FLAPPING * item.flapping)))
 
 
@@ -165,6 +178,8 @@ def facts(message: Message) -> str:
 
 def _details(item: Item) -> str:
     """What its sender said besides the heading."""
+    if item.superseded:
+        return ""  # The words that we have are those of the later outage.
     if not ending(item) or item.twin:
         shown = item.twin or item
         return _words(shown.message, without=_summary(shown))
@@ -181,6 +196,16 @@ def _details(item: Item) -> str:
 
 def _summary(item: Item) -> str:
     return names.summary(item.source, item.message)
+
+
+def _promoted(item: Item, style: Style) -> str:
+    """The first line, if it fits a heading: in place of a title that says nothing, or for what needs the owner."""
+    if not (item.message.title or item.message.kind == "ask" or severity_of(item, style).rank > Severity.NORMAL.rank):
+        return ""
+    first, _, rest = item.message.text.strip("\r\n").partition("\n")
+    if names.telling_title(item.source, item.message) or rest.count("\n") + 2 > LONG_LOG:
+        return ""
+    return first.strip() if first.strip() == _summary(item) else ""
 
 
 def _level(item: Item) -> str:
@@ -204,7 +229,7 @@ def _last_seen(item: Item) -> datetime:
 
 def _prefix(item: Item, style: Style) -> str:
     labels = (item.source if style.with_source else None, names.telling_title(item.source, item.message))
-    return "".join(f"{one_line(label, 1024)}: " for label in labels if label)
+    return "".join(f"{one_line(label, 1024)}: " for label in labels if label) + names.signs(item.source, item.message)
 
 
 def _joined(*segments: str) -> str:
@@ -213,6 +238,12 @@ def _joined(*segments: str) -> str:
 
 def _count(item: Item) -> str:
     return f" (\N{MULTIPLICATION SIGN}{item.times})" * (item.times > 1) + " · acknowledged" * bool(item.acknowledged)
+
+
+def _age(item: Item, style: Style) -> str:
+    """A critical that comes late must not read as if it had just happened."""
+    late = style.now - item.at > _LATE and severity_of(item, style) is Severity.CRITICAL
+    return f" · sent at {style.time(item.at)}" * late
 
 
 def _words(message: Message, *, without: str = "") -> str:

@@ -5,6 +5,7 @@ sender's summary and alert name instead, and where two would read alike, the lab
 """
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
@@ -27,6 +28,13 @@ def telling_title(source: str, message: Message) -> str | None:
     """None for one that only names the sending program."""
     title = one_line(message.title or "", 1024)
     return None if title.casefold() == source.casefold() or _GENERIC_TITLE.fullmatch(title) else title
+
+
+def signs(source: str, message: Message) -> str:
+    """The emoji of a title that is not shown, and a space. They may be all that tells down from up."""
+    title = "" if telling_title(source, message) else message.title or ""
+    found = "".join(each for each in title[:100] if not each.isascii() and unicodedata.category(each)[0] in "SM")
+    return found and f"{found} "
 
 
 def first_line(text: str) -> str:

@@ -16,13 +16,15 @@ from policy.wording.digest import agents_note, digest_page
 from policy.wording.items import Style
 from protocols.deliveries import Button, Page
 from protocols.inbound import INCIDENT_BUTTONS, SILENCE_BUTTON, button_data
+from protocols.messages import Severity
 from protocols.text import clip, one_line, plural, span, utf16_length
 
 FALLBACK = "⚠️ fallback: "
 _LONGEST_BEFORE_STATE = 1000
-# Three lines and 200 characters are left for footers: that it is late, came by another platform, or may be a repeat.
-_LINES, GATHERED_ROOM = 12, 800
-_LONG_LOG, _LOG_HEAD, _LOG_TAIL = 30, 4, 8
+# Four lines and 200 characters are left for footers: its files, and that it is late, came by another platform, or may
+# be a repeat.
+_LINES, GATHERED_ROOM = 11, 800
+_LOG_HEAD, _LOG_TAIL = 4, 8
 
 
 def compose(contents: Contents, settings: Settings, room: int, now: datetime) -> Page:
@@ -44,7 +46,7 @@ def buttons(contents: Contents, *, in_chat: bool = True) -> tuple[Button, ...]:
     if aggregate.reason == "ask" and not aggregate.closed_at:
         labels = {str(index): choice for index, choice in enumerate(contents.items[0].message.choices)}
     else:
-        is_open = any(item.incident and item.incident.displayed.status == "open" for item in contents.items)
+        is_open = any(item.is_open for item in contents.items)
         on_incident = INCIDENT_BUTTONS | (SILENCE_BUTTON if in_chat else {})
         labels = on_incident if is_open and contents.digest is None else dict(contents.offers)
         if any(item.acknowledged is False for item in contents.items) and contents.digest is None:
@@ -66,7 +68,7 @@ def _verbatim(item: Item, style: Style) -> Page:
     message = item.closing or item.message
     choices = f"Choices: {' / '.join(message.choices)}" if message.choices else None
     facts = wording.facts(message)
-    whose = wording.line(item, style) if item.incident else f"— {wording.heading(item, style)}"
+    whose = wording.line(item, style) if item.incident else f"— {wording.heading(item, style, quoting=False)}"
     if item.incident and (item.closing or len(message.text) > _LONGEST_BEFORE_STATE):
         # The state must be where a glance finds it, and a resolution often repeats the words of the outage.
         return Page(FALLBACK + whose, "\n".join(filter(None, (message.text, facts, message.url))))
@@ -93,7 +95,7 @@ def _single(contents: Contents, item: Item, style: Style) -> Page:
     note = agents_note(item.note or words) if item.incident else None
     body = "\n".join(filter(None, (wording.body(item, style), note)))
     page, lines = Page(wording.heading(item, style), body), body.split("\n")
-    if len(lines) <= _LONG_LOG or not contents.aggregate.traits.held or not contents.takes_file:
+    if len(lines) <= wording.LONG_LOG or not contents.aggregate.traits.held or not contents.takes_file:
         return page
     # A log says what ran at its start, and why it failed at its end.
     gap = f"… {len(lines) - _LOG_HEAD - _LOG_TAIL:,} more lines are in the attached file …"
@@ -117,13 +119,22 @@ def _tally(contents: Contents, style: Style) -> str:
 
 def _gathered(contents: Contents, style: Style, room: int) -> Page:
     items, tally = summary.worst_first(contents.items, style), _tally(contents, style)
-    # What was held says so first. What is happening now leads with the worst of it.
-    held = contents.aggregate.traits.by_stage or contents.aggregate.reason == "catch-up"
-    leads = not held and items[0].incident is not None
-    lines, whole = _listed(contents, items, style, _LINES - 1, room - utf16_length(tally) - 1, leads=leads)
+    aggregate, worst = contents.aggregate, items[0]
+    # What the owner had held says so first. Anything else leads with the worst of it.
+    if aggregate.reason == "catch-up":
+        leads, footer = worst.is_open or wording.severity_of(worst, style).rank > Severity.NORMAL.rank, tally
+    else:
+        leads = not aggregate.traits.by_stage and worst.incident is not None
+        footer = "" if style.with_source else f"From {one_line(aggregate.source, 60)}"
+    room -= max(utf16_length(tally), utf16_length(footer)) + 1
+    lines, whole = _listed(contents, items, style, _most_lines(contents) - 1, room, leads=leads)
     if not leads or lines[0].startswith("…"):
         return Page(tally, "\n".join(lines), whole)
-    return Page(lines[0], "\n".join([*lines[1:], tally]), whole)
+    return Page(lines[0].removeprefix("• "), "\n".join(filter(None, (*lines[1:], footer))), whole)
+
+
+def _most_lines(contents: Contents) -> int:
+    return _LINES - bool(contents.aggregate.news or contents.aggregate.note)
 
 
 def _listed(
@@ -131,14 +142,15 @@ def _listed(
 ) -> tuple[list[str], str | None]:
     """The lines to show, and the whole list if they leave something out and it goes as a file."""
     whole, rows = "\n".join(wording.entry(item, style) for item in items), summary.rows(items, style)
-    sums_up = any(len(row.items) > 1 and row.items[0].incident for row in rows)
-    if not sums_up and whole.count("\n") < most and utf16_length(whole) <= room:
-        return whole.split("\n"), None
+    # A short list needs no file. If it begins with several that are alike, their sum still leads.
+    short = f"{rows[0].text}\n{whole}" if rows[0].items[1:] and rows[0].items[0].incident else whole
+    if short.count("\n") < most and utf16_length(short) <= room:
+        return short.split("\n"), None
     url = style.settings.public_url
     where = f"{url}/" if url else "in the attached file" if contents.takes_file else "`hushgate open`"
     pointer = f"All of it: {where}"
     lines = summary.fit(rows, style, most - 1 - leads, room - utf16_length(pointer) - 1)
-    if leads and len(rows[0].items) == 1 and lines[0] == rows[0].text:
+    if leads and len(rows[0].items) == 1 and rows[0].items[0].incident and lines[0] == rows[0].text:
         heading = wording.heading(rows[0].items[0], style)
         lines[:1] = heading, lines[0][len(heading) :].removeprefix(" · ")
     return [*lines, pointer], None if url else whole
@@ -158,7 +170,7 @@ def _summed_up(contents: Contents, style: Style, room: int) -> Page:
             lines.append(link)
     whole = None
     if incidents:
-        most, left = _LINES - 1 - len(lines), room - utf16_length("\n".join(lines)) - 1
+        most, left = _most_lines(contents) - 1 - len(lines), room - utf16_length("\n".join(lines)) - 1
         listed, whole = _listed(contents, incidents, style._replace(with_source=True), most, left)
         lines = listed + lines
     return Page(heading, "\n".join(lines), "\n\n".join(filter(None, (whole, words * cut))) or None)

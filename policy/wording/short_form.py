@@ -31,7 +31,7 @@ def short_page(contents: Contents, why: str, *, quoting: bool = True) -> Page:
         count if len(shown) < len(items) else None,
         aggregate.outcome and one_line(aggregate.outcome, 60),
         f"Why: {one_line(why, 80)}" if quoting else None,
-        f"All of it: hushgate trace {items[0].flow_id if items else aggregate.flow_id}",
+        "All of it: `hushgate open`",
     )
     rest = "\n".join(f"{_line(item, quoting)} (hushgate trace {item.flow_id})" for item in items)
     heading = f"⚠️ {'Messages' if len(items) > 1 and aggregate.reason != 'digest' else what} could not be sent in full"

@@ -26,7 +26,11 @@ class Row(NamedTuple):
 
 
 def worst_first(items: Iterable[Item], style: Style) -> list[Item]:
-    return sorted(items, key=lambda item: _rank(item, style))
+    """An alert that fires at two severities is listed once, at the worse."""
+    stories: dict[Hashable, Item] = {}
+    for item in sorted(items, key=lambda item: (_rank(item, style), bool(item.twin))):
+        stories.setdefault(_story(item), item)
+    return list(stories.values())
 
 
 def rows(items: list[Item], style: Style) -> list[Row]:
@@ -73,6 +77,14 @@ def criticals_among(items: Iterable[Item], style: Style) -> str:
     return f", {count:,} critical" if (count := count_critical(items, style)) else ""
 
 
+def _story(item: Item) -> Hashable:
+    labels = item.message.labels
+    if item.incident is None or "severity" not in labels or "~" not in item.incident.anomaly_id:
+        return id(item)
+    rest = frozenset(pair for pair in labels.items() if pair[0] != "severity")
+    return item.source, item.incident.anomaly_id.rpartition("~")[0], rest, bool(item.is_open or item.twin)
+
+
 def _rank(item: Item, style: Style) -> tuple[bool, int]:
     over = item.incident if wording.ending(item) and not item.twin else None
     return bool(over), -(over.severity if over else wording.severity_of(item, style)).rank
@@ -82,7 +94,8 @@ def _sort_of(item: Item, style: Style) -> Hashable:
     message, incident = item.message, item.incident
     state = incident and (wording.ending(item), incident.acknowledged, incident.between_runs, item.reminder)
     words = names.summary(item.source, message) if incident else message.text
-    return _rank(item, style), state, message.kind, likeness(message.labels, message.title, words)
+    signs = names.signs(item.source, message)
+    return _rank(item, style), state, message.kind, signs, likeness(message.labels, message.title, words)
 
 
 def _grouped(items: list[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
@@ -120,11 +133,12 @@ def _alike(group: list[Item], style: Style) -> str:
     whose = f" · from {_some([one_line(each, 40) for each in sources])}" * style.with_source
     if first.incident is None:
         newest = wording.line(group[-1]._replace(times=1), style._replace(with_source=False))
-        return f"{clip(newest, 150)} (and {sum(item.times for item in group) - 1:,} like it){whose}"
+        total = sum(item.times for item in group)
+        return f"• {total:,} similar messages, the latest: {clip(newest.removeprefix('• '), 150)}{whose}"
     name, places = first.message.labels.get("alertname"), [names.place_of(item.message.labels) for item in group]
     if not name:
         what = f"{count} like “{one_line(names.summary(first.source, first.message), 80)}”: {_some(_members(group))}"
-    elif all(places) and len(distinct := list(dict.fromkeys(places))) > 1:
+    elif all(places) and len(distinct := sorted(set(places))) > 1:
         where = plural(len(distinct), "pod" if "pod" in first.message.labels else "host")
         several = f" ({count} alerts)" * (len(distinct) < len(group))
         what = f"{one_line(name, 60)} on {where}{several}: {_some(distinct)}"

@@ -182,6 +182,9 @@ def test_an_incident_is_listed_snoozed_acknowledged_and_closed(hushgate, running
     assert hushgate.ok("incidents").out == "no open incidents\n"
     assert "no such open incident" in hushgate("ack", "db", "disk").complaint
 
+    flow = running.post("Smoke", severity="critical")
+    hushgate.ok("ack", "test", flow)
+
 
 def test_a_scheduled_message_is_listed_and_cancelled(hushgate, running):
     flow = hushgate.ok("send", "later", "--not-before", "2h", "--json").json["flowId"]

@@ -64,7 +64,7 @@ def test_why_gives_the_reasons_for_the_message_that_it_replies_to(phone):
     flow = phone.send("The backup failed")
 
     reason = "Told at 09:00 on Telegram. Nothing held it back."
-    assert phone.says("/why", phone.last) == [f"• {reason}\nMore: hushgate trace {flow}"]
+    assert phone.says("/why", phone.last) == [f"• {reason}\nMore: `hushgate open`"]
     assert phone.says("/why") == ["Send /why as a reply to one of my messages."]
     assert phone.answer(flow) == 204
 

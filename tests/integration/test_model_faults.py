@@ -125,7 +125,7 @@ def test_a_slow_model_behind_500_inputs_causes_no_fallback_and_delays_no_critica
     model.hang()
     flows = judged.send([message(f"line {n}", f"job{n % 7}") for n in range(500)])
     critical = judged.send(message("the database is gone", severity="critical"))
-    assert [ping.text for ping in telegram.pings] == ["🔴 cron\nthe database is gone"]
+    assert [ping.text for ping in telegram.pings] == ["🔴 cron: the database is gone"]
 
     model.answer()
     judged.settle()

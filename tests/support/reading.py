@@ -19,7 +19,7 @@ _ENDINGS = {
     "All good": "all good",
     "Meant to": "meant to keep firing",
 }
-_WHEN = r"(?:again since|since|at) (?:\w{3} \d+ \w{3} )?\d\d:\d\d"
+_WHEN = r"(?:again since|since|ended at|reported at) (?:\w{3} \d+ \w{3} )?\d\d:\d\d"
 _INCIDENT = re.compile(
     rf"^(?:⚠️ fallback: )?([🔵🟡🟠🔴✅⚪]) (.+?)(?: · |\n *)((?:[^·\n]+ · )*?)({_WHEN})(?: · from (\S+))?", re.MULTILINE
 )
@@ -34,7 +34,7 @@ _LEAD = re.compile(r"(Still down after [^:]+|(Back to|Still) (warning|low|high|c
 
 def states_in(text):
     """What a reader learns of each (source, name). The gateway's own incidents have no name but their first word."""
-    usual = next(iter(_ONE_SOURCE.findall(text)), "hushgate")
+    usual = next(iter(_ONE_SOURCE.findall(text) + re.findall(r"(?m)^From (\S+)$", text)), "hushgate")
     lines = _INCIDENT.findall(text)
     for icon, lead, names, states, source in _ALIKE.findall(text):
         states = states.replace("keeps failing", "keeps failing, up for now")

@@ -117,7 +117,7 @@ def test_a_long_digest_is_one_ping_with_the_whole_list_attached(day):
     day.wait(DAY)
     summary, attachment = day.messages
     assert (summary.silent, attachment.silent) == (False, True)
-    assert "999 like it" in summary.text and "in the attached file" in summary.text
+    assert "1,000 similar" in summary.text and "in the attached file" in summary.text
     assert all(f"shard-{n}." in attachment.text for n in range(1000))
 
 

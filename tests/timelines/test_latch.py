@@ -60,7 +60,7 @@ def test_what_was_only_ever_good_is_one_dated_line_in_the_digest(latch):
     latch.wait(3 * DAY)
     latch.expect()
     (digest,) = latch.digests
-    assert digest.text.count("backup") == 1 and "All good: backup · at Mon 4 Jan 09:00" in digest.text
+    assert digest.text.count("backup") == 1 and "All good: backup · reported at Mon 4 Jan 09:00" in digest.text
 
 
 @pytest.mark.parametrize("state", ["open", "changed"])
@@ -251,7 +251,7 @@ def test_what_the_cap_refused_and_then_ended_is_only_in_the_digest(latch):
     latch.observe("disk", "resolved")
     latch.wait(DAY)
     latch.expect()
-    assert "Recovered after 1 h: disk · at Mon 4 Jan 10:00" in latch.digests[0].text
+    assert "Recovered after 1 h: disk · ended at Mon 4 Jan 10:00" in latch.digests[0].text
 
 
 def test_a_low_incident_waits_for_the_digest_even_if_an_earlier_one_pinged(latch):
@@ -299,7 +299,7 @@ def test_a_mass_outage_is_a_few_messages_that_name_every_condition(day):
         day.send(*(observation(f"host-{second * 50 + n}-down") for n in range(50)))
         day.wait(1)
     day.wait(HOUR)
-    day.expect("host-0-", "host-50-", "host-100-", "2,650 alerts")
+    day.expect("host-0-", "host-50-", "host-100-", "2,650 like")
     named = set(" ".join(message.text for message in day.messages).split())
     assert {f"host-{n}-down" for n in range(2800)} <= named
 

@@ -85,7 +85,8 @@ def test_a_ping_that_is_held_until_a_gap_in_a_crash_loop_does_not_call_it_resolv
     flap(capped, "critical", 5, 235, 5)
     (ping,) = capped.expect("keeps failing, critical, up for now")
     capped.wait(HOUR)
-    assert "— resolved" in read(ping.text) and capped.messages[-1].silent
+    assert ping.text.startswith("⚪ Earlier news") and capped.last_word("db") == "resolved"
+    assert capped.messages[-1].silent
 
 
 def test_a_critical_crash_loop_rings_in_quiet_hours_though_it_is_up_when_the_ping_goes(begin):
@@ -198,7 +199,7 @@ def test_the_digest_says_how_often_and_how_long_and_only_once(capped):
     (digest,) = capped.digests
     assert digest.text.splitlines()[1:] == [
         "Outages that made no ping:",
-        "✅ Recovered after 2 min: db · at 02:32 · from monitor · down 12 times with no ping, 24 min in all",
+        "✅ Recovered after 2 min: db · ended at 02:32 · from monitor · down 12 times with no ping, 24 min in all",
     ]
 
 

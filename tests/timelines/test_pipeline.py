@@ -295,4 +295,4 @@ def test_a_message_stored_with_no_override_applied_still_gets_it(begin):
     draft = Draft("smoke", new_flow_id(), Message("alarm", severity=Severity.LOW))
     night.simulation._commit([Commit([draft], Origin("test", "owner", HOST), Generation("test"))])
     night.simulation.settle()
-    night.expect("🔴 smoke\nalarm")
+    night.expect("🔴 smoke: alarm")

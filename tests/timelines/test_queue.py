@@ -136,7 +136,7 @@ def test_words_that_are_never_taken_hold_up_nothing_and_their_source_is_named(da
     day.send({"source": "nas", "text": "cursed", "severity": "critical"}, *messages("ci", 1))
     assert any("ci 0" in message.text for message in day.messages)
     day.wait(MINUTE)
-    assert "could not be sent in full\n• nas (critical)\nAll of it: hushgate trace" in day.messages[-1].text
+    assert "could not be sent in full\n• nas (critical)\nAll of it: `hushgate open`" in day.messages[-1].text
     assert not day.views.more_queued_than(0, "console") and not any("secret" in each.text for each in day.messages)
 
 
@@ -195,4 +195,4 @@ def test_a_critical_leads_a_catch_up_however_much_is_cut(begin, others):
     day.say("Smoke in the kitchen", "smoke-alarm")
     day.wait(15 * MINUTE)
     (catch_up,) = day.expect("Catch-up")
-    assert "smoke-alarm: Smoke in the kitchen" in "".join(catch_up.first_text.splitlines()[1:3])
+    assert catch_up.heading.startswith("🔴 smoke-alarm: Smoke in the kitchen")

@@ -96,7 +96,7 @@ def test_criticals_that_are_due_together_share_a_reminder(night, page):
         day.wait(20)
     day.wait(2 * HOUR)
     assert rang(day) == ["03:00"] * 3 + ["03:15", "04:00"]
-    assert all(name in day.messages[3].text or "2 like it" in day.messages[3].text for name in ("db", "web", "mail"))
+    assert all(name in day.messages[3].text or "3 similar" in day.messages[3].text for name in ("db", "web", "mail"))
 
 
 def test_remind_after_is_the_first_wait_and_doubles_up_to_four_hours(night, page):

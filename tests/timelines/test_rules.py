@@ -176,7 +176,7 @@ def test_a_sources_severity_overrides_what_it_says(begin):
     for source, stated in (("chatty", "critical"), ("smoke", "low")):
         night.say("look", source=source, severity=stated)
         night.observe("alarm", severity=stated, source=source)
-    night.expect("🔴 smoke\nlook", "smoke: alarm — open, critical")
+    night.expect("🔴 smoke: look", "smoke: alarm — open, critical")
     night.wait(9 * HOUR)
     night.expect()
     assert "chatty: look" in night.digests[0].text and "chatty: alarm — open, low" in read(night.digests[0].text)
@@ -244,7 +244,7 @@ def test_a_gathered_message_names_each_condition_and_is_kept_true(day):
     for name in "abcde":
         day.observe(name)
     day.wait(5 * MINUTE)
-    gathered = day.expect("a —", "b —", "c —", "monitor: 2 alerts")[-1]
+    gathered = day.expect("a —", "b —", "c —", "From monitor")[-1]
     day.observe("d", "resolved")
     day.wait(MINUTE)
     assert "d — resolved" in read(gathered.text) and "e — open, normal" in read(gathered.text)
@@ -284,7 +284,7 @@ def test_at_night_criticals_ring_asks_are_silent_and_the_rest_is_one_morning_mes
     night.say("fail over?", kind="ask", severity="critical")
     night.say("on fire", severity="critical")
     night.expect("fail over?", "on fire")
-    assert [message.text for message in night.messages if message.silent] == ["❓ cron\ndeploy?"]
+    assert [message.text for message in night.messages if message.silent] == ["❓ cron: deploy?"]
     night.wait(4 * HOUR)
     night.expect("During quiet hours: 1 alert and 1 message")
 

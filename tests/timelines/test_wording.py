@@ -126,7 +126,8 @@ def test_no_message_holds_a_hash_and_no_gathered_one_outgrows_a_screen(begin, se
         day.go_down(chance.choice([0, 0, 0, HOUR]))
         day.wait(chance.choice([5, 10 * MINUTE, 2 * HOUR]))
     texts = [part.text for part in shown if not part.file]
-    gathered = [text for text in texts if re.search(r": \d+ (alerts?|messages?)\b", text)]
+    pings = [text for text in texts if not text.startswith("Digest")]
+    gathered = [text for text in pings if re.search(r": \d+ (alerts?|messages?)\b|\nFrom |All of it", text)]
     assert gathered and not [text for text in texts if HASH.search(text) or MACHINERY.search(text)]
     assert not [text for text in gathered if utf16_length(text) > 1000 or text.count("\n") >= 15]
 

@@ -1,5 +1,7 @@
 """What sending promises on every chat platform, through the production wiring and the real SDKs."""
 
+import re
+
 import pytest
 
 from platforms.base import REPEAT_MARK
@@ -16,7 +18,7 @@ def unspaced(*texts):
 
 
 def words(chat):
-    return [message.text.partition("\n")[2] for message in chat.messages]
+    return [re.split(r"\n|: ", message.text, maxsplit=1)[-1] for message in chat.messages]
 
 
 def assert_all_is_delivered(gateway):

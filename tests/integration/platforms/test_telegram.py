@@ -21,7 +21,7 @@ def from_many(*texts, **fields):
 
 
 def bodies(telegram):
-    return [message.text.partition("\n")[2] for message in telegram.messages]
+    return [re.split(r"\n|: ", message.text, maxsplit=1)[-1] for message in telegram.messages]
 
 
 def styled(message, style):
