@@ -15,8 +15,7 @@ from policy.notices import once_a_day
 from protocols.events import KINDS, Draft, Event
 from protocols.inbound import CallbackRequested, JobFinished, JobTried
 from protocols.reports import Problem
-from stream.views.callbacks import next_callbacks
-from stream.views.reader import Job
+from stream.views.jobs import Job, next_callbacks
 
 _GIVE_UP_AFTER = timedelta(days=1)
 _GIVE_UP_IF_REFUSED_AFTER = timedelta(minutes=15)

@@ -14,7 +14,7 @@ from config.state.source_tokens import SourceTokens
 from protocols.events import KINDS, Draft
 from protocols.inbound import JobFinished, JobTried, Reply, WorkRequested
 from protocols.text import span
-from stream.views.reader import Job
+from stream.views.jobs import Job, oldest_jobs
 
 MAX_RUNNING = 4
 _ERROR_CHARACTERS = 1500
@@ -34,7 +34,7 @@ class Workers(JobRunner[_Result]):
 
     def work(self) -> None:
         self.record_ended()
-        for job in self.views.jobs(WorkRequested, 2 * MAX_RUNNING):
+        for job in oldest_jobs(self.views, WorkRequested, 2 * MAX_RUNNING):
             if job.event.sequence not in self.running and len(self.running) < MAX_RUNNING:
                 self._start(job)
 

@@ -107,9 +107,7 @@ def lead_recovered(now: Situation, lead: Incident) -> Iterator[Draft[IncidentDea
     """What was folded into its message, and is still open, now needs a ping of its own."""
     for message in map(now.aggregate, lead.shown_in):
         if message and message.followers:
-            members = (each.event for each in now.views.members(message.id, newest=message.followers))
-            keys = {(each.source, each.payload.anomaly_id) for each in members}
-            for incident, *_ in now.views.incidents(keys).values():
+            for incident in now.views.incidents_of(now.views.member_events(message.id, newest=message.followers)):
                 if incident.folded and incident.folded.lead == lead.key:
                     timer = IncidentDeadline(incident.anomaly_id, lead_recovered_at=now.now)
                     yield Draft(incident.source, incident.flow_id, timer)
@@ -133,8 +131,7 @@ def _may_fold(notice: Notice, incident: Incident) -> bool:
 
 
 def _is_open(now: Situation, lead: Lead) -> bool:
-    found = now.views.incidents([lead.incident]).get(lead.incident)
-    return found is not None and found.incident.status == "open"
+    return (found := now.views.incident(lead.incident)) is not None and found.status == "open"
 
 
 def _shows_edits(now: Situation, message: Aggregate | None) -> bool:

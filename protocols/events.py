@@ -245,7 +245,7 @@ def lane_of(event: Event) -> Lane | None:
     return payload.lane if type(payload) is AggregateDeadline else _LANES.get(type(payload))
 
 
-def key_of(event: Event[IncidentInput]) -> Key:
+def key_of(event: Event[IncidentInput] | Event[Notice]) -> Key:
     return event.source, event.payload.anomaly_id or ""
 
 

@@ -10,7 +10,6 @@ from protocols.events import Decision, Event
 from protocols.inbound import Answer, AskClosed
 from protocols.messages import Message
 from stream.reports import history
-from stream.views import bridge
 from stream.views.reader import Views
 
 _TYPES: dict[type, str] = {
@@ -44,13 +43,13 @@ def outcomes(views: Views, after: int, through: int) -> Iterator[Outcome]:
             case DeliveryConfirmed(platform=platform):
                 delivery = views.sent(event.aggregate or 0, platform)
                 members = history.shown(views, delivery) if delivery else []
-                subjects = bridge.first_events(views, {member.flow_id for member in members})
+                subjects = views.first_on_flows({member.flow_id for member in members})
                 about = {"platform": platform}
             case Answer(answer, via, comment=comment):
-                subjects, about = bridge.first_events(views, [event.flow_id]), {"answer": answer, "via": via}
+                subjects, about = views.first_on_flows([event.flow_id]), {"answer": answer, "via": via}
                 about |= {"comment": comment} if comment else {}
             case AskClosed(why):
-                subjects, about = bridge.first_events(views, [event.flow_id]), {"why": why}
+                subjects, about = views.first_on_flows([event.flow_id]), {"why": why}
         for subject in subjects:
             if type(subject.payload) is Message:
                 yield _outcome(event, subject.carrying(subject.payload), about)

@@ -9,7 +9,7 @@ from actors.runtime.actor import StartContext
 from actors.runtime.services import Services
 from actors.runtime.worker import Worker
 from protocols.events import Draft
-from stream.views.reader import Job
+from stream.views.jobs import Job
 
 
 class JobRunner[R](Worker):

@@ -23,7 +23,7 @@ from protocols.messages import Message, Severity
 from protocols.prometheus import NEVER
 from protocols.record import GATEWAY
 from protocols.rulings import Held, Role
-from stream.reports.open_alerts import open_alerts
+from stream.reports.open_alerts import any_ruled, open_alerts
 from stream.views.reader import Views
 
 GRACE = timedelta(minutes=2)
@@ -58,9 +58,7 @@ def match(settings: Settings, source: str, report: Message, now: datetime) -> Ma
 
 def reviews_after_reload(views: Views, settings: Settings, now: datetime) -> list[Draft[IncidentDeadline]]:
     """For the open incidents of which a new config says something else."""
-    ruled = """SELECT 1 FROM incidents WHERE status = 'open'
-               AND coalesce(json_extract(state, '$.ruling'), json_extract(state, '$.roles[0]')) IS NOT NULL"""
-    if not (settings.rules or settings.inhibit_rules or views.value(ruled)):
+    if not (settings.rules or settings.inhibit_rules or any_ruled(views)):
         return []
     reviews = []
     for incident, report in open_alerts(views):
@@ -117,10 +115,8 @@ class Holds:
         vouched_until = incident.seen_at + DAY if endless and any(side != "target" for _, side in roles) else None
         # How long it has been down counts the runs of a crash loop together, or one could hide behind any wait.
         since = incident.opened_at - timedelta(seconds=incident.outage.seconds_down if incident.outage else 0)
-        inhibitor, doubted_at = (
-            self.inhibitors.of(incident, roles) if roles and outcome.action != "ping" else None,
-            None,
-        )
+        inhibitor = self.inhibitors.of(incident, roles) if roles and outcome.action != "ping" else None
+        doubted_at = None
         if inhibitor and not inhibitor.heard and incident.severity in WAITS:
             doubted_at = since + WAITS[incident.severity][0]
             if doubted_at <= now:
@@ -152,11 +148,8 @@ class Holds:
                 waits.append(Held("grace", earlier.by, min(earlier.until or NEVER, now + GRACE)))
             if rule := next((rule for (_, side), rule in matched.roles.items() if side != "inhibitor"), None):
                 waits.append(Held("wait", rule, since + wait_for_inhibitor(incident.severity)))
-        return max((each for each in waits if each.until and each.until > now), key=_end, default=None)
-
-
-def _end(held: Held) -> datetime:
-    return held.until or NEVER
+        running = (each for each in waits if each.until and each.until > now)
+        return max(running, key=lambda each: each.until or NEVER, default=None)
 
 
 def explained(incident: Incident) -> str:

@@ -111,9 +111,8 @@ class Inhibitors:
             if not (held and held.lasting):
                 # A milder one may wait out quiet hours that the target would break.
                 return inhibitor.severity.rank >= max(target.severity.rank, Severity.NORMAL.rank)
-            if not (
-                held.cause == "inhibited" and inhibitor.inhibitor and (above := self.incident(inhibitor.inhibitor))
-            ):
+            above = held.cause == "inhibited" and inhibitor.inhibitor and self.incident(inhibitor.inhibitor)
+            if not above:
                 break
             inhibitor = above
         return False

@@ -106,8 +106,7 @@ def message_of(builder: DecisionBuilder, event: Event[Sendable]) -> Message:
     """A notice holds no words, so it stands for its incident's last observation."""
     if not isinstance(event.payload, Notice):
         return event.payload
-    key = event.source, event.payload.anomaly_id
-    incident = builder.views.incidents([key])[key].incident
+    (incident,) = builder.views.incidents_of([event])
     if incident.severity is Severity.CRITICAL:
         return Message("It has since become critical, and the owner is being told.")
     observed: Message = builder.views.events([incident.closing or incident.firing])[0].payload

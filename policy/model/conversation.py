@@ -32,7 +32,7 @@ def answer_owner(builder: DecisionBuilder, verdict: Verdict, event: Event[OwnerM
         builder.receipts.derive(Draft(event.source, event.flow_id, WorkRequested(verdict.worker, text, platform)))
         builder.reply(event, platform, f"Handed to {verdict.worker}.", silent=True, in_conversation=True)
     elif verdict.verb == "route" and target:
-        inputs = [member.event for member in builder.views.members(target.id)]
+        inputs = builder.views.member_events(target.id)
         sources = send_to_flows(builder, inputs, Answer(text, "routed", platform))
         builder.record(event, "route", f"passed on to {one_line(', '.join(sources), 200)}")
         builder.reply(event, platform, where_it_went(builder, inputs, sources), silent=True, in_conversation=True)

@@ -19,8 +19,8 @@ def read_up_to(builder: DecisionBuilder, message: Aggregate, platform: str) -> i
 
 
 def plain_criticals(builder: DecisionBuilder, message: Aggregate) -> list[Event[Message]]:
-    members = builder.views.members(message.id) if message.critical else []
-    return [each.event for each in members if can_be_acknowledged(each.event.payload)]
+    members = builder.views.member_events(message.id) if message.critical else []
+    return [each for each in members if can_be_acknowledged(each.payload)]
 
 
 def acknowledge(builder: DecisionBuilder, criticals: list[Event[Message]]) -> list[Event[Message]]:
@@ -38,8 +38,7 @@ def by_reply(builder: DecisionBuilder, message: Aggregate, notices: list[Event[N
     """Whoever replies to a critical is awake, whatever they say."""
     acknowledge(builder, plain_criticals(builder, message))
     seen = read_up_to(builder, message, platform)
-    shown = {(each.source, each.payload.anomaly_id) for each in notices if seen is None or each.sequence <= seen}
-    for incident, *_ in builder.views.incidents(shown).values():
+    for incident in builder.views.incidents_of(each for each in notices if seen is None or each.sequence <= seen):
         if incident.ongoing and incident.severity is Severity.CRITICAL and not incident.acknowledged:
             request = IncidentAction(incident.anomaly_id, "ack", seen=seen)
             builder.receipts.derive(Draft(incident.source, incident.flow_id, request))

@@ -5,7 +5,7 @@ from protocols.advice import Advised, Applied, AppliedAdvice
 from protocols.events import Configured, Draft, Event
 from protocols.inbound import Inbound
 from protocols.record import GATEWAY
-from stream.reports.advice import applied_advice
+from stream.reports.advice import applied_advice, digests_offering
 
 _MAX_APPLIED = 100
 _UNDONE_KEPT = 100
@@ -23,7 +23,9 @@ def tapped(builder: DecisionBuilder, event: Event[Inbound], action: str) -> None
     if after is before:
         builder.record(event, "observe", told, told=told)
         return
-    builder.record(event, "route", told, told=told, edits=_digests_offering(builder, before, after))
+    # The buttons of every digest that offers it must change, wherever the tap came from.
+    changed = {each.name for each in set(before.proposals) ^ set(after.proposals)}
+    builder.record(event, "route", told, told=told, edits=digests_offering(builder.views, changed))
     # As after a reload, open incidents are judged again.
     for payload in (after, Configured(str(builder.settings.timezone))):
         builder.receipts.derive(Draft(GATEWAY, event.flow_id, payload))
@@ -47,14 +49,3 @@ def _undo(state: AppliedAdvice, mark: str) -> tuple[AppliedAdvice, str]:
         return state, "That advice is not applied."
     kept = tuple(each for each in state.applied if each.proposal.name != name)
     return AppliedAdvice(kept, (*state.undone, name)[-_UNDONE_KEPT:]), f"Undone: {name}."
-
-
-def _digests_offering(builder: DecisionBuilder, before: AppliedAdvice, after: AppliedAdvice) -> tuple[int, ...]:
-    """Their buttons must change, wherever the tap came from."""
-    changed = {each.name for each in set(before.proposals) ^ set(after.proposals)}
-    offers = builder.views.select_events("SELECT body FROM events WHERE flow GLOB 'advice-*'")
-    return tuple(
-        int(each.flow_id.removeprefix("advice-"))
-        for each in offers
-        if each.payload.advice and each.payload.advice.proposal.name in changed
-    )

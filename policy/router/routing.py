@@ -14,14 +14,14 @@ from typing import Literal, cast
 
 from msgspec.structs import replace
 
-from policy.answers import send_home, send_to_flows, where_it_went
+from policy.answers import send_to_flows, where_it_went
 from policy.decisions import DecisionBuilder
 from policy.questions import announces_unsent
 from policy.router import acknowledging, advice, commands, feedback, silence_commands
 from policy.router.choices import Chosen, read_choice
 from policy.wording.commands import command_mark
 from protocols.aggregates import ANSWERED, Aggregate
-from protocols.events import Decision, Draft, Event, Verb
+from protocols.events import Decision, Draft, Event, Verb, key_of
 from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data
 from protocols.incidents import IncidentAction, Notice
 from protocols.messages import Message
@@ -69,11 +69,7 @@ def route(
         _settle(builder, event, "observe", "I can read only text.")
     elif target and target.reason == "ask":
         _answer_ask(builder, event, target, said, "reply" if inbound.kind == "message" else "reaction")
-    elif (
-        target
-        and action
-        and (_notices(builder, target) or (action[1] == "ack" and acknowledging.plain_criticals(builder, target)))
-    ):
+    elif target and action and _can_act_on(builder, target, action[1]):
         _act_as_told(builder, event, target, action[1] or "snooze", action[2])
     elif target and (told := _why_it_has_no_home(builder, target, inbound.platform)):
         _settle(builder, event, "observe", told, aloud=inbound.kind == "message")
@@ -107,7 +103,7 @@ def _target_of(builder: DecisionBuilder, inbound: Inbound) -> Aggregate | None:
 def _pass_on(builder: DecisionBuilder, event: Event[Inbound], message: Aggregate, said: str, name: str = "") -> None:
     """A sender may act on a reply, so one that could be for any of several goes to none until the owner says which."""
     inbound = event.payload
-    inputs = [member.event for member in Excerpts(builder.views).members(message.id)]
+    inputs = Excerpts(builder.views).member_events(message.id)
     if inputs and not (inputs := [each for each in inputs if not announces_unsent(each.payload)]):
         told = f"That answered nothing. {command_mark(inbound.platform)}questions shows them, each to be answered."
         _settle(builder, event, "observe", told, aloud=inbound.kind == "message")
@@ -182,9 +178,9 @@ def _tap_on_page(builder: DecisionBuilder, event: Event[Inbound]) -> None:
         advice.tapped(builder, event, said)
     elif said == "ack" and (plain := [each for each in stored if can_be_acknowledged(each.payload)]):
         _act_on_incidents(builder, event, [], said, plain=plain)
-    elif not isinstance(subject, int) and (known := builder.views.incidents([subject]).get(subject)):
+    elif not isinstance(subject, int) and (known := builder.views.incident(subject)):
         # Its latest words stand in for a notice, on the flow that opened it.
-        firing, flow, (button, _, length) = known.incident.firing, known.incident.flow_id, said.partition(" ")
+        firing, flow, (button, _, length) = known.firing, known.flow_id, said.partition(" ")
         words = [replace(each, flow_id=flow, sequence=0) for each in builder.views.events([firing])]
         _act_on_incidents(builder, event, words, button, min(parse_duration(length) or _HOUR, _LONGEST_SNOOZE), seen)
     else:
@@ -193,8 +189,7 @@ def _tap_on_page(builder: DecisionBuilder, event: Event[Inbound]) -> None:
 
 def _why_it_has_no_home(builder: DecisionBuilder, message: Aggregate, platform: str) -> str | None:
     """To say that a reply was passed on, where nobody receives it, would leave someone waiting."""
-    members = Excerpts(builder.views).members(message.id) if message.traits.takes_replies else []
-    inputs = [member.event for member in members]
+    inputs = Excerpts(builder.views).member_events(message.id) if message.traits.takes_replies else []
     if not inputs or any(each.source != GATEWAY and not isinstance(each.payload, Relayed) for each in inputs):
         return None
     if any(isinstance(each.payload, Relayed) for each in inputs):
@@ -203,9 +198,11 @@ def _why_it_has_no_home(builder: DecisionBuilder, message: Aggregate, platform: 
 
 
 def _notices(builder: DecisionBuilder, message: Aggregate) -> list[Event[Notice]]:
-    return [
-        each.event for each in Excerpts(builder.views).members(message.id) if isinstance(each.event.payload, Notice)
-    ]
+    return [each for each in Excerpts(builder.views).member_events(message.id) if isinstance(each.payload, Notice)]
+
+
+def _can_act_on(builder: DecisionBuilder, message: Aggregate, button: str | None) -> bool:
+    return bool(_notices(builder, message) or (button == "ack" and acknowledging.plain_criticals(builder, message)))
 
 
 def _act_as_told(
@@ -243,10 +240,10 @@ def _act_on_incidents(
     plain: Sequence[Event[Message]] = (),
 ) -> None:
     action = cast(Literal["ack", "snooze", "close"], button)
-    found = builder.views.incidents({(notice.source, notice.payload.anomaly_id) for notice in notices})
+    found = builder.views.incidents({key_of(notice) for notice in notices})
     still_open = [each.incident for each in found.values() if each.incident.ongoing]
     affected = [incident for incident in still_open if not (action == "ack" and incident.acknowledged)]
-    shown = {(each.source, each.payload.anomaly_id) for each in notices if seen is None or each.sequence <= seen}
+    shown = {key_of(each) for each in notices if seen is None or each.sequence <= seen}
     covered = [each for each in affected if each.key in shown and (seen is None or each.worsened_in <= seen)]
     unseen, affected = len(affected) - len(covered), covered
     left = f" Not {plural(unseen, 'incident')} that came or grew worse since you saw this message." * bool(unseen)
@@ -261,7 +258,7 @@ def _act_on_incidents(
         request = IncidentAction(incident.anomaly_id, action, length.total_seconds(), seen)
         builder.receipts.derive(Draft(incident.source, incident.flow_id, request))
     keys = {incident.key for incident in affected}
-    concerned = (notice for notice in notices if (notice.source, notice.payload.anomaly_id) in keys)
+    concerned = (notice for notice in notices if key_of(notice) in keys)
     via: Via = "tap" if event.payload.kind == "tap" else "reply"
     send_to_flows(builder, (*concerned, *messages), Answer(action, via, event.payload.platform))
     counts = ((len(affected), "incident"), (len(messages), "message"))
@@ -278,7 +275,8 @@ def _answer_ask(builder: DecisionBuilder, event: Event[Inbound], ask: Aggregate,
     elif chosen is None:
         _settle(builder, event, "drop", f"That is not an answer to it. Choose one of: {' / '.join(choices)}")
     else:
-        send_home(builder, ask, Answer(chosen.choice, via, event.payload.platform, chosen.comment))
+        answer = Answer(chosen.choice, via, event.payload.platform, chosen.comment)
+        send_to_flows(builder, Excerpts(builder.views).member_events(ask.id), answer)
         outcome = f"{ANSWERED}: {one_line(' — '.join(filter(None, chosen)), 70)}"
         closed = replace(ask, closed_at=builder.now, outcome=outcome)
         # The edit of the question says so, and a further message would be noise.

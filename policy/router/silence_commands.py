@@ -13,7 +13,6 @@ from policy.wording.silences import describe, period, what_it_matches
 from protocols.aggregates import Aggregate
 from protocols.events import Draft, Event
 from protocols.inbound import Inbound, Reply, SilenceOffer
-from protocols.incidents import Notice
 from protocols.intake import BadInput
 from protocols.label_view import host_of, label_view
 from protocols.matchers import BadMatcher, Matcher, Matchers, checked, one_of
@@ -59,7 +58,7 @@ def tapped(builder: DecisionBuilder, event: Event[Inbound], message: Aggregate, 
     """What to tell whoever tapped, or None if the button is none of these."""
     if action == "silence":
         return "Choose what to silence." if _offer(builder, event, message) else "Already closed."
-    replies = (member.event.payload for member in builder.views.members(message.id, newest=1))
+    replies = (member.payload for member in builder.views.member_events(message.id, newest=1))
     offers = next((reply.offers for reply in replies if isinstance(reply, Reply)), {})
     if (offer := offers.get(action)) is None:
         return None
@@ -130,10 +129,8 @@ def _is_called(silence: Silence, word: str) -> bool:
 
 def _offer(builder: DecisionBuilder, event: Event[Inbound], message: Aggregate) -> bool:
     """Replies with a button for each thing to silence and each length. False if the message has nothing open."""
-    members = (member.event for member in builder.views.members(message.id))
-    keys = {(each.source, each.payload.anomaly_id) for each in members if isinstance(each.payload, Notice)}
-    ongoing = (row.incident for row in builder.views.incidents(keys).values() if row.incident.ongoing)
-    reports = builder.views.events(incident.firing for incident in ongoing)
+    incidents = builder.views.incidents_of(builder.views.member_events(message.id))
+    reports = builder.views.events(incident.firing for incident in incidents if incident.ongoing)
     if not (alerts := [(each.source, each.payload) for each in reports if isinstance(each.payload, Message)]):
         return False
     scopes, platform = _scopes(alerts), event.payload.platform

@@ -164,7 +164,7 @@ class Sorter:
         if held is None or held.closed_at:
             self._builder.record(event, "observe", "it is already closed")
             return []
-        members = [member.event for member in self._views.members(held.id)]
+        members = self._views.member_events(held.id)
         if held.reason == "batch":
             return members
         self._nudge(event, held, members)

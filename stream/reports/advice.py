@@ -1,5 +1,6 @@
 """Reads the advice that is on offer, and the advice that is in force."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from protocols.advice import Advice, Advised, AppliedAdvice, flow_of_offer, undo_action
@@ -32,8 +33,14 @@ def weeks_advice(views: Views) -> OfferedAdvice | None:
 
 
 def advice_in_digest(views: Views, digest: int) -> OfferedAdvice | None:
-    found = views.select_events("SELECT body FROM events WHERE flow = ?", flow_of_offer(digest))
+    found = views.on_flow(flow_of_offer(digest))
     return _offered(views, found[-1] if found else None)
+
+
+def digests_offering(views: Views, names: Container[str]) -> tuple[int, ...]:
+    offers = views.select_events("SELECT body FROM events WHERE flow GLOB 'advice-*'")
+    offers = [each for each in offers if each.payload.advice and each.payload.advice.proposal.name in names]
+    return tuple(int(each.flow_id.removeprefix("advice-")) for each in offers)
 
 
 def _offered(views: Views, event: Event[Advised] | None) -> OfferedAdvice | None:

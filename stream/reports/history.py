@@ -6,8 +6,6 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-import msgspec
-
 from protocols import upkeep
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery
@@ -18,7 +16,7 @@ from stream import retention
 from stream.store import Store
 from stream.views import silences
 from stream.views.fold import Fold
-from stream.views.reader import Views
+from stream.views.reader import Views, as_list
 
 PAGE = 512
 """Few enough to hold in memory even if each is as large as a message may be."""
@@ -89,8 +87,7 @@ def _fold_what_can_be(events: list[Event], into: Store) -> None:
 
 def category_of(views: Views, flow_id: str) -> Category | None:
     """What triage made of a channel message."""
-    events = views.select_events("SELECT body FROM events WHERE flow = ?", flow_id)
-    return next((event.payload.category for event in events if type(event.payload) is Triaged), None)
+    return next((event.payload.category for event in views.on_flow(flow_id) if type(event.payload) is Triaged), None)
 
 
 def between[P: Payload = Payload](
@@ -100,7 +97,7 @@ def between[P: Payload = Payload](
     sql = "SELECT body FROM events WHERE sequence > ? AND sequence <= ?"
     if names := [KINDS[kind] for kind in kinds]:
         sql += " AND json_extract(body, '$.kind') IN (SELECT value FROM json_each(?))"
-        return views.select_events(sql, after, through, msgspec.json.encode(names).decode())
+        return views.select_events(sql, after, through, as_list(names))
     return views.select_events(sql, after, through)
 
 
@@ -114,7 +111,7 @@ def pages[P: Payload = Payload](
 def shown(views: Views, delivery: Delivery) -> list[Event[Sendable]]:
     """The members that a message was sent with."""
     omitted = set(delivery.rendering.omitted if delivery.rendering else ())
-    return [member.event for member in views.members(delivery.aggregate) if member.event.sequence not in omitted]
+    return [event for event in views.member_events(delivery.aggregate) if event.sequence not in omitted]
 
 
 def pings(views: Views, since: datetime, skipping: Container[int] = ()) -> Iterator[Ping]:
@@ -124,10 +121,7 @@ def pings(views: Views, since: datetime, skipping: Container[int] = ()) -> Itera
     text = """SELECT json_extract(body, '$.payload.text') FROM events
               WHERE aggregate = ? AND json_extract(body, '$.payload.rendering') IS NOT NULL ORDER BY sequence"""
     for delivery in views.states(Delivery, sql, since.timestamp()):
-        if (
-            delivery.aggregate not in skipping
-            and delivery.sent_at
-            and (aggregate := views.aggregate(delivery.aggregate))
-        ):
+        aggregate = None if delivery.aggregate in skipping else views.aggregate(delivery.aggregate)
+        if aggregate and delivery.sent_at:
             said = views.value(text, aggregate.id) or delivery.gist
             yield Ping(aggregate, delivery.due_at, delivery.sent_at, shown(views, delivery), said)

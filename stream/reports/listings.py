@@ -7,7 +7,7 @@ from typing import NamedTuple
 from protocols.aggregates import Aggregate
 from protocols.deliveries import Delivery, PartConfirmed
 from protocols.events import KINDS, Event
-from protocols.incidents import Incident, Notice
+from protocols.incidents import Incident
 from protocols.messages import Message
 from protocols.record import Report
 from protocols.reminders import Acknowledged
@@ -139,14 +139,12 @@ def last_sent(views: Views, limit: int) -> list[Sent]:
 
 
 def _contents(views: Views, aggregate: Aggregate, delivery: Delivery) -> tuple[Message, Incident | None]:
-    if aggregate.traits.single and (members := views.members(aggregate.id, newest=1)):
-        event: Event = members[0].event
-        if isinstance(event.payload, Message):
-            return event.payload, None
-        if isinstance(event.payload, Notice):
-            for known in views.incidents([(event.source, event.payload.anomaly_id)]).values():
-                for words in views.events([known.incident.firing]):
-                    return known.incident.worded(words.payload), known.incident
+    if aggregate.traits.single and (members := views.member_events(aggregate.id, newest=1)):
+        if isinstance(members[0].payload, Message):
+            return members[0].payload, None
+        for incident in views.incidents_of(members):
+            for words in views.events([incident.firing]):
+                return incident.worded(words.payload), incident
     sql = """SELECT body FROM events WHERE aggregate = ?1 AND sequence > ?2
              AND json_extract(body, '$.payload.delivery') = ?2 AND json_extract(body, '$.payload.messageId') NOT NULL
              AND json_extract(body, '$.kind') != 'fallback.delivered' LIMIT ?3"""

@@ -61,8 +61,7 @@ class Observation:
 
     @cached_property
     def _live(self) -> Incident | None:
-        found = self._carriers.views.incidents([self._then.key]).get(self._then.key)
-        return found.incident if found else None
+        return self._carriers.views.incident(self._then.key)
 
     def _moved_on_by(self, edit: Fate) -> bool:
         """An edit shows how things stand as it is made, which may be long after it was asked for."""

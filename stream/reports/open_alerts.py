@@ -22,6 +22,13 @@ def open_alerts(views: Views) -> Iterator[tuple[Incident, Message]]:
         yield from ((each, each.worded(firing[each.firing])) for each in incidents)
 
 
+def any_ruled(views: Views) -> bool:
+    """Whether a rule or an inhibit rule had matched any open incident when it was last judged."""
+    sql = """SELECT 1 FROM incidents WHERE status = 'open'
+             AND coalesce(json_extract(state, '$.ruling'), json_extract(state, '$.roles[0]')) IS NOT NULL"""
+    return bool(views.value(sql))
+
+
 def count_inhibited(views: Views, inhibitors: Iterable[Incident]) -> dict[Key, int]:
     """How many each holds back, for those that hold any."""
     keys = {key_text(each.key): each.key for each in inhibitors if each.live_roles}

@@ -115,7 +115,7 @@ def schedule(views: Views) -> list[Scheduled]:
 
 def outcome_of_flow(views: Views, flow_id: str) -> tuple[str | None, Answer | AskClosed | None]:
     """Its source, or None if there is no such flow, and the first answer or why none will come."""
-    events = views.select_events("SELECT body FROM events WHERE flow = ?", flow_id)
+    events = views.on_flow(flow_id)
     outcomes = (event.payload for event in events if isinstance(event.payload, Answer | AskClosed))
     return events[0].source if events else None, next(outcomes, None)
 
@@ -164,9 +164,9 @@ def stuck_deliveries(views: Views, due_before: datetime, limit: int) -> list[Del
 def last_failure(views: Views, aggregate: int, before: int, delivery: int | None = None) -> DeliveryFailed | None:
     sql = """SELECT body FROM events WHERE aggregate = ?1 AND sequence <= ?2
              AND json_extract(body, '$.kind') = ?3 AND coalesce(json_extract(body, '$.payload.delivery') = ?4, 1)
-             ORDER BY sequence DESC LIMIT 1"""
-    found = views.select_events(sql, aggregate, before, KINDS[DeliveryFailed], delivery)
-    return found[0].payload if found else None
+             ORDER BY sequence DESC"""
+    found = views.first_event(sql, aggregate, before, KINDS[DeliveryFailed], delivery)
+    return found.payload if found else None
 
 
 def open_incident_texts(views: Views, source: str) -> list[str]:

@@ -129,9 +129,9 @@ def _of_chatter(carriers: Carriers, event: Event, decision: Decision, held: Aggr
     if category == "fyi":
         return carriers.digest_after(triaged.sequence)
     # A batch, or a nudge, is passed on as one message on the flow of its first.
-    sql = "SELECT body FROM events WHERE aggregate = ? AND json_extract(body, '$.kind') = ? LIMIT 1"
-    shared = views.select_events(sql, held.id, KINDS[Relayed]) if held else []
-    if relayed := _next_on_flow(views, event, Relayed) or next(iter(shared), None):
+    sql = "SELECT body FROM events WHERE aggregate = ? AND json_extract(body, '$.kind') = ?"
+    shared = views.first_event(sql, held.id, KINDS[Relayed]) if held else None
+    if relayed := _next_on_flow(views, event, Relayed) or shared:
         return _fate(carriers, relayed)
     if held and not held.closed_at:
         return Fate("waiting", cause="the wait for you to answer it yourself", until=held.deadline)
@@ -140,5 +140,5 @@ def _of_chatter(carriers: Carriers, event: Event, decision: Decision, held: Aggr
 
 def _next_on_flow[P](views: Views, event: Event, kind: type[P]) -> Event[P] | None:
     sql = """SELECT body FROM (SELECT body FROM events WHERE flow = ? AND sequence > ? ORDER BY sequence LIMIT ?)
-             WHERE json_extract(body, '$.kind') = ? LIMIT 1"""
-    return next(iter(views.select_events(sql, event.flow_id, event.sequence, _FOLLOWED, KINDS[kind])), None)
+             WHERE json_extract(body, '$.kind') = ?"""
+    return views.first_event(sql, event.flow_id, event.sequence, _FOLLOWED, KINDS[kind])

@@ -50,12 +50,6 @@ def stored_ids(views: Views, ids: Sequence[tuple[str, str | None]]) -> set[int]:
     return msgspec.json.decode(views.value(sql, msgspec.json.encode(ids).decode()), type=set[int])
 
 
-def first_events(views: Views, flows: Iterable[str]) -> list[Event]:
-    sql = """SELECT body FROM events WHERE sequence IN (
-                 SELECT (SELECT min(sequence) FROM events WHERE flow = value) FROM json_each(?))"""
-    return views.select_events(sql, msgspec.json.encode(list(flows)).decode())
-
-
 def receipts_by_flow(views: Views, after: int) -> list[tuple[Event[Decision], list[str]]]:
     """Each receipt of a message that came after this sequence, with the flows of those messages."""
     sql = """SELECT receipt, json_group_array(flow) FROM receipts CROSS JOIN events ON sequence = input

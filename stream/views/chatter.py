@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import msgspec
-
 from protocols.aggregates import Aggregate
 from protocols.triage import FROM_BOTS, TOP_LEVEL, Category, ChannelMessage
 from stream.views.reader import Views, as_list
@@ -74,7 +72,7 @@ def passed_before(views: Views, messages: Iterable[ChannelMessage]) -> dict[tupl
     """By place and id, those that the owner was already told of, and whether as a mention or DM."""
     sql = """SELECT place, message_id, max(personal) FROM json_each(?) CROSS JOIN passed
              ON place = json_extract(value, '$[0]') AND message_id = json_extract(value, '$[1]') GROUP BY 1, 2"""
-    keys = msgspec.json.encode([(message.place, message.message_id) for message in messages]).decode()
+    keys = as_list((message.place, message.message_id) for message in messages)
     return {(place, id_): bool(personal) for place, id_, personal in views.db.execute(sql, [keys])}
 
 

@@ -41,6 +41,9 @@ class Excerpts:
     def members(self, aggregate: int, *, newest: int = -1) -> list[Member]:
         return self._views.members(aggregate, newest=newest, read=self.events)
 
+    def member_events(self, aggregate: int) -> list[Event[Any]]:
+        return [member.event for member in self.members(aggregate)]
+
     def events(self, sequences: Iterable[int]) -> list[Event[Any]]:
         sql = """SELECT json_group_array(sequence) FROM (
                      SELECT sequence, sum(size) OVER (ORDER BY sequence) / ? AS chunk FROM (
@@ -89,8 +92,9 @@ def first_words(
 
 
 def first_words_of(views: Views, sequence: int) -> Message:
-    found = views.states(Message, f"SELECT {_FIRST_WORDS} AS state FROM events WHERE sequence = ?", sequence)
-    return found[0] if found else Message("")
+    return views.state(Message, f"SELECT {_FIRST_WORDS} AS state FROM events WHERE sequence = ?", sequence) or Message(
+        ""
+    )
 
 
 def _start_of(value: object) -> str:

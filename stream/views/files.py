@@ -38,5 +38,5 @@ def undelivered(views: Views) -> set[str]:
 def next_upload(views: Views, platform: str) -> Delivery | None:
     """One that keeps failing goes to the back."""
     sql = f"""SELECT state FROM deliveries WHERE {UPLOADING} AND platform = ?
-              ORDER BY json_extract(state, '$.uploadTries'), critical DESC, id LIMIT 1"""
-    return next(iter(views.states(Delivery, sql, platform)), None)
+              ORDER BY json_extract(state, '$.uploadTries'), critical DESC, id"""
+    return views.state(Delivery, sql, platform)

@@ -14,9 +14,9 @@ from protocols.aggregates import EVIDENCE_READ, Aggregate, SourceMemory
 from protocols.checks import CheckState
 from protocols.clock import ClockSetBack
 from protocols.deliveries import Delivery
-from protocols.events import KINDS, Event, decode_events
+from protocols.events import KINDS, Event, decode_events, key_of
 from protocols.inbound import OwnerMessage, Reply
-from protocols.incidents import Incident, Key, Status
+from protocols.incidents import Incident, Key, Notice, Status
 from protocols.judgment import DrillFinished, DrillRequested, TokensSpent
 from protocols.messages import Message
 from protocols.record import Lane, moment
@@ -36,12 +36,6 @@ class Member(NamedTuple):
     words: str | None
 
 
-class Job(NamedTuple):
-    event: Event[Any]
-    tries: int
-    not_before: datetime
-
-
 class IncidentRow(NamedTuple):
     """An incident, with the last ticket that a platform confirmed: the latch may not know of it yet."""
 
@@ -55,10 +49,12 @@ class Reporting(NamedTuple):
 
     heard_at: datetime
     silent: bool
+    """It stopped reporting, and the gateway has opened an incident about that."""
     back: bool
     """It has been heard since it was found silent."""
     open: int
     run_out: list[Incident]
+    """Its open alerts whose end has passed with no resend."""
     next_end: datetime | None
 
 
@@ -97,11 +93,14 @@ class Views:
         found: list[T] = _decoder(kind).decode(self._array("state", select, *arguments))
         return found
 
-    def _state[T](self, kind: type[T], select: str, *arguments: object) -> T | None:
+    def state[T](self, kind: type[T], select: str, *arguments: object) -> T | None:
         return next(iter(self.states(kind, f"{select} LIMIT 1", *arguments)), None)
 
     def select_events(self, select: str, *arguments: object) -> list[Event[Any]]:
         return sorted(decode_events(self._array("body", select, *arguments)), key=lambda e: e.sequence)
+
+    def first_event(self, select: str, *arguments: object) -> Event[Any] | None:
+        return next(iter(self.select_events(f"{select} LIMIT 1", *arguments)), None)
 
     # Events
 
@@ -110,6 +109,14 @@ class Views:
 
     def events(self, sequences: Iterable[int]) -> list[Event[Any]]:
         return self.select_events(f"SELECT body FROM events WHERE sequence {_IN_LIST}", as_list(sequences))
+
+    def on_flow(self, flow_id: str) -> list[Event[Any]]:
+        return self.select_events("SELECT body FROM events WHERE flow = ?", flow_id)
+
+    def first_on_flows(self, flows: Iterable[str]) -> list[Event[Any]]:
+        sql = """SELECT body FROM json_each(?) CROSS JOIN events
+                 ON sequence = (SELECT min(sequence) FROM events WHERE flow = value)"""
+        return self.select_events(sql, as_list(flows))
 
     def undecided(self, lane: Lane, limit: int, after: int = 0) -> list[Event[Any]]:
         return self._inputs(
@@ -135,7 +142,7 @@ class Views:
 
     def latest[T](self, kind: type[T], platform: str | None = None) -> Event[T] | None:
         sql = "SELECT body FROM latest CROSS JOIN events USING (sequence) WHERE kind = ?"
-        return next(iter(self.select_events(sql, KINDS[kind] + (f"/{platform}" if platform else ""))), None)
+        return self.first_event(sql, KINDS[kind] + (f"/{platform}" if platform else ""))
 
     def drill_under_way(self) -> Event[DrillRequested] | None:
         request, finished = self.latest(DrillRequested), self.latest(DrillFinished)
@@ -152,6 +159,14 @@ class Views:
                  FROM (VALUES {rows}) CROSS JOIN live_incidents ON source = column1 AND anomaly = column2"""
         chunks = ",".join(row[0] for row in execute_rows(self.db, sql, list(keys)) if row[0])
         return {found.incident.key: found for found in _decoder(IncidentRow).decode(f"[{chunks}]")}
+
+    def incident(self, key: Key) -> Incident | None:
+        return next((row.incident for row in self.incidents([key]).values()), None)
+
+    def incidents_of(self, events: Iterable[Event[Any]]) -> list[Incident]:
+        """Those that the notices among these events are about."""
+        keys = {key_of(event) for event in events if type(event.payload) is Notice}
+        return [row.incident for row in self.incidents(keys).values()]
 
     def incidents_by_status(self, status: Status, since: datetime | None, limit: int) -> list[Incident]:
         """Those that opened or closed last come first."""
@@ -182,10 +197,7 @@ class Views:
 
     def originals(self, flows: Iterable[str]) -> dict[str, Event[Message]]:
         """The message that began each flow."""
-        sql = """SELECT body FROM json_each(?) CROSS JOIN events
-                 ON sequence = (SELECT min(sequence) FROM events WHERE flow = value)"""
-        found = self.select_events(sql, as_list(flows))
-        return {event.flow_id: event for event in found if isinstance(event.payload, Message)}
+        return {event.flow_id: event for event in self.first_on_flows(flows) if isinstance(event.payload, Message)}
 
     def not_at_rest(self, flows: Iterable[str]) -> set[str]:
         """Those that are not the newest observation of an incident that is `at_rest`."""
@@ -225,7 +237,7 @@ class Views:
     # Aggregates
 
     def memory(self, source: str) -> SourceMemory:
-        found = self._state(SourceMemory, "SELECT state FROM sources WHERE source = ?", source)
+        found = self.state(SourceMemory, "SELECT state FROM sources WHERE source = ?", source)
         return SourceMemory() if found is None else found
 
     def source_named(self, name: str) -> str | None:
@@ -235,11 +247,11 @@ class Views:
         return found
 
     def aggregate(self, id_: int) -> Aggregate | None:
-        return self._state(Aggregate, "SELECT state FROM aggregates WHERE id = ?", id_)
+        return self.state(Aggregate, "SELECT state FROM aggregates WHERE id = ?", id_)
 
     def open_aggregate(self, key: str) -> Aggregate | None:
         sql = "SELECT state FROM aggregates WHERE key = ? AND open = 1 ORDER BY id DESC"
-        return self._state(Aggregate, sql, key)
+        return self.state(Aggregate, sql, key)
 
     def open_aggregates(self) -> list[Aggregate]:
         found = self.states(Aggregate, "SELECT state FROM aggregates WHERE open")
@@ -257,6 +269,9 @@ class Views:
                  ORDER BY input DESC LIMIT ?"""
         rows = {row[0]: row[1:] for row in self.states(tuple[int, int, str | None], sql, aggregate, newest)}
         return [Member(event, *rows[event.sequence]) for event in (read or self.events)(list(rows))]
+
+    def member_events(self, aggregate: int, *, newest: int = -1) -> list[Event[Any]]:
+        return [member.event for member in self.members(aggregate, newest=newest)]
 
     def open_asks(
         self, limit: int, read: Callable[[list[int]], list[Event[Message]]] | None = None
@@ -315,11 +330,11 @@ class Views:
     def next_outdated(self, platform: str) -> Delivery | None:
         sql = """SELECT state FROM deliveries WHERE status = 'sent' AND changed > as_of AND platform = ?
                  ORDER BY not_before"""
-        return self._state(Delivery, sql, platform)
+        return self.state(Delivery, sql, platform)
 
     def sent(self, aggregate: int, platform: str) -> Delivery | None:
         sql = "SELECT state FROM deliveries WHERE aggregate = ? AND +platform = ? AND +status = 'sent'"
-        return self._state(Delivery, sql, aggregate, platform)
+        return self.state(Delivery, sql, aggregate, platform)
 
     def deliveries_of(self, aggregate: int) -> list[Delivery]:
         return self.states(Delivery, "SELECT state FROM deliveries WHERE aggregate = ?", aggregate)
@@ -352,13 +367,7 @@ class Views:
         sql = "SELECT body FROM exchanges CROSS JOIN events USING (sequence) ORDER BY sequence DESC LIMIT ?"
         return self.select_events(sql, limit)
 
-    def jobs(self, kind: type, limit: int) -> list[Job]:
-        sql = "SELECT id, tries, not_before FROM jobs WHERE kind = ? ORDER BY id LIMIT ?"
-        rows = self.db.execute(sql, (KINDS[kind], limit)).fetchall()
-        events = self.events(id_ for id_, _, _ in rows)
-        return [Job(event, tries, moment(at)) for event, (_, tries, at) in zip(events, rows, strict=True)]
 
-
-def as_list(values: Iterable[int | str]) -> str:
+def as_list(values: Iterable[object]) -> str:
     """An argument for `json_each`."""
     return msgspec.json.encode(list(values)).decode()

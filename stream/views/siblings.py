@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 
 from protocols.incidents import Incident, Key
-from stream.views.reader import Views
+from stream.views.reader import Views, as_list
 
 Labels = dict[str, str]
 _MOST = 2000
@@ -51,8 +51,8 @@ def with_aliases(views: Views, keys: Iterable[Key]) -> list[Incident]:
     sql = """SELECT source, anomaly FROM json_each(?) AS stem CROSS JOIN incidents
              ON source = json_extract(stem.value, '$[0]') AND anomaly > json_extract(stem.value, '$[1]') || '~'
              AND anomaly < json_extract(stem.value, '$[1]') || char(127) WHERE instr(state, '"aliases":["')"""
-    found = views.db.execute(sql, [msgspec.json.encode(stems).decode()]).fetchall()
-    return [row.incident for row in views.incidents(found).values()] if found else []
+    found = views.db.execute(sql, [as_list(stems)]).fetchall()
+    return [row.incident for row in views.incidents(found).values()]
 
 
 def _but_severity(labels: Labels) -> frozenset[tuple[str, str]]:

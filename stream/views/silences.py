@@ -32,7 +32,7 @@ def version(views: Views) -> str | None:
 
 
 def by_id(views: Views, id_: str) -> Silence | None:
-    return next(iter(views.states(Silence, "SELECT state FROM silences WHERE id = ?", id_.lower())), None)
+    return views.state(Silence, "SELECT state FROM silences WHERE id = ?", id_.lower())
 
 
 def unexpired(views: Views, now: datetime) -> list[Silence]:

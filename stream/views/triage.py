@@ -8,6 +8,7 @@ import msgspec
 
 from protocols.events import Event
 from protocols.triage import Correction, Noted, Preference, Reported
+from stream.views.reader import as_list
 
 TABLES = """
 -- `digest` is the id of the digest that reported the row, or 0 while it waits for one.
@@ -69,11 +70,11 @@ def _noted(db: sqlite3.Connection, event: Event[Noted]) -> None:
                 ON CONFLICT DO UPDATE SET name = excluded.name, fyi = fyi + excluded.fyi,
                     noise = noise + excluded.noise, newest = max(newest, excluded.newest),
                     by_model = iif(excluded.newest > newest, excluded.by_model, by_model)""",
-            [_rows(map(msgspec.structs.astuple, noted.shelved))],
+            [as_list(map(msgspec.structs.astuple, noted.shelved))],
         )
     if noted.passed:
         rows = ((*msgspec.structs.astuple(each)[:-1], each.sent_at.timestamp()) for each in noted.passed)
-        db.execute(f"INSERT INTO passed SELECT {_columns(7)}, ?, 0 FROM json_each(?)", (now, _rows(rows)))
+        db.execute(f"INSERT INTO passed SELECT {_columns(7)}, ?, 0 FROM json_each(?)", (now, as_list(rows)))
         db.execute("DELETE FROM passed WHERE noted_at < ?", [now - _MEMORY.total_seconds()])
     if noted.acts:
         # To answer one message is to answer its conversation so far.
@@ -85,14 +86,10 @@ def _noted(db: sqlite3.Connection, event: Event[Noted]) -> None:
                     FROM acts CROSS JOIN passed WHERE passed.place = acts.place AND message_id = answers
                     AND conversation != message_id
                 ON CONFLICT DO UPDATE SET at = max(at, excluded.at), noted_at = excluded.noted_at""",
-            (now, _rows((act.place, act.answers, act.at.timestamp()) for act in noted.acts)),
+            (now, as_list((act.place, act.answers, act.at.timestamp()) for act in noted.acts)),
         )
         db.execute("DELETE FROM owner_acts WHERE noted_at < ?", [now - _MEMORY.total_seconds()])
 
 
 def _columns(count: int) -> str:
     return ", ".join(f"json_extract(value, '$[{index}]')" for index in range(count))
-
-
-def _rows(rows: Iterable[tuple[object, ...]]) -> str:
-    return msgspec.json.encode(list(rows)).decode()
