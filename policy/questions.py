@@ -11,6 +11,7 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
+from config.platforms import traits_of
 from policy import pipeline
 from policy.decisions import DecisionBuilder, joined
 from policy.stage import Hold
@@ -74,10 +75,14 @@ def _leave_unsent(builder: DecisionBuilder, event: Event[Message], how: Hold, se
     announce = builder.first_in(_HOUR, event.source, f"questions-{severity}")
     only_list(builder, event, "too many questions are unanswered, so it waits in the list")
     if announce:
-        mark = command_mark((how.platforms or builder.settings.deliver_to)[0])
+        platform = (how.platforms or builder.settings.deliver_to)[0]
+        where = f"{command_mark(platform)}questions shows the next few, and so does the page (hushgate open)."
+        if traits_of(platform).hosted:  # Nothing can be typed there.
+            page = builder.settings.public_url
+            where = f"Answer them on the page: {page}/" if page else "Answer them on the page (hushgate open)."
         text = (
             f"It has asked more questions, starting with “{one_line(event.payload.text, 120)}”\n"
-            f"They are not sent one by one. {mark}questions shows the next few, and so does the page (hushgate open)."
+            f"They are not sent one by one. {where}"
         )
         notice = DueMessage(text, severity=severity, topic=UNSENT_QUESTIONS)
         builder.receipts.derive(Draft(event.source, new_flow_id(), notice))

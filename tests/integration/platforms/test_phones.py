@@ -156,6 +156,14 @@ def test_a_token_does_one_thing_to_one_message(phone_app, start_listening):
     assert [(answer(gateway, flow) or {}).get("answer") for flow in flows] == ["yes", None]
 
 
+def test_a_flood_of_questions_leads_to_the_page_and_not_to_a_chat_command(phone_app, start_listening):
+    gateway = start_listening(phone_app, public_url="https://gate.example")
+    for n in range(6):
+        gateway.send(ASK | {"text": f"Deploy {n}?"})
+    gateway.advance(5)
+    assert phone_app.pings[-1].text.endswith("Answer them on the page: https://gate.example/")
+
+
 def test_a_token_expires(phone_app, start_listening, clock):
     gateway = start_listening(phone_app)
     gateway.send(observation("disk"))
