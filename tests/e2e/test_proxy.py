@@ -70,7 +70,7 @@ def test_it_carries_both_streams_a_button_a_large_post_and_the_page(proxied):
             asked = json.dumps({"source": "ci", "text": "Ship it?", "choices": ["yes", "no"]})
             flow = (await post("/v1/messages", data=asked.ljust(2_000_000), headers=owner))["flowId"]
             on_stream, on_websocket = await next_on_both()
-            assert on_stream["id"] == on_websocket["id"] and "Ship it?" in on_stream["message"]
+            assert on_stream["id"] == on_websocket["id"] and "Ship it?" in on_stream["title"]
 
             code = (await post("/v1/page/codes", headers=owner))["code"]
             session = (await post("/session", headers={"X-Hushgate-Code": code}))["session"]

@@ -59,7 +59,7 @@ def test_the_page_subscribes_a_push_is_shown_and_its_button_answers_a_waiting_as
                 devtools.send("ServiceWorker.deliverPushMessage", {**target, "data": push})
                 (worker,) = context.service_workers
                 (shown,) = wait_until(lambda: worker.evaluate(_SHOWN))
-                assert "Deploy now?" in shown["body"] and shown["buttons"] == ["yes", "no"]
+                assert "Deploy now?" in shown["title"] and shown["buttons"] == ["yes", "no"]
                 worker.evaluate(_TAP, "0")
                 assert (ask.communicate(timeout=60)[0].strip(), ask.returncode) == ("yes", 0)
             finally:

@@ -156,7 +156,7 @@ def test_a_question_that_came_by_sms_is_put_in_the_chat_when_that_works_again(sm
     flow = gateway.send({"source": "ci", "text": "Deploy?", "kind": "ask", "choices": ["yes", "no"]})
     gateway.advance(60)
     (message,) = sms.messages
-    assert "Deploy?" in message["message"] and "discord failed" in message["message"]
+    assert "Deploy?" in message["title"] and "discord failed" in message["message"]
     chat.clear_faults()
     gateway.advance(30)
     chat.taps(chat.messages[0], "yes")

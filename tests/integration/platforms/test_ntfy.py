@@ -170,7 +170,7 @@ def test_aiontfy_receives_a_question_and_that_counts_as_fetched(gateway):
             return message
 
     message = asyncio.run(asyncio.wait_for(listen(), 60))
-    assert "Deploy?" in message.message and message.priority == 5
+    assert "Deploy?" in message.title and message.priority == 5
     assert [action.label for action in message.actions] == ["yes", "no"]
 
 
