@@ -13,7 +13,6 @@ from policy.decisions import DecisionBuilder
 from policy.incidents.pings import hushed
 from policy.reminders import asked_after
 from protocols.aggregates import Aggregate
-from protocols.deliveries import Delivery
 from protocols.events import Draft, Event
 from protocols.incidents import Notice
 from protocols.messages import DueMessage, Message, Severity
@@ -21,21 +20,16 @@ from protocols.reminders import FollowUp, Reminder, Step
 from protocols.text import clip, one_line, plural
 from stream.views.acknowledged import acknowledged, can_be_acknowledged
 from stream.views.excerpts import Excerpts
-from stream.views.reader import as_list
 
 _MOST_REPEATED = 20
 _MAX_TEXT = 1000
-_UNSENT = """SELECT 1 FROM members CROSS JOIN deliveries USING (aggregate)
-             WHERE input IN (SELECT value FROM json_each(?)) AND status = 'queued'"""
-_SENT = """SELECT deliveries.state FROM members CROSS JOIN deliveries USING (aggregate)
-           WHERE input IN (SELECT value FROM json_each(?)) AND status = 'sent'"""
 _ON_TIME = timedelta(minutes=1)
 
 
 def take_steps(builder: DecisionBuilder, event: Event, timer: Aggregate) -> None:
     follow_up: FollowUp = builder.views.events([timer.id])[0].payload
     first = follow_up.steps[0]
-    if not first.platforms and builder.views.value(_UNSENT, as_list(follow_up.members)):
+    if not first.platforms and builder.views.deliveries_with(follow_up.members, "queued"):
         timer = replace(timer, deadline=builder.now + asked_after(first))
         builder.record(event, "aggregate", "its first ping has not arrived yet", "extend", aggregate=timer)
         return
@@ -68,7 +62,7 @@ def take_steps(builder: DecisionBuilder, event: Event, timer: Aggregate) -> None
 
 def _after_arrival(builder: DecisionBuilder, follow_up: FollowUp) -> datetime | None:
     """When the first reminder is due, if the owner has not had the ping for that long yet."""
-    sent = builder.views.states(Delivery, _SENT, as_list(follow_up.members))
+    sent = builder.views.deliveries_with(follow_up.members, "sent")
     arrived, wanted = min(((each.sent_at, each.due_at) for each in sent if each.sent_at), default=(builder.now,) * 2)
     if arrived - wanted <= _ON_TIME or arrived > builder.now:
         return None

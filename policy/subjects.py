@@ -19,11 +19,9 @@ from protocols.messages import DueMessage, Kind, Message, Severity
 from protocols.record import GATEWAY
 from protocols.reminders import Reminder
 from protocols.rulings import Ruling
-from stream.views.reader import Views, as_list
+from stream.views.excerpts import SLIM_TEXT, slim_events, slim_members
+from stream.views.reader import Views
 
-_MAX_TEXT = 2048
-_SLIM = f"""CASE WHEN length(body) < {_MAX_TEXT} THEN body ELSE json_replace(json_remove(body, '$.payload.evidence'),
-            '$.payload.text', substr(json_extract(body, '$.payload.text'), 1, {_MAX_TEXT})) END AS body"""
 _NUMBERS = re.compile(r"[0-9a-f]{8,}|\d+")
 
 Reports = Mapping[Key, tuple[Incident, Message]]
@@ -95,7 +93,7 @@ class Subject(NamedTuple):
 
 def likeness(labels: Mapping[str, str], title: str | None, text: str) -> int:
     """Equal for messages with one alert name or, with none, the same words once numbers are masked."""
-    name = labels.get("alertname") or _NUMBERS.sub("#", f"{title or ''}\n{text[:_MAX_TEXT]}")
+    name = labels.get("alertname") or _NUMBERS.sub("#", f"{title or ''}\n{text[:SLIM_TEXT]}")
     return crc32(name.encode(errors="replace"))
 
 
@@ -127,7 +125,7 @@ def subject_of(
         event.recorded_at,
         kind,
         said.title or "",
-        said.text[:_MAX_TEXT],
+        said.text[:SLIM_TEXT],
         said.labels,
         incident,
         platforms,
@@ -141,18 +139,14 @@ def subject_of(
 
 def reports_for(views: Views, events: Iterable[Event]) -> Reports:
     """Two queries, however many of the events are notices."""
-    keys = {(event.source, event.payload.anomaly_id) for event in events if type(event.payload) is Notice}
-    if not keys:
+    if not (incidents := views.incidents_of(events)):
         return {}
-    incidents = [row.incident for row in views.incidents(keys).values()]
-    sql = f"SELECT {_SLIM} FROM events WHERE sequence IN (SELECT value FROM json_each(?))"
-    firing = {event.sequence: event.payload for event in views.select_events(sql, as_list(i.firing for i in incidents))}
+    firing = {event.sequence: event.payload for event in slim_events(views, (each.firing for each in incidents))}
     return {incident.key: (incident, incident.worded(firing[incident.firing])) for incident in incidents}
 
 
 def members_of(views: Views, aggregate: int, settings: Settings) -> dict[int, Subject]:
     """By sequence, oldest first."""
-    sql = f"SELECT {_SLIM} FROM members CROSS JOIN events ON sequence = input WHERE members.aggregate = ?"
-    events = views.select_events(sql, aggregate)
+    events = slim_members(views, aggregate)
     reports = reports_for(views, events)
     return {event.sequence: subject_of(event, reports, settings) for event in events}

@@ -78,13 +78,7 @@ def how_things_stand(builder: DecisionBuilder, problems: list[Problem]) -> str:
 
 def _questions(builder: DecisionBuilder, event: Event[Inbound], words: str) -> str:
     """Sends the next few open questions that were never sent, of one source or with these words if any are given."""
-    sql = """SELECT state FROM aggregates CROSS JOIN events ON sequence = id WHERE key = 'ask' AND open = 1
-             AND NOT EXISTS (SELECT 1 FROM deliveries WHERE deliveries.aggregate = aggregates.id)
-             AND (lower(json_extract(state, '$.source')) = lower(?1)
-                  OR instr(lower(json_extract(body, '$.payload.text')), lower(?1)))
-             ORDER BY json_extract(state, '$.critical') DESC,
-                 row_number() OVER (PARTITION BY json_extract(state, '$.source') ORDER BY id), id LIMIT ?2"""
-    unsent, platform = builder.views.states(Aggregate, sql, words, MAX_UNANSWERED + 1), event.payload.platform
+    unsent, platform = builder.views.unsent_asks(words, MAX_UNANSWERED + 1), event.payload.platform
     for ask in unsent[:MAX_UNANSWERED]:
         builder.receipts.derive(Draft(ask.source, ask.flow_id, AskReoffer(ask.id, platform, 0, requested=True)))
     mark = command_mark(platform)
@@ -154,7 +148,7 @@ def _change_mutes(builder: DecisionBuilder, event: Event[Inbound], mutes: dict[s
 def _why(builder: DecisionBuilder, message: Aggregate) -> str:
     if message.reason == "digest":
         return f"It is the digest, which comes at {builder.settings.digest.at} if there is anything to say."
-    members = [member.event for member in builder.views.members(message.id, newest=3)]
+    members = builder.views.member_events(message.id, newest=3)
     now = builder.now.astimezone(builder.settings.timezone.info)
     found, lines = verdicts(builder.views, (each.sequence for each in members), now), []
     for member in members:

@@ -19,10 +19,14 @@ from protocols.messages import Message
 from stream.views.reader import IncidentRow, Member, Views, as_list
 
 MAX_FACTS = 8
+SLIM_TEXT = 2048
+"""A *slim* event has no more text than this and, unless it is small, no evidence. Deciders need no more."""
 _CHUNK_BYTES = 1 << 20
 _INCIDENTS_AT_ONCE = 64
 _KEPT = 200
 _CUT = "… (cut short: `hushgate trace` has all of it)"
+_SLIM = f"""CASE WHEN length(body) < {SLIM_TEXT} THEN body ELSE json_replace(json_remove(body, '$.payload.evidence'),
+            '$.payload.text', substr(json_extract(body, '$.payload.text'), 1, {SLIM_TEXT})) END AS body"""
 _FIRST_WORDS = f"""json_object(
     'text', substr(coalesce(json_extract(body, '$.payload.text'), ''), 1, {_KEPT}),
     'title', substr(json_extract(body, '$.payload.title'), 1, {_KEPT}),
@@ -80,6 +84,16 @@ class Excerpts:
         return {name[:_KEPT]: _start_of(value) for name, value in islice(evidence.items(), MAX_FACTS + 1)}
 
 
+def slim_events(views: Views, sequences: Iterable[int]) -> list[Event[Any]]:
+    sql = f"SELECT {_SLIM} FROM events WHERE sequence IN (SELECT value FROM json_each(?))"
+    return views.select_events(sql, as_list(sequences))
+
+
+def slim_members(views: Views, aggregate: int) -> list[Event[Any]]:
+    sql = f"SELECT {_SLIM} FROM members CROSS JOIN events ON sequence = input WHERE members.aggregate = ?"
+    return views.select_events(sql, aggregate)
+
+
 def first_words(
     views: Views, aggregate: int, newest: int
 ) -> tuple[list[tuple[str, str, Message]], list[Event[Notice]]]:
@@ -92,9 +106,8 @@ def first_words(
 
 
 def first_words_of(views: Views, sequence: int) -> Message:
-    return views.state(Message, f"SELECT {_FIRST_WORDS} AS state FROM events WHERE sequence = ?", sequence) or Message(
-        ""
-    )
+    sql = f"SELECT {_FIRST_WORDS} AS state FROM events WHERE sequence = ?"
+    return views.state(Message, sql, sequence) or Message("")
 
 
 def _start_of(value: object) -> str:

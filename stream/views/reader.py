@@ -28,6 +28,10 @@ BATCH = 1024
 """How many inputs or timers an actor takes at a time."""
 _BATCH_BYTES = 4 * 1024 * 1024
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
+# An ask's aggregate has the id of its one member.
+_OPEN_ASKS = "key = 'ask' AND open = 1"
+_ASKS_IN_TURN = """ORDER BY json_extract(state, '$.critical') DESC,
+                   row_number() OVER (PARTITION BY json_extract(state, '$.source') ORDER BY id), id"""
 
 
 class Member(NamedTuple):
@@ -277,11 +281,16 @@ class Views:
         self, limit: int, read: Callable[[list[int]], list[Event[Message]]] | None = None
     ) -> list[Event[Message]]:
         """Criticals, then each source in turn, so that a flood hides no other. `read` fetches them, if not whole."""
-        # An ask's aggregate has the id of its one member.
-        sql = """SELECT id AS state FROM aggregates WHERE key = 'ask' AND open = 1
-                 ORDER BY json_extract(state, '$.critical') DESC,
-                     row_number() OVER (PARTITION BY json_extract(state, '$.source') ORDER BY id), id LIMIT ?"""
+        sql = f"SELECT id AS state FROM aggregates WHERE {_OPEN_ASKS} {_ASKS_IN_TURN} LIMIT ?"
         return (read or self.events)(self.states(int, sql, limit))
+
+    def unsent_asks(self, words: str, limit: int) -> list[Aggregate]:
+        """In the same order: those whose source is `words`, or whose text holds them."""
+        sql = f"""SELECT state FROM aggregates CROSS JOIN events ON sequence = id WHERE {_OPEN_ASKS}
+                  AND NOT EXISTS (SELECT 1 FROM deliveries WHERE deliveries.aggregate = aggregates.id)
+                  AND (lower(json_extract(state, '$.source')) = lower(?1)
+                       OR instr(lower(json_extract(body, '$.payload.text')), lower(?1))) {_ASKS_IN_TURN} LIMIT ?2"""
+        return self.states(Aggregate, sql, words, limit)
 
     def aggregates_on_flow(self, flow_id: str) -> list[int]:
         sql = "SELECT members.aggregate FROM events CROSS JOIN members ON input = sequence WHERE flow = ?"
@@ -338,6 +347,12 @@ class Views:
 
     def deliveries_of(self, aggregate: int) -> list[Delivery]:
         return self.states(Delivery, "SELECT state FROM deliveries WHERE aggregate = ?", aggregate)
+
+    def deliveries_with(self, inputs: Iterable[int], status: str) -> list[Delivery]:
+        """The deliveries, in this status, of the messages that these inputs are in."""
+        sql = f"""SELECT state FROM deliveries WHERE +status = ?
+                  AND aggregate IN (SELECT aggregate FROM members WHERE input {_IN_LIST})"""
+        return self.states(Delivery, sql, status, as_list(inputs))
 
     def has_copies(self, aggregate: Aggregate) -> bool:
         """It goes to several platforms: it was escalated, or no phone fetched it from the first."""
