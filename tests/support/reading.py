@@ -21,7 +21,10 @@ _ENDINGS = {
 }
 _WHEN = r"(?:again since|since|ended at|reported at) (?:\w{3} \d+ \w{3} )?\d\d:\d\d"
 _INCIDENT = re.compile(
-    rf"^(?:⚠️ fallback: )?([🔵🟡🟠🔴✅⚪]) (.+?)(?: · |\n *)((?:[^·\n]+ · )*?)({_WHEN})(?: · from (\S+))?", re.MULTILINE
+    # A second line that starts with an icon is the next entry of a list.
+    r"^(?:⚠️ fallback: )?([🔵🟡🟠🔴✅⚪]) (.+?)(?: · |\n *+(?![🔵🟡🟠🔴✅⚪]))"
+    rf"((?:[^·\n]+ · )*?)({_WHEN})(?: · from (\S+))?",
+    re.MULTILINE,
 )
 _ALIKE = re.compile(
     r"^(?:⚠️ fallback: )?([🔵🟡🟠🔴✅⚪]) (.*?)\d+ like “.*”: "
