@@ -27,11 +27,12 @@ class CachedAlert(msgspec.Struct, gc=False):
     """An alert, and the message that says it in full."""
 
     labels: bytes
-    annotations: bytes
+    annotations: msgspec.Raw
+    """A copy, like `start`, or it would keep its whole request in memory."""
     flow_id: str
     submission: Submission
     resolved: bool
-    start: bytes
+    start: msgspec.Raw
     end: int
     """This and `start` are those of its newest resend."""
     reading: str | None = None
@@ -77,20 +78,23 @@ class ResendCache:
                 # The alerts of one rule share their end.
                 if alert.ends_at != written_end:
                     (end, resolved), written_end = read_end(alert.ends_at, now), alert.ends_at
-                labels, annotations = bytes(alert.labels), bytes(alert.annotations)
-                cached, start = known.get(labels), bytes(alert.starts_at)
+                cached = known.get(labels := bytes(alert.labels))
                 # A new start may begin a new episode, unless the alert was still running, so the latch must see it.
-                if cached and cached.start != start and not seconds < cached.end < _NO_END:
-                    self._forget(known, labels)
-                    cached = None
-                if cached and not resolved and cached.annotations != annotations:
+                if cached and cached.start != alert.starts_at:
+                    if seconds < cached.end < _NO_END:
+                        cached.start = alert.starts_at.copy()
+                    else:
+                        self._forget(known, labels)
+                        cached = None
+                if cached and not resolved and cached.annotations != alert.annotations:
                     cached = self._reworded(known, cached, alert)
                 if not cached or resolved:
                     flow_id, submission = new_flow_id(), Submission(into.source, read_alert(alert, end, resolved))
                     self._forget(known, labels)
+                    annotations, start = alert.annotations.copy(), alert.starts_at.copy()
                     into.fresh.append(CachedAlert(labels, annotations, flow_id, submission, resolved, start, end))
                     continue
-                cached.start, cached.end = start, end
+                cached.end = end
                 into.resent.append(cached)
                 into.ends.append(end)
             except BadInput as error:
@@ -113,7 +117,7 @@ class ResendCache:
             return None
         reading = None if text == message.text else text
         self._forget(known, cached.labels)
-        cached = msgspec.structs.replace(cached, annotations=bytes(alert.annotations), reading=reading)
+        cached = msgspec.structs.replace(cached, annotations=alert.annotations.copy(), reading=reading)
         self._remember(known, cached)
         return cached
 
