@@ -29,6 +29,8 @@ _WINDOW = timedelta(minutes=10)
 _CRITICAL_WINDOW = timedelta(minutes=2)
 _MAX_LEADS = 32
 _MAX_FOLLOWERS = 200
+_FLOOD = 1000
+"""Past so many, what came later meets the burst gate."""
 _ALL_HOSTS = "*"
 
 
@@ -61,17 +63,19 @@ def same_request(now: Situation, subject: Subject) -> Hold | None:
     if subject.arriving is None:
         return None
     hold = together(now, subject)
-    return hold if hold.key and now.open_aggregate(hold.key) else None
+    message = now.open_aggregate(hold.key) if hold.key else None
+    # Its deadline waits behind the backlog, so a flood would keep it open, and growing, for as long as it lasted.
+    return hold if message and (message.size < _FLOOD or subject.arriving.since <= message.opened_at) else None
 
 
 def same_host(now: Situation, subject: Subject) -> Hold | None:
     notice, incident = subject.arriving, subject.incident
-    if not (notice and incident and (host := host_of(subject.labels)) and _may_fold(notice, incident)):
+    if not (notice and incident and (host := host_of(subject.labels))):
         return None
     lead = now.memory(EVERY_SOURCE).leads.get(_lead_name(subject, host, recovered=subject.recovered))
     if lead is None or subject.severity.rank > lead.rank or lead.incident == incident.key:
         return None
-    if now.now - lead.at >= (_CRITICAL_WINDOW if subject.critical else _WINDOW):
+    if now.now - lead.at >= (_CRITICAL_WINDOW if subject.critical else _WINDOW) or not _may_fold(notice, incident):
         return None
     if not (subject.recovered or _is_open(now, lead)) or not _shows_edits(now, now.aggregate(lead.aggregate)):
         return None

@@ -172,7 +172,7 @@ class DecisionBuilder(Situation):
         self.count_in_storm([subject], gathered=False)
         if (subject.company is not None or budget.ride_along(self, subject)) and not (how and how.everywhere):
             hold = causes.together(self, subject)
-            self.hold(event, hold, hold.why, subject.critical, words=words)
+            self.hold(event, hold, hold.why, subject.critical, since, words)
             return
         how = how or Hold("direct", None, self.now, subject.platforms)
         reason = "critical" if subject.critical else "within its source's allowance"

@@ -1,10 +1,13 @@
 """One cause, one ping; and the ways in which an outage could hide behind that."""
 
+import json
 from datetime import timedelta
 
 import pytest
 
 from policy import causes
+from protocols import intake
+from protocols.events import Draft, new_flow_id
 from protocols.messages import Severity
 from tests.support.answering import APPRISE, TELEGRAM, on_host, reply, tap
 from tests.support.timeline import DAY, HOUR, MINUTE, Timeline
@@ -125,3 +128,19 @@ def test_the_audit_names_a_folded_outage_that_never_pings(monkeypatch):
         day.wait(5 * HOUR)
         (problem,) = day.problems()
     assert "Nginx-host07 was open and high" in problem
+
+
+def test_a_flood_does_not_keep_its_first_message_growing(day, monkeypatch):
+    monkeypatch.setattr(causes, "_FLOOD", 10)
+    for request in range(3):
+        bodies = [on_host(f"host{request}-{n}", "DiskFull") for n in range(15)]
+        submissions = intake.read_request(json.dumps(bodies).encode())
+        day.simulation.append([Draft(source, new_flow_id(), message) for source, message in submissions])
+        day.simulation.clock.advance(0.1)
+    day.simulation.settle()
+    day.expect("host0")
+    day.wait(10 * MINUTE)
+    day.expect("host1")
+    sizes = day.views.db.execute("SELECT count(*) FROM members GROUP BY aggregate ORDER BY aggregate")
+    # The first request whole, and the two that used up the source's free pings.
+    assert [size for (size,) in sizes] == [17, 28]
