@@ -44,7 +44,7 @@ class HeartbeatMirror(Worker):
         return mode in ("off", "own") or (mode != "observe" and self.settings.heartbeat.key != Heartbeat().key)
 
     def work(self) -> float | None:
-        if self.settings.redis.url is None or not self._key_is_ours:
+        if not self._key_is_ours:
             return None
         from redis import RedisError
 

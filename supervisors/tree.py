@@ -70,7 +70,7 @@ def tree(services: Services, tree_control: TreeControl, switch: Switch, listener
                 children=[
                     Leaf("agent", Agent, own),
                     Leaf("driver", Driver, (services, lambda: tree_control.restart("agent"))),
-                    Leaf("heartbeat", HeartbeatMirror, own),
+                    *([Leaf("heartbeat", HeartbeatMirror, own)] if services.settings.current.redis.url else []),
                     Leaf("workers", Workers, own),
                     Leaf("drill", Drill, (services, switch)),
                 ],
