@@ -53,7 +53,7 @@ CREATE INDEX IF NOT EXISTS messages_edits ON messages (edit_of) WHERE edit_of IS
 CREATE INDEX IF NOT EXISTS messages_by_age ON messages (at);
 """
 _watchers: dict[Callable[[], None], Path] = {}
-"""Senders and HTTP servers each open the file for themselves, so this is shared by the whole process."""
+"""Whom to wake after a write, and to which file. It is global, since writers and readers each open their own store."""
 
 
 class Kept(NamedTuple):

@@ -17,6 +17,7 @@ class Reminder(Record, frozen=True):
     """Marks a notice or a message as one that the owner has been sent before."""
 
     due_in_s: float = 0
+    """It was asked for this much early, and waits that long for others to share its message."""
     platforms: tuple[str, ...] = ()
     """Set for an escalation."""
     waited_s: float = 0

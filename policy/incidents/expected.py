@@ -23,7 +23,7 @@ _GAPS_KEPT = 8
 _SHORTEST_PATIENCE = timedelta(minutes=1)
 # kube-prometheus's `repeat_interval`, the longest in common use.
 _ASSUMED_GAP = timedelta(hours=12)
-# An incident with a timer is not pruned, and a stopped one must be there to resolve its critical.
+# The timer of one that has stopped. It keeps the incident from being pruned, so its return can resolve our critical.
 _REMEMBERED = timedelta(days=365)
 
 

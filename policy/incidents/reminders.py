@@ -60,7 +60,7 @@ def times(incident: Incident, settings: Settings) -> list[tuple[Slot, datetime]]
 
 
 def mark(incident: Incident, settings: Settings, now: datetime) -> Reminder | None:
-    """For the notice that it is owed, if that only says again what the owner was told."""
+    """What marks the incident's next notice as a reminder. None if that notice has news for the owner."""
     if incident.notice not in ("open", "reminder") or not needed(incident) or start_afresh(incident):
         return None
     due_at, early = _next(incident, settings) or (now, timedelta())

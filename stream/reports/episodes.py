@@ -1,4 +1,8 @@
-"""An incident's episodes. Each names the report that opened the one before, whose receipt holds its state."""
+"""The times that an incident was open.
+
+Only the latest is in the views. Its `follows` names the report that opened the one before, whose receipt holds the
+state as it was then, and so on back.
+"""
 
 from datetime import datetime
 from typing import NamedTuple
