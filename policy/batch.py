@@ -36,12 +36,9 @@ def _send_unjudged(builder: DecisionBuilder, event: Event, reason: str) -> None:
     """It has not passed the burst gate, so one that is not urgent makes no sound. Quiet hours apply at sending."""
     payload, platforms = event.payload, builder.settings.platforms_of(event.source)
     if isinstance(payload, Message | Notice):
-        severity = (
-            settled(builder.settings, event.source, payload) if isinstance(payload, Message) else payload
-        ).severity
-        how, minor = Hold("direct", None, builder.now, platforms), severity.rank < Severity.HIGH.rank
-        builder.send(event, how, reason, critical=severity is Severity.CRITICAL, silent=minor)
-    elif (
-        isinstance(payload, AggregateDeadline) and (held := builder.aggregate(payload.aggregate)) and not held.closed_at
-    ):
+        said = settled(builder.settings, event.source, payload) if isinstance(payload, Message) else payload
+        how, minor = Hold("direct", None, builder.now, platforms), said.severity.rank < Severity.HIGH.rank
+        builder.send(event, how, reason, critical=said.severity is Severity.CRITICAL, silent=minor)
+    held = builder.aggregate(payload.aggregate) if isinstance(payload, AggregateDeadline) else None
+    if held and not held.closed_at:
         builder.close_and_send(event, held, reason, silent=not (held.critical or held.high))

@@ -52,17 +52,16 @@ def deadline_reached(builder: DecisionBuilder, event: Event[AggregateDeadline], 
     if aggregate is None or aggregate.closed_at:
         builder.record(event, "observe", "it is already closed")
     elif aggregate.deadline > event.recorded_at and not event.payload.brought_forward:
-        # A new deadline sets the timer again even if the clock, not the deadline, is what moved.
-        later = replace(aggregate, deadline=aggregate.deadline + aggregate.deadline.resolution)
-        builder.record(event, "aggregate", "its deadline is still ahead", "extend", aggregate=later)
+        # Either it was moved or the clock was. In the second case only a deadline that differs fires again.
+        builder.extend(event, aggregate, aggregate.deadline + timedelta.resolution, "its deadline is still ahead")
     elif aggregate.reason == "progress":
-        _close(builder, event, aggregate, "a day old: the next update starts a new message")
+        builder.close(event, aggregate, "a day old: the next update starts a new message")
     elif aggregate.reason == "follow-up":
         follow_ups.take_steps(builder, event, aggregate)
     elif aggregate.reason == "ask":
         _end_ask(builder, event, aggregate, "expired")
     elif aggregate.reason == "not-before":
-        _close(builder, event, aggregate, "its time has come")
+        builder.close(event, aggregate, "its time has come")
         for member, *_ in builder.views.members(aggregate.id):
             builder.receipts.derive(Draft(member.source, member.flow_id, _come_due(member)))
     elif aggregate.traits.speaks_for_members:
@@ -70,7 +69,7 @@ def deadline_reached(builder: DecisionBuilder, event: Event[AggregateDeadline], 
     elif hold := release.hold_on_whole(builder, aggregate):
         release.extend(builder, event, aggregate, hold)
     elif aggregate.reason == "drill":
-        _close(builder, event, aggregate, "the weekly drill is due")
+        builder.close(event, aggregate, "the weekly drill is due")
         builder.receipts.derive(Draft(aggregate.source, aggregate.flow_id, DrillRequested(arm_weekly=True)))
     else:
         digest_due(builder, event, aggregate)
@@ -86,7 +85,7 @@ def _come_due(held: Event[Message]) -> DueMessage:
 
 def cancel(builder: DecisionBuilder, event: Event[AggregateCancel]) -> None:
     aggregate = builder.aggregate(event.payload.aggregate)
-    if aggregate and aggregate.cancellable and not aggregate.closed_at:
+    if aggregate and aggregate.traits.cancellable and not aggregate.closed_at:
         builder.record(event, "drop", "cancelled by the owner", aggregate=replace(aggregate, closed_at=builder.now))
         builder.receipts.derive(Draft(aggregate.source, aggregate.flow_id, AskClosed("withdrawn")))
     else:
@@ -101,8 +100,8 @@ def withdraw(builder: DecisionBuilder, event: Event) -> None:
 
 
 def _end_ask(builder: DecisionBuilder, event: Event, ask: Aggregate, why: Literal["expired", "withdrawn"]) -> None:
-    closed = replace(ask, closed_at=builder.now, outcome=EXPIRED if why == "expired" else WITHDRAWN)
-    builder.record(event, "aggregate", f"the question is {why}", "close", aggregate=closed, edits=(ask.id,))
+    ended = replace(ask, outcome=EXPIRED if why == "expired" else WITHDRAWN)
+    builder.close(event, ended, f"the question is {why}", edits=(ask.id,))
     builder.receipts.derive(Draft(ask.source, ask.flow_id, AskClosed(why)))
 
 
@@ -112,8 +111,7 @@ def arm_digest(builder: DecisionBuilder, event: Event) -> None:
     if digest is None:
         builder.record(event, "aggregate", "the digest is set", "open", aggregate=_new_digest(builder, event))
     elif builder.now < digest.deadline != due:
-        moved = replace(digest, deadline=due)
-        builder.record(event, "aggregate", "the digest moves to its new time", "extend", aggregate=moved)
+        builder.extend(event, digest, due, "the digest moves to its new time")
     else:
         builder.record(event, "observe", "the digest is already set")
 
@@ -148,19 +146,12 @@ def digest_due(builder: DecisionBuilder, event: Event, digest: Aggregate) -> boo
         if any(facts.chatter):
             builder.receipts.derive(Draft(digest.source, digest.flow_id, Reported(digest.id)))
         return True
-    _close(builder, event, digest, "nothing to say, so no digest", successor)
+    builder.close(event, digest, "nothing to say, so no digest", successor=successor)
     return False
 
 
 def _new_digest(builder: DecisionBuilder, event: Event) -> Aggregate:
     return builder.new_aggregate(event, Hold("digest", DIGEST, next_digest(builder.settings, builder.now), shared=True))
-
-
-def _close(
-    builder: DecisionBuilder, event: Event, aggregate: Aggregate, reason: str, successor: Aggregate | None = None
-) -> None:
-    closed = replace(aggregate, closed_at=builder.now)
-    builder.record(event, "aggregate", reason, "close", aggregate=closed, successor=successor)
 
 
 def silence_changed(builder: DecisionBuilder, event: Event[Silence]) -> None:

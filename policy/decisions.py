@@ -142,8 +142,7 @@ class DecisionBuilder(Situation):
             quieted=self.quieted,
             **effects,
         )
-        self._storms, self.quieted = None, ()
-        self._others = {}
+        self._storms, self._others, self.quieted = None, {}, ()
         for aggregate in (decision.absorbed, decision.aggregate, decision.successor):
             if aggregate:
                 self._aggregates[aggregate.id] = aggregate
@@ -242,6 +241,14 @@ class DecisionBuilder(Situation):
             cause=how.cause,
         )
 
+    def extend(self, event: Event, held: Aggregate, deadline: datetime, reason: str) -> None:
+        """The scheduler fires each deadline once. To have it fire again, give another, if only by a microsecond."""
+        self.record(event, "aggregate", reason, "extend", aggregate=replace(held, deadline=deadline))
+
+    def close(self, event: Event, held: Aggregate, reason: str, **effects: Any) -> None:
+        """Nothing is sent."""
+        self.record(event, "aggregate", reason, "close", aggregate=replace(held, closed_at=self.now), **effects)
+
     def digest_hold(self) -> Hold:
         return pipeline.digest_hold(self)
 
@@ -293,7 +300,7 @@ class DecisionBuilder(Situation):
             private=into.private or origin.private,
         )
         if rest.size > 0:
-            # Only a deadline that has moved sets the timer again.
+            # The scheduler fires each deadline once, so the rest get one that differs and is already past.
             rest = replace(rest, deadline=min(self.now, origin.deadline) - timedelta.resolution)
         else:
             rest = self._stamped(replace(origin, closed_at=self.now))
@@ -327,9 +334,8 @@ class DecisionBuilder(Situation):
         message = replace(joined(message, event, subject.critical), followers=message.followers + 1)
         effects = {"aggregate": message, "joined": True, "edits": (message.id,), "words": words, "cause": how.cause}
         self.record(event, "aggregate", how.why, "join", **effects)
-        self.receipts.derive(
-            Draft(event.source, event.flow_id, causes.folded_in(subject.arriving, subject.incident, lead))
-        )
+        pinged = causes.folded_in(subject.arriving, subject.incident, lead)
+        self.receipts.derive(Draft(event.source, event.flow_id, pinged))
 
     def _find_or_open(self, event: Event, how: Hold) -> tuple[Aggregate, Action]:
         aggregate = self.open_aggregate(how.key) if how.key else None

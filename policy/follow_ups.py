@@ -30,12 +30,10 @@ def take_steps(builder: DecisionBuilder, event: Event, timer: Aggregate) -> None
     follow_up: FollowUp = builder.views.events([timer.id])[0].payload
     first = follow_up.steps[0]
     if not first.platforms and builder.views.deliveries_with(follow_up.members, "queued"):
-        timer = replace(timer, deadline=builder.now + asked_after(first))
-        builder.record(event, "aggregate", "its first ping has not arrived yet", "extend", aggregate=timer)
+        builder.extend(event, timer, builder.now + asked_after(first), "its first ping has not arrived yet")
         return
     if not (first.platforms or timer.steps_taken) and (due_at := _after_arrival(builder, follow_up)):
-        timer = replace(timer, deadline=due_at)
-        builder.record(event, "aggregate", "its first ping arrived late", "extend", aggregate=timer)
+        builder.extend(event, timer, due_at, "its first ping arrived late")
         return
     members = Excerpts(builder.views).events(follow_up.members)
     messages, notices = _unacknowledged(builder, timer, members), _still_critical(builder, members)
@@ -48,11 +46,10 @@ def take_steps(builder: DecisionBuilder, event: Event, timer: Aggregate) -> None
     waiting = len(messages) + len(notices)
     reason = f"{plural(waiting, 'critical')} not acknowledged" if waiting else "acknowledged, or over"
     if waiting and later:
-        deadline = builder.now + asked_after(later[0]) - elapsed
-        timer = replace(timer, deadline=deadline, steps_taken=timer.steps_taken + len(due))
-        builder.record(event, "aggregate", reason, "extend", aggregate=timer)
+        timer = replace(timer, steps_taken=timer.steps_taken + len(due))
+        builder.extend(event, timer, builder.now + asked_after(later[0]) - elapsed, reason)
     else:
-        builder.record(event, "aggregate", reason, "close", aggregate=replace(timer, closed_at=builder.now))
+        builder.close(event, timer, reason)
     # After downtime several steps are due, and each destination hears once.
     for step in {step.platforms: step for step in due}.values():
         if reminder := _reminder(builder, timer, step, elapsed.total_seconds()):

@@ -27,18 +27,18 @@ def hold_on_whole(now: Situation, aggregate: Aggregate) -> Hold | None:
 
 
 def extend(builder: DecisionBuilder, event: Event, aggregate: Aggregate, hold: Hold) -> None:
-    # Only a deadline that has moved sets the timer again.
+    # The scheduler fires each deadline once, so it must not stay the same.
     deadline = hold.deadline - hold.deadline.resolution * (hold.deadline == aggregate.deadline)
-    builder.record(event, "aggregate", hold.why, "extend", aggregate=replace(aggregate, deadline=deadline))
+    builder.extend(event, aggregate, deadline, hold.why)
 
 
 def release(builder: DecisionBuilder, event: Event, aggregate: Aggregate) -> None:
     stored = builder.views.aggregate(aggregate.id)
     if stored is None or stored.size != aggregate.size:
         # Its members changed in this very batch, which the views do not show yet, so its timer fires once more.
-        again = replace(aggregate, deadline=min(builder.now, aggregate.deadline) - builder.now.resolution)
-        again = replace(again, life_ends_at=again.life_ends_at and again.deadline)
-        builder.record(event, "aggregate", "members have just joined it", "extend", aggregate=again)
+        at_once = min(builder.now, aggregate.deadline) - timedelta.resolution
+        again = replace(aggregate, life_ends_at=aggregate.life_ends_at and at_once)
+        builder.extend(event, again, at_once, "members have just joined it")
         return
     members = members_of(builder.views, aggregate.id, builder.settings)
     aggregate = replace(aggregate, size=len(members))
@@ -138,7 +138,6 @@ def _count(builder: DecisionBuilder, aggregate: Aggregate, members: list[Subject
             builder.count_ping(source, reminders.ALLOWANCE, (), gathered=reminders.gate(builder) is not None)
         case "catch-up":
             name = bursts.catch_up_allowance(aggregate.critical)
-            wait = bursts.hold_for(
-                builder.memory(source).allowance(name), builder.settings.burst, lead.severity, builder.now
-            )
+            allowance = builder.memory(source).allowance(name)
+            wait = bursts.hold_for(allowance, builder.settings.burst, lead.severity, builder.now)
             builder.count_ping(source, name, members, gathered=wait is not None)

@@ -82,8 +82,8 @@ def claim(builder: DecisionBuilder, event: Event[AgentInput]) -> None:
 def _message(builder: DecisionBuilder, event: Event[Message]) -> None:
     message = settled(builder.settings, event.source, event.payload)
     event, severity = event.carrying(message), message.severity
-    critical = severity is Severity.CRITICAL
     ruling = message.ruling or _NO_RULING
+    urgent = severity is Severity.CRITICAL or ruling.action == "ping"
     if isinstance(message, DueMessage) and message.reminder:
         builder.ping(event, since=event.due_at)
     elif ruling.action in ("drop", "digest"):
@@ -91,15 +91,13 @@ def _message(builder: DecisionBuilder, event: Event[Message]) -> None:
     elif message.kind == "ask":
         builder.end_repeats(event.source)
         questions.ask(builder, event)
-    elif message.kind == "progress" and not (critical or ruling.action == "ping"):
+    elif message.kind == "progress" and not urgent:
         builder.end_repeats(event.source)
         _progress(builder, event)
     elif original := _repeated(builder, event):
         reason = "identical to its source's previous message, so it is a count on that one"
         builder.record(event, "aggregate", reason, "join", alike=original, repeat_of=original)
-    elif not (critical or ruling.action == "ping") and (
-        severity is Severity.LOW or message.kind in ("receipt", "digest")
-    ):
+    elif not urgent and (severity is Severity.LOW or message.kind in ("receipt", "digest")):
         why = "low severity" if message.kind == "alert" else f"kind {message.kind}"
         builder.hold(event, builder.digest_hold(), f"{why}: it waits for the digest")
     else:
@@ -142,11 +140,8 @@ def _repeated(builder: DecisionBuilder, event: Event[Message]) -> int | None:
     """The sequence of the message that this one repeats. Either way it becomes its source's previous one."""
     # An id names one sending, not what is said. A silence's takes its place, so that a repeat after its end is news.
     silence = pipeline.silence_on(builder, builder.subject(event)) if builder.silences else None
-    mark, memory, now = (
-        fingerprint(replace(event.payload, id=silence and silence.id)),
-        builder.memory(event.source),
-        builder.now,
-    )
+    mark = fingerprint(replace(event.payload, id=silence and silence.id))
+    memory, now = builder.memory(event.source), builder.now
     last, renewals = memory.last, 0
     if last and last.fingerprint == mark and now - _REPEAT_WINDOW <= last.last_at <= now:
         critical = event.payload.severity is Severity.CRITICAL

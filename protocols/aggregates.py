@@ -18,7 +18,7 @@ class Traits(NamedTuple):
     lane: Lane = "agent"
     """Who decides its deadline."""
     cancellable: bool = False
-    """What else is held was accepted as due now, and must arrive."""
+    """The owner may cancel it. Others hold what was accepted as due now, which must arrive."""
     waiting: bool = True
     """While it is open, its members count as held for later."""
     sent_while_open: bool = False
@@ -159,10 +159,6 @@ class Aggregate(Record, frozen=True, kw_only=True):
         whole = max(self.size, size, 1)
         characters, shown = self.characters * size // whole, self.incident_characters * size // whole
         return replace(self, size=size, characters=characters, incident_characters=shown, words=None)
-
-    @property
-    def cancellable(self) -> bool:
-        return self.traits.cancellable
 
     @property
     def full(self) -> bool:

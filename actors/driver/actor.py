@@ -54,8 +54,8 @@ class Driver(Worker):
 
     def _recall_bench(self) -> None:
         """A restart cures no model, so the owner hears that it is back only once a probe has passed."""
-        told = self.views.incidents([_MODEL]).get(_MODEL)
-        self._told_benched = told is not None and told.incident.status == "open"
+        told = self.views.incident(_MODEL)
+        self._told_benched = told is not None and told.status == "open"
         if self._told_benched:
             self._watchdog.bench()
             self._lease.model_benched = True

@@ -195,7 +195,7 @@ class Api:
         held = await self._read(lambda views: views.aggregate(int(request.match_info["id"])))
         if held is None or held.closed_at:
             raise NotFound("nothing with that id is waiting")
-        if not held.cancellable:
+        if not held.traits.cancellable:
             raise BadInput(
                 f"only a drill, or a message sent with notBefore, can be cancelled; not a {held.reason} hold"
             )

@@ -77,8 +77,8 @@ class Worker(Actor[Wake]):
     def report(self, anomaly_id: str, text: str, severity: Severity | None) -> None:
         """Tells the owner of trouble in the gateway itself, as an incident so that it cannot nag. None: all is well."""
         key = GATEWAY, anomaly_id
-        known = self.views.incidents([key]).get(key)
-        if severity != (known.incident.severity if known and known.incident.status == "open" else None):
+        known = self.views.incident(key)
+        if severity != (known.severity if known and known.status == "open" else None):
             evidence = Evidence(anomaly_id, "open" if severity else "resolved")
             message = Message(text, severity=severity or Severity.NORMAL, evidence=evidence)
             self.append([Draft(GATEWAY, new_flow_id(), message)])

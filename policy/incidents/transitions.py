@@ -76,10 +76,9 @@ def rule(
     incident, notice = next_notice(transition.incident, incident, event.written_at, now)
     if stored and incident.severity.rank > stored.severity.rank:
         incident = replace(incident, rose_in=event.sequence)
-    if notice:
-        notice = replace(notice, reminder=reminders.mark(incident, settings, now), leap=incident.leap)
     reason = transition.reason
     if notice:
+        notice = replace(notice, reminder=reminders.mark(incident, settings, now), leap=incident.leap)
         reason += f"; the owner should hear ({notice.slot} slot)"
     elif edits or transition.action in ("open", "close"):
         reason += _with_no_ping(incident, payload, now.astimezone(settings.timezone.info), edited=bool(edits))
@@ -168,11 +167,8 @@ def _observed(
         )
     firing = evidence.state != "resolved"
     by_rule = matched and matched.outcome.action == "expect"
-    if (
-        by_rule
-        or expected.is_expected(stored.anomaly_id, stated, event.payload.labels)
-        or (stored.pulse and not firing)
-    ):
+    must_fire = by_rule or expected.is_expected(stored.anomaly_id, stated, event.payload.labels)
+    if must_fire or (stored.pulse and not firing):
         return _expected(stored, event, evidence, observed_at, now)
 
     another = False

@@ -161,15 +161,9 @@ def _join(
 def _deadline(builder: DecisionBuilder, verdict: Verdict, event: Event[AggregateDeadline]) -> None:
     held = builder.aggregate(event.payload.aggregate)
     words = _vetted_words(builder, verdict, [], held)
-    if (
-        held
-        and not held.closed_at
-        and verdict.action == "extend"
-        and held.life_ends_at
-        and held.life_ends_at > builder.now
-    ):
-        later = replace(held, deadline=min(_after(builder, verdict), held.life_ends_at))
-        builder.record(event, "aggregate", "held for longer", "extend", aggregate=later)
+    life = held.life_ends_at if held and not held.closed_at else None
+    if held and life and life > builder.now and verdict.action == "extend":
+        builder.extend(event, held, min(_after(builder, verdict), life), "held for longer")
     else:
         # Its members were promised a message, so every other verb sends it.
         deadlines.deadline_reached(builder, event, words)
@@ -180,9 +174,7 @@ def _vetted_words(
 ) -> str | None:
     words = (verdict.words or "").strip()
     builder.rationale = one_line(verdict.reason, 300)
-    members = (
-        [member.event for member in builder.views.members(held.id, newest=_MAX_GROUP_SIZE)] if held and words else []
-    )
+    members = builder.views.member_events(held.id, newest=_MAX_GROUP_SIZE) if held and words else []
     if words and adds_a_link(words, _originals(builder, events + members)):
         builder.rationale += "; its words were refused, since they held a link that the inputs lack"
         return None

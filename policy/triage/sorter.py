@@ -189,37 +189,32 @@ class Sorter:
         counts = [(sum(each.category == name for each in verdicts), name) for name in ("actionable", "fyi", "noise")]
         reason = ", ".join(f"{count} {name}" for count, name in counts if count) + ("" if categories else f": {why}")
         self._builder.turn = turn
-        self._builder.record(event, "aggregate", reason, "close", aggregate=replace(batch, closed_at=self._now))
+        self._builder.close(event, batch, reason)
         for member, verdict in zip(members, verdicts, strict=True):
             self._note(member, verdict, by_model=member.sequence in categories)
         # One conversation is one message, however many of its lines matter.
-        if wanted := [
-            each for each, verdict in zip(members, verdicts, strict=True) if verdict.category == "actionable"
-        ]:
+        wanted = [each for each, verdict in zip(members, verdicts, strict=True) if verdict.category == "actionable"]
+        if wanted:
             self._builder.receipts.derive(replace(relaying.relay(wanted, private=False), aggregate=batch.id))
 
     def _nudge(self, event: Event[AggregateDeadline], held: Aggregate, members: list[Heard]) -> None:
-        builder, closed = self._builder, replace(held, closed_at=self._now)
+        builder = self._builder
         settled = answered(self._views, (member.sequence for member in members))
         if not (waiting := [member for member in members if member.sequence not in settled]):
-            builder.record(event, "aggregate", "the owner has answered, so no nudge", "close", aggregate=closed)
+            builder.close(event, held, "the owner has answered, so no nudge")
             return
         due = waiting[0].recorded_at + timedelta(minutes=self._settings.nudge.mention_timeout_m)
         why = "an answer may yet come in time"
         if due <= self._now and self._catching_up(platform := waiting[0].payload.platform):
             due, why = self._now + _LOOK_AGAIN, f"the {platform} listener is behind, and may yet bring an answer"
         if due > self._now:
-            # A new deadline sets the timer again only if it differs.
-            later = replace(held, deadline=due + due.resolution * (due == held.deadline))
-            builder.record(event, "aggregate", why, "extend", aggregate=later)
-            return
-        if awaits_sending(self._views, waiting[0].flow_id):
-            builder.record(event, "aggregate", "its own ping is still to come, so no nudge", "close", aggregate=closed)
-            return
-        builder.record(
-            event, "aggregate", f"{plural(len(waiting), 'message')} with no answer", "close", aggregate=closed
-        )
-        builder.receipts.derive(replace(relaying.nudge(waiting, self._now), aggregate=held.id))
+            # The scheduler fires each deadline once, so it must not stay the same.
+            builder.extend(event, held, due + due.resolution * (due == held.deadline), why)
+        elif awaits_sending(self._views, waiting[0].flow_id):
+            builder.close(event, held, "its own ping is still to come, so no nudge")
+        else:
+            builder.close(event, held, f"{plural(len(waiting), 'message')} with no answer")
+            builder.receipts.derive(replace(relaying.nudge(waiting, self._now), aggregate=held.id))
 
 
 def _acts(message: ChannelMessage) -> list[OwnerAct]:

@@ -231,8 +231,8 @@ class Carriers:
 
     def _first[P](self, aggregate: int, kind: type[P], after: int = 0, where: str = "true") -> Event[P] | None:
         sql = f"""SELECT body FROM events WHERE aggregate = ? AND sequence > ? AND json_extract(body, '$.kind') = ?
-                  AND {where} ORDER BY sequence LIMIT 1"""
-        return next(iter(self.views.select_events(sql, aggregate, after, KINDS[kind])), None)
+                  AND {where} ORDER BY sequence"""
+        return self.views.first_event(sql, aggregate, after, KINDS[kind])
 
 
 def expired(at: datetime, now: datetime) -> str:
