@@ -17,7 +17,7 @@ from protocols.aggregates import EXPIRED, WITHDRAWN, Aggregate, AggregateCancel,
 from protocols.events import Draft, Event
 from protocols.inbound import AskClosed, AskWithdrawal
 from protocols.judgment import DrillFinished, DrillRequested
-from protocols.messages import DueMessage, Message
+from protocols.messages import DueMessage, Message, Severity
 from protocols.silences import Silence
 from protocols.triage import Reported
 from stream.reports.digest import digest_facts
@@ -31,7 +31,7 @@ def settled_by_time(builder: DecisionBuilder, event: Event[Message]) -> bool:
     match event.payload:
         case Message() as message if message.not_before and message.early(event.recorded_at):
             builder.hold(event, Hold("not-before", None, message.not_before), "held until its notBefore")
-        case Message() as message if message.expired(builder.now):
+        case Message() as message if message.expired(builder.now) and not _told_even_so(message):
             builder.record(event, "drop", "it expired before it could be sent")
             builder.receipts.derive(Draft(event.source, event.flow_id, AskClosed("expired")))
         case DueMessage(kind="ask") if any(
@@ -43,6 +43,11 @@ def settled_by_time(builder: DecisionBuilder, event: Event[Message]) -> bool:
         case _:
             return False
     return True
+
+
+def _told_even_so(expired: Message) -> bool:
+    reminds = isinstance(expired, DueMessage) and expired.reminder
+    return expired.severity is Severity.CRITICAL and expired.kind != "ask" and not reminds
 
 
 def deadline_reached(builder: DecisionBuilder, event: Event[AggregateDeadline], words: str | None = None) -> None:

@@ -192,6 +192,8 @@ def _wait_after_refusal(delivery: Delivery) -> float:
 
 def _is_silent(delivery: Delivery, contents: Contents) -> bool:
     """An incident may have moved on since the sound was chosen."""
+    if contents.items and contents.digest is None and all(item.expired for item in contents.items):
+        return True
     incidents = [item.incident for item in contents.items if item.incident]
     owed = [incident for incident in incidents if incident.notice]
     if any(each.displayed.status == "open" and each.severity is Severity.CRITICAL for each in owed):

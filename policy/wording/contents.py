@@ -51,6 +51,8 @@ class Item(NamedTuple):
     """How many open incidents it holds back."""
     superseded: bool = False
     """This message told of an earlier run, and a newer one has told of the next."""
+    expired: bool = False
+    """A critical whose time has passed. The owner still learns of it, without sound."""
 
     @property
     def severity(self) -> Severity:
@@ -114,6 +116,7 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
     for event, times, rewrite in members:
         payload, rewrite = event.payload, None if aggregate.raw else rewrite
         found = incidents[event.source, payload.anomaly_id] if type(payload) is Notice else None
+        lapsed = isinstance(payload, Message) and payload.severity is Severity.CRITICAL and payload.expired(aged)
         if left_out is not None:
             shown = event.sequence not in left_out
         elif type(payload) is DueMessage and payload.reminder:
@@ -122,13 +125,17 @@ def read_contents(views: Views, aggregate: Aggregate, delivery: Delivery, now: d
             shown = not (repeated or event.flow_id in answered_flows or payload.expired(now))
         elif type(payload) is Relayed:
             shown = not ((payload.nudge or payload.direct) and answered(views, [payload.about]))
+        elif found:
+            shown = _still_owed(payload, found, delivery)
         else:
-            shown = _still_owed(payload, found, delivery) if found else not (payload.expired(aged) or aggregate.outcome)
+            shown = lapsed or not (payload.expired(aged) or aggregate.outcome)
         if not shown:
             omitted.append(event.sequence)
         elif found is None:
             message = replace(payload, text=rewrite, evidence=None) if rewrite else payload
-            item = Item(event.source, message, event.written_at, times, flow_id=event.flow_id)
+            if lapsed and not aggregate.outcome:
+                message = replace(message, text=f"Expired: {message.text}")
+            item = Item(event.source, message, event.written_at, times, flow_id=event.flow_id, expired=lapsed)
             if event.flow_id in criticals:
                 criticals_shown.add(event.flow_id)
                 item = item._replace(acknowledged=event.flow_id in answered_flows)
