@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Protocol
 
 from protocols.inbound import Inbound
 from protocols.triage import ChannelMessage
 
 Item = Inbound | ChannelMessage
+_Kind = Literal["message", "tap", "reaction"]
 
 
 class FeedError(Exception):
@@ -20,6 +22,29 @@ class FeedError(Exception):
 
 class BadCredentials(FeedError):
     """Only the owner can mend it, so they are told once and it is retried slowly. The text says how."""
+
+
+@dataclass(frozen=True)
+class BaseReader[Id]:
+    """Turns a platform's reports into `Inbound`. Who counts as the owner is decided here, by the platform's ids."""
+
+    platform: ClassVar[str]
+    owner: Id
+    bot: Id
+
+    def _inbound(
+        self, id_: str, kind: _Kind, author: Id, text: str, target: str | None, *, addressed: bool = True
+    ) -> Inbound:
+        return Inbound(
+            platform=self.platform,
+            id=id_,
+            kind=kind,
+            author=str(author),
+            by_owner=author == self.owner,
+            addressed=addressed,
+            text=text,
+            target=target,
+        )
 
 
 class Inbox(Protocol):
@@ -44,7 +69,7 @@ class Inbox(Protocol):
     def heard(self) -> None:
         """The platform has just shown, on the receiving connection, that it is there: a poll's end, or a pong."""
 
-    def rival(self, what: str) -> None:
+    def rival(self, what: str, /) -> None:
         """A sign that another process listens with our token. Several within minutes are trouble."""
 
 

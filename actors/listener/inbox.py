@@ -33,7 +33,7 @@ class StoreInbox:
         heard: Callable[[], None],
         rival: Callable[[str], None],
     ) -> None:
-        self.cursor, self._heard, self._rival = cursor, heard, rival
+        self.cursor, self.heard, self.rival = cursor, heard, rival
         self._services, self._platform = services, platform
         self._writer = Writer(services.journal, generation)
         self._origin = Origin(platform, generation.name, HOST)
@@ -43,12 +43,6 @@ class StoreInbox:
     def awaiting_answer(self) -> list[ChannelMessage]:
         with closing(self._services.open_views()) as views:
             return awaiting_answer(views, self._platform, _MAX_AWAITING)
-
-    def heard(self) -> None:
-        self._heard()
-
-    def rival(self, what: str) -> None:
-        self._rival(what)
 
     async def store(self, items: Sequence[Inbound | ChannelMessage], cursor: str | None = None) -> None:
         drafts: list[Draft] = [Draft(GATEWAY, new_flow_id(), item) for item in map(self._taken, items) if item]

@@ -1,8 +1,10 @@
 """Turns what Discord reports into what is addressed to the gateway."""
 
 import re
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
+from platforms.feed import BaseReader
 from protocols.inbound import Inbound
 
 PLAIN, REPLY = 0, 19
@@ -10,9 +12,9 @@ PLAIN, REPLY = 0, 19
 _QUOTE = re.compile(r"^>>> (?s:.*)|^> .*\n?", re.MULTILINE)
 
 
-class Reader(NamedTuple):
-    owner: str
-    bot: str
+@dataclass(frozen=True)
+class Reader(BaseReader[str]):
+    platform = "discord"
     dm: str
     """The owner's with the bot."""
 
@@ -24,16 +26,7 @@ class Reader(NamedTuple):
         if not (in_dm or (by_owner and any(user["id"] == self.bot for user in message.get("mentions", ())))):
             return None
         text = re.sub(rf"<@!?{self.bot}> ?", "", _QUOTE.sub("", message["content"])).strip() if by_owner else ""
-        return Inbound(
-            platform="discord",
-            id=f"message:{message['id']}",
-            kind="message",
-            author=author["id"],
-            by_owner=by_owner,
-            addressed=True,
-            text=text,
-            target=self._replied_to(message),
-        )
+        return self._inbound(f"message:{message['id']}", "message", author["id"], text, self._replied_to(message))
 
     def reaction(self, reaction: Any) -> Inbound | None:
         user, target, text = reaction["user_id"], reaction["message_id"], emoji(reaction)
@@ -41,29 +34,12 @@ class Reader(NamedTuple):
             return None
         if reaction.get("message_author_id", self.bot) != self.bot:
             return None
-        return Inbound(
-            platform="discord",
-            id=f"reaction:{target}:{user}:{text}",
-            kind="reaction",
-            author=user,
-            by_owner=user == self.owner,
-            addressed=True,
-            text=text,
-            target=target,
-        )
+        return self._inbound(f"reaction:{target}:{user}:{text}", "reaction", user, text, target)
 
     def tap(self, interaction: Any) -> Inbound:
         user = (interaction.get("member") or interaction)["user"]["id"]
-        return Inbound(
-            platform="discord",
-            id=f"tap:{interaction['id']}",
-            kind="tap",
-            author=user,
-            by_owner=user == self.owner,
-            addressed=True,
-            text=interaction["data"]["custom_id"],
-            target=interaction["message"]["id"],
-        )
+        data, target = interaction["data"]["custom_id"], interaction["message"]["id"]
+        return self._inbound(f"tap:{interaction['id']}", "tap", user, data, target)
 
     def _replied_to(self, message: Any) -> str | None:
         if message["type"] != REPLY or message["channel_id"] != self.dm:

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass
 
+from platforms.feed import BaseReader
 from platforms.slack.api import Json, is_ts, objects_at, text_at, unescape
 from protocols.inbound import Inbound
 
@@ -30,9 +31,9 @@ _EMOJI = {
 }
 
 
-class Reader(NamedTuple):
-    owner: str
-    bot: str
+@dataclass(frozen=True)
+class Reader(BaseReader[str]):
+    platform = "slack"
     dm: str
     """The owner's with the bot."""
 
@@ -63,17 +64,10 @@ class Reader(NamedTuple):
         # In a DM with a colleague, the owner is speaking of the bot and not to it.
         if not (at_home or (mentions and not direct if by_owner else with_bot)):
             return None
-        return Inbound(
-            platform="slack",
-            # Not the event's id: one post is a `message`, an `app_mention` and a line of history.
-            id=f"{channel}:{ts}",
-            kind="message",
-            author=author,
-            by_owner=by_owner,
-            addressed=True,
-            text=unescape(REFERENCE.sub(as_typed, said)).strip() if by_owner else "",
-            target=thread if at_home and thread not in ("", ts) else None,
-        )
+        text = unescape(REFERENCE.sub(as_typed, said)).strip() if by_owner else ""
+        target = thread if at_home and thread not in ("", ts) else None
+        # Not the event's id: one post is a `message`, an `app_mention` and a line of history.
+        return self._inbound(f"{channel}:{ts}", "message", author, text, target)
 
     def tap(self, payload: Json) -> Inbound | None:
         author, ts = text_at(payload, "user", "id"), text_at(payload, "container", "message_ts")
@@ -81,32 +75,16 @@ class Reader(NamedTuple):
         if payload.get("type") != "block_actions" or not (author and ts and (data := text_at(action, "value"))):
             return None
         channel = text_at(payload, "channel", "id")
-        return Inbound(
-            platform="slack",
-            id=f"{channel}:{ts}:{author}:{text_at(action, 'action_ts')}",
-            kind="tap",
-            author=author,
-            by_owner=author == self.owner,
-            addressed=True,
-            text=data,
-            target=ts if channel == self.dm else None,
-        )
+        id_ = f"{channel}:{ts}:{author}:{text_at(action, 'action_ts')}"
+        return self._inbound(id_, "tap", author, data, ts if channel == self.dm else None)
 
     def _reaction(self, event: Json) -> Inbound | None:
         author, ts, name = text_at(event, "user"), text_at(event, "item", "ts"), text_at(event, "reaction")
         on_ours = text_at(event, "item", "channel") == self.dm and text_at(event, "item_user") in ("", self.bot)
         if not (on_ours and ts and name) or author in ("", self.bot):
             return None
-        return Inbound(
-            platform="slack",
-            id=f"{self.dm}:{ts}:{author}:{name}:{text_at(event, 'event_ts')}",
-            kind="reaction",
-            author=author,
-            by_owner=author == self.owner,
-            addressed=True,
-            text=emoji(name),
-            target=ts,
-        )
+        id_ = f"{self.dm}:{ts}:{author}:{name}:{text_at(event, 'event_ts')}"
+        return self._inbound(id_, "reaction", author, emoji(name), ts)
 
 
 def as_typed(reference: re.Match[str], name: str = "") -> str:

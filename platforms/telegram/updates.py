@@ -1,10 +1,12 @@
 """Turns what Telegram reports into what concerns the gateway. Only the fields that are used are checked."""
 
 import re
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
+from platforms.feed import BaseReader
 from protocols.inbound import Inbound
 
 KINDS = ("message", "callback_query", "message_reaction")
@@ -64,10 +66,11 @@ class _Update(msgspec.Struct):
     message_reaction: _Reaction | None = None
 
 
-class Reader(NamedTuple):
-    owner: int
-    """Also the id of their chat with the bot."""
-    bot: int
+@dataclass(frozen=True)
+class Reader(BaseReader[int]):
+    """The owner's id is also that of their chat with the bot."""
+
+    platform = "telegram"
     bot_name: str
 
     def read(self, raw: dict[str, Any]) -> list[Inbound]:
@@ -76,7 +79,8 @@ class Reader(NamedTuple):
         except msgspec.ValidationError:
             return []
         if tap := update.callback_query:
-            return [self._inbound(tap.id, "tap", tap.author, tap.data, self._target(tap.message))]
+            data = tap.data.encode(errors="replace").decode()
+            return [self._inbound(tap.id, "tap", tap.author.id, data, self._target(tap.message))]
         if reaction := update.message_reaction:
             return self._reactions(update.update_id, reaction)
         return self._message(update.message) if update.message else []
@@ -91,7 +95,8 @@ class Reader(NamedTuple):
         # Each bot numbers a chat's messages from one.
         id_ = f"{self.bot}:{message.chat.id}:{message.message_id}"
         target = self._target(replied) if answers_us else None
-        return [self._inbound(id_, "message", message.author, said.strip() if by_owner else "", target, addressed)]
+        text = said.strip() if by_owner else ""
+        return [self._inbound(id_, "message", message.author.id, text, target, addressed=addressed)]
 
     def _reactions(self, update_id: int, reaction: _Reaction) -> list[Inbound]:
         if reaction.chat.id != self.owner:
@@ -99,32 +104,12 @@ class Reader(NamedTuple):
         added = (each.emoji for each in reaction.new_reaction if each.emoji and each not in reaction.old_reaction)
         target = str(reaction.message_id)
         return [
-            self._inbound(f"{update_id}:{reaction.date}:{emoji}", "reaction", reaction.user, emoji, target)
+            self._inbound(f"{update_id}:{reaction.date}:{emoji}", "reaction", reaction.user.id, emoji, target)
             for emoji in added
         ]
 
     def _target(self, message: _Posted | None) -> str | None:
         return str(message.message_id) if message and message.chat.id == self.owner else None
-
-    def _inbound(
-        self,
-        id_: str,
-        kind: Literal["message", "tap", "reaction"],
-        author: _Party,
-        text: str,
-        target: str | None,
-        addressed: bool = True,
-    ) -> Inbound:
-        return Inbound(
-            platform="telegram",
-            id=id_,
-            kind=kind,
-            author=str(author.id),
-            by_owner=author.id == self.owner,
-            addressed=addressed,
-            text=text.encode(errors="replace").decode(),
-            target=target,
-        )
 
 
 def _own_words(message: _Message) -> str:
