@@ -4,17 +4,17 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from platforms.base import PlatformError
+from platforms.base import Platform, PlatformError
 
 
-class BlockingLoop:
-    """An event loop that runs only during calls."""
+class BlockingPlatform(Platform):
+    """It has an event loop that runs only during calls."""
 
     def __init__(self) -> None:
         self._runner = asyncio.Runner()
         self._task: asyncio.Task[object] | None = None
 
-    def run[T](self, call: Callable[[], Awaitable[T]]) -> T:
+    def _run[T](self, call: Callable[[], Awaitable[T]]) -> T:
         async def after_catching_up() -> T:
             self._task = asyncio.current_task()
             # Let the loop first notice connections that closed since the last call,
@@ -29,11 +29,13 @@ class BlockingLoop:
             raise PlatformError("unknown", "the call was interrupted") from None
 
     def interrupt(self) -> None:
-        """From any thread."""
         if task := self._task:
             with suppress(RuntimeError):  # The loop has closed.
                 task.get_loop().call_soon_threadsafe(task.cancel)
 
-    def close(self, last_call: Callable[[], Awaitable[object]]) -> None:
+    def close(self) -> None:
         with self._runner:
-            self.run(last_call)
+            self._run(self._disconnect)
+
+    async def _disconnect(self) -> None:
+        pass

@@ -7,8 +7,8 @@ a phone has fetched it, and actors/executor/unfetched.py acts on those that none
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from platforms.base import Envelope, Host, Platform, PlatformError
-from platforms.blocking import BlockingLoop
+from platforms.base import Envelope, Host, PlatformError
+from platforms.blocking import BlockingPlatform
 from platforms.phone_store import Kept, PhoneStore
 from protocols.deliveries import Part
 from protocols.files import Upload
@@ -19,11 +19,12 @@ SILENT, CRITICAL = 2, 5
 _PRIORITIES = {Severity.HIGH: 4, Severity.CRITICAL: CRITICAL}
 
 
-class HostedPlatform(Platform):
+class HostedPlatform(BlockingPlatform):
     name: str
 
     def __init__(self, host: Host) -> None:
-        self.settings, self.clock, self.loop = host.settings, host.clock, BlockingLoop()
+        super().__init__()
+        self.settings, self.clock = host
         self.store = PhoneStore(host.settings.current.data_dir, host.clock)
 
     def look_at_phones(self) -> str | None:
@@ -34,15 +35,9 @@ class HostedPlatform(Platform):
         """A notification holds one file, which the phone fetches from the gateway."""
         return self.send(Part(upload.file.name, attachment=upload.file), envelope)
 
-    def interrupt(self) -> None:
-        self.loop.interrupt()
-
     def close(self) -> None:
-        self.loop.close(self._disconnect)
+        super().close()
         self.store.close()
-
-    async def _disconnect(self) -> None:
-        pass
 
     def _keep_edit(self, message_id: str, part: Part) -> Kept:
         # With no sound, since an edit brings back a notification that the owner has dismissed.

@@ -13,12 +13,11 @@ from platforms.base import (
     UPLOAD_SECONDS,
     Envelope,
     Limits,
-    Platform,
     PlatformError,
     limited_separately,
     marked_as_repeat,
 )
-from platforms.blocking import BlockingLoop
+from platforms.blocking import BlockingPlatform
 from platforms.discord.api import NO_MENTIONS, NO_PREVIEWS, TIMEOUT_SECONDS, Api
 from platforms.discord.markdown import inert
 from protocols.deliveries import Part
@@ -32,26 +31,25 @@ _FILE_NAME = "hushgate.txt"
 _ROW = 5
 
 
-class Discord(Platform):
+class Discord(BlockingPlatform):
     # Of Discord's 2000, escaping may take half. The rest is for the bold heading and the repeat mark.
     limits = Limits(text=980, per_second=1, burst=4, upload_bytes=10 * 1024 * 1024)
 
     def __init__(self, config: platforms.Discord) -> None:
+        super().__init__()
         self._config = config
-        self._loop = BlockingLoop()
         self._api: Api | None = None
         self._channel: int | None = None
 
     def connect(self) -> None:
         self._channel = None
-        self._loop.run(self._logged_in)
+        self._run(self._logged_in)
 
     def send(self, part: Part, envelope: Envelope) -> str:
-        doubt = envelope.doubt
-        sending = marked_as_repeat(part) if doubt and not 0 <= doubt.seconds_ago <= _NONCE_SECONDS else part
-        message_id, shown = self._loop.run(lambda: self._post(sending, envelope))
+        sending = marked_as_repeat(part) if _may_repeat(envelope) else part
+        message_id, shown = self._run(lambda: self._post(sending, envelope))
         # For a nonce that it knows, Discord returns the earlier message, which may be out of date.
-        if doubt and (part.file or shown not in (_looks(_body(part)), _looks(_body(sending)))):
+        if envelope.doubt and (part.file or shown not in (_looks(_body(part)), _looks(_body(sending)))):
             try:
                 self.edit(message_id, sending)
             except PlatformError as error:
@@ -60,17 +58,11 @@ class Discord(Platform):
         return message_id
 
     def upload(self, upload: Upload, envelope: Envelope) -> str:
-        return self._loop.run(lambda: self._post_file(upload, envelope))
+        return self._run(lambda: self._post_file(upload, envelope))
 
     def edit(self, message_id: str, part: Part) -> None:
         with limited_separately():
-            self._loop.run(lambda: self._patch(message_id, part))
-
-    def interrupt(self) -> None:
-        self._loop.interrupt()
-
-    def close(self) -> None:
-        self._loop.close(self._log_out)
+            self._run(lambda: self._patch(message_id, part))
 
     async def _post(self, part: Part, envelope: Envelope) -> tuple[str, object]:
         api, channel = await self._logged_in()
@@ -82,9 +74,8 @@ class Discord(Platform):
 
     async def _post_file(self, upload: Upload, envelope: Envelope) -> str:
         api, channel = await self._logged_in()
-        doubt, name = envelope.doubt, upload.file.name
-        forgotten = doubt and not 0 <= doubt.seconds_ago <= _NONCE_SECONDS
-        body = _body(Part(REPEAT_MARK if forgotten else "")) | _addressing(envelope)
+        name = upload.file.name
+        body = _body(Part(REPEAT_MARK if _may_repeat(envelope) else "")) | _addressing(envelope)
         body["attachments"] = [{"id": 0, "filename": name}]
         async with api.calling(UPLOAD_SECONDS):
             with _with_file(body, File(upload.path, name), upload.file.media_type) as request:
@@ -100,7 +91,7 @@ class Discord(Platform):
 
     async def _logged_in(self) -> tuple[Api, int]:
         if self._api is None or self._channel is None:
-            await self._log_out()
+            await self._disconnect()
             self._api = Api(self._config)
             try:
                 _, self._channel = await self._api.log_in()
@@ -110,9 +101,14 @@ class Discord(Platform):
                 raise
         return self._api, self._channel
 
-    async def _log_out(self) -> None:
+    async def _disconnect(self) -> None:
         if self._api:
             await self._api.close()
+
+
+def _may_repeat(envelope: Envelope) -> bool:
+    """An earlier attempt may have arrived, and Discord may have forgotten its nonce."""
+    return envelope.doubt is not None and not 0 <= envelope.doubt.seconds_ago <= _NONCE_SECONDS
 
 
 def _addressing(envelope: Envelope) -> dict[str, Any]:

@@ -48,7 +48,7 @@ class Ntfy(HostedPlatform):
         topic = hashlib.sha256(f"{self.settings.current.public_url}/{self._config.topic}".encode()).hexdigest()
         call = http_call.call("POST", f"{self._config.wake_url}/{topic}", b"", {"X-Poll-ID": message.id})
         try:
-            failure = self.loop.run(lambda: asyncio.wait_for(call, _WAKE_SECONDS))
+            failure = self._run(lambda: asyncio.wait_for(call, _WAKE_SECONDS))
         except TimeoutError:
             failure = http_call.Failure("it did not answer")
         self._wake_paused_until = self.clock.monotonic() + _WAKE_PAUSE_SECONDS if failure else 0

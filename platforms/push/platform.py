@@ -86,7 +86,7 @@ class Push(HostedPlatform):
         async def push_all() -> list[PlatformError | None]:
             return await asyncio.gather(*(self._push(id_, each, message) for id_, each in subscriptions.items()))
 
-        errors = {id_: error for id_, error in zip(subscriptions, self.loop.run(push_all), strict=True) if error}
+        errors = {id_: error for id_, error in zip(subscriptions, self._run(push_all), strict=True) if error}
         arrived = len(errors) < len(subscriptions)
         if arrived:
             self._failing = {id_: str(error) for id_, error in errors.items()}

@@ -8,8 +8,8 @@ from functools import cached_property, partial
 from hashlib import sha256
 
 from config import platforms
-from platforms.base import UPLOAD_SECONDS, Doubt, Envelope, Limits, Platform, limited_separately, marked_as_repeat
-from platforms.blocking import BlockingLoop
+from platforms.base import UPLOAD_SECONDS, Doubt, Envelope, Limits, limited_separately, marked_as_repeat
+from platforms.blocking import BlockingPlatform
 from platforms.slack.api import (
     PAGE,
     Api,
@@ -44,29 +44,29 @@ _SHARE_SECONDS = 60
 """Slack scans a file before its message appears, so for this long its absence proves nothing."""
 
 
-class Slack(Platform):
+class Slack(BlockingPlatform):
     # Slack refuses blocks that total about 12,000 characters, and links and buttons count too.
     limits = Limits(text=2000, per_second=1, burst=4, upload_bytes=MAX_FILE_BYTES)
 
     def __init__(self, config: platforms.Slack) -> None:
+        super().__init__()
         self._config = config
-        self._loop = BlockingLoop()
         self._dm = ""
 
     def connect(self) -> None:
-        self._loop.run(self._open)
+        self._dm = self._run(lambda: self._api.open_dm())
 
     def send(self, part: Part, envelope: Envelope) -> str:
         """Slack has no silent message, so `envelope.silent` changes nothing."""
         if not self._dm:
             self.connect()
-        return self._loop.run(lambda: self._send(part, envelope))
+        return self._run(lambda: self._send(part, envelope))
 
     def upload(self, upload: Upload, envelope: Envelope) -> str:
         if not self._dm:
             self.connect()
         try:
-            return self._loop.run(lambda: self._attach(upload, envelope.reply_to or "", in_doubt=bool(envelope.doubt)))
+            return self._run(lambda: self._attach(upload, envelope.reply_to or "", in_doubt=bool(envelope.doubt)))
         except SlackError as error:
             if error.code == "missing_scope":  # Text still works, so only this file is at fault.
                 error.fault = "rejected"
@@ -77,20 +77,14 @@ class Slack(Platform):
             return
         if not self._dm:
             self.connect()
-        self._loop.run(lambda: self._update(message_id, part))
+        self._run(lambda: self._update(message_id, part))
 
-    def interrupt(self) -> None:
-        self._loop.interrupt()
-
-    def close(self) -> None:
-        self._loop.close(lambda: self._api.session.close())
+    async def _disconnect(self) -> None:
+        await self._api.session.close()
 
     @cached_property
     def _api(self) -> Api:
         return Api(self._config)
-
-    async def _open(self) -> None:
-        self._dm = await self._api.open_dm()
 
     async def _send(self, part: Part, envelope: Envelope) -> str:
         if doubt := envelope.doubt:

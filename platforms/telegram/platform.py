@@ -20,8 +20,8 @@ from aiogram.types import (
 from aiohttp import ClientConnectorError
 
 from config import platforms
-from platforms.base import REPEAT_MARK, UPLOAD_SECONDS, Envelope, Limits, Platform, PlatformError, marked_as_repeat
-from platforms.blocking import BlockingLoop
+from platforms.base import REPEAT_MARK, UPLOAD_SECONDS, Envelope, Limits, PlatformError, marked_as_repeat
+from platforms.blocking import BlockingPlatform
 from protocols.deliveries import Part
 from protocols.files import MAX_FILE_BYTES, Upload
 from protocols.text import one_line, utf16_length
@@ -41,13 +41,13 @@ _MENTION_OR_COMMAND = r"(?<!\w)@\w\S*|(?<![\w/<>])/\w\S*"
 _LINK_OR_TAPPABLE = re.compile(rf"https?://[\w-]+\.[\w.:-]+[/?][!#-;=?-~]*|(?P<tappable>{_MENTION_OR_COMMAND})")
 
 
-class Telegram(Platform):
+class Telegram(BlockingPlatform):
     limits = Limits(text=4096, per_second=1, burst=4, upload_bytes=MAX_FILE_BYTES)
 
     def __init__(self, config: platforms.Telegram) -> None:
+        super().__init__()
         self._chat = config.owner_id
         self._bot = open_bot(config)
-        self._loop = BlockingLoop()
 
     def connect(self) -> None:
         self._call(self._bot.get_me())
@@ -120,15 +120,12 @@ class Telegram(Platform):
             if "message is not modified" not in str(error):
                 raise
 
-    def interrupt(self) -> None:
-        self._loop.interrupt()
-
-    def close(self) -> None:
-        self._loop.close(lambda: close_bot(self._bot))
+    async def _disconnect(self) -> None:
+        await close_bot(self._bot)
 
     def _call[T](self, request: Awaitable[T]) -> T:
         try:
-            return self._loop.run(lambda: request)
+            return self._run(lambda: request)
         except FAILURES as error:
             raise classify(error, self._bot) from None
 
