@@ -8,15 +8,12 @@ from typing import Annotated
 
 import typer
 
-from config.loader import ConfigError
-from hushgate.client import Failure
+from hushgate.client import TROUBLE
 from hushgate.commands import (
-    ack,
     advise,
     ask,
     audit,
     backup,
-    close,
     config,
     diagnose,
     drill,
@@ -38,12 +35,10 @@ from hushgate.commands import (
     send,
     service,
     silence,
-    snooze,
     source,
     status,
     trace,
 )
-from protocols.intake import BadInput
 from protocols.text import printable
 
 
@@ -85,9 +80,9 @@ def _commands() -> typer.Typer:
         diagnose.diagnose,
         trace.trace,
         incidents.incidents,
-        ack.ack,
-        snooze.snooze,
-        close.close,
+        incidents.ack,
+        incidents.snooze,
+        incidents.close,
         dump.dump,
         restart.restart,
         audit.audit,
@@ -146,7 +141,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="replace")
     try:
         _commands()(_config_last(sys.argv[1:] if arguments is None else arguments), prog_name="hushgate")
-    except (Failure, ConfigError, BadInput, OSError) as error:
+    except TROUBLE as error:
         sys.exit(f"hushgate: {printable(str(error))}")
     finally:
         gc.freeze()  # Or the interpreter walks every object again as it exits.

@@ -12,6 +12,7 @@ import msgspec
 
 from config import loader
 from config.state.folder import DataFolder
+from protocols.intake import BadInput
 
 if TYPE_CHECKING:
     from config.settings import Settings
@@ -34,6 +35,10 @@ class Gone(Failure):
     def __init__(self, complaint: str, why: str) -> None:
         super().__init__(complaint)
         self.why = why
+
+
+TROUBLE = (Failure, loader.ConfigError, BadInput, OSError)
+"""What a command reports in one line. Anything else is a bug."""
 
 
 class Form(NamedTuple):
@@ -98,8 +103,7 @@ class Client(NamedTuple):
     def _exchange(self, url: str, method: str, path: str, body: Body, timeout: float) -> tuple[int, bytes]:
         target = urlsplit(url)
         connect = http.client.HTTPSConnection if target.scheme == "https" else http.client.HTTPConnection
-        connection = connect(target.netloc, timeout=timeout)
-        try:
+        with closing(connect(target.netloc, timeout=timeout)) as connection:
             headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
             content: bytes | list[bytes] | None
             if isinstance(body, Form):
@@ -112,8 +116,6 @@ class Client(NamedTuple):
             connection.request(method, target.path.rstrip("/") + path, content, headers)
             response = connection.getresponse()
             return response.status, response.read()
-        finally:
-            connection.close()
 
 
 class Target(NamedTuple):
@@ -133,9 +135,6 @@ class Target(NamedTuple):
         if (running := folder.running()) is None:
             raise Down(f"no gateway is running on {folder.path}")
         return Client((running.control_url, running.url), folder.token())
-
-    def act_on_incident(self, **request: object) -> None:
-        self.client().call("POST", "/v1/incidents/actions", dict[str, str], msgspec.json.encode(request))
 
     @contextmanager
     def open_store(self) -> Iterator[Views]:

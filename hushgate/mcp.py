@@ -18,19 +18,16 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel, Field
 
-from config.loader import ConfigError
-from hushgate.client import Down, Failure, Target
+from hushgate.client import TROUBLE, Down, Target
 from hushgate.commands.send import encode, new_id, submit
 from hushgate.questions import Line, Outcome, question
 from protocols.inbound import ReplyReport
-from protocols.intake import BadInput
 from protocols.messages import State
 from protocols.text import one_line
 
 _WAIT_SECONDS = 45
 """Many clients give a tool a minute."""
 _PUT_SECONDS = 10
-_TROUBLE = (Failure, ConfigError, BadInput, OSError)
 
 _INSTRUCTIONS = """\
 hushgate reaches the person you work for on their phone, when they are not watching this session.
@@ -181,7 +178,7 @@ class _Tools:
     async def _call[T](self, call: Callable[[], T]) -> T:
         try:
             return await _in_thread(call)
-        except _TROUBLE as error:
+        except TROUBLE as error:
             raise await self._error(str(error)) from None
 
     async def _error(self, complaint: str) -> ToolError:
@@ -192,7 +189,7 @@ class _Tools:
         path = f"/v1/replies?{urlencode({'source': self._source, 'idPrefix': self._id_prefix})}"
         replies = []
         if self._sent:
-            with suppress(*_TROUBLE):  # They are kept for the next call.
+            with suppress(*TROUBLE):  # They are kept for the next call.
                 replies = await _in_thread(lambda: self._target.client().call("GET", path, list[ReplyReport]))
         # A reply to a message that gathers several is on the flow of each. The last of them stands for it.
         new = {key: reply for reply in replies if (key := (reply.at, reply.answer)) not in self._replies_given}

@@ -12,12 +12,11 @@ from typer import Option
 
 from config import loader
 from hushgate import claude_code
-from hushgate.client import Failure, Target
+from hushgate.client import TROUBLE, Target
 from hushgate.commands import options
 from hushgate.commands.ask import read_timeout, wait_for_answer
 from hushgate.commands.send import new_id
 from hushgate.questions import Line, question
-from protocols.intake import BadInput
 
 _PATIENCE_SECONDS = 5
 """For a gateway that is away. The agent's own prompt may be waiting for this hook to end."""
@@ -40,7 +39,7 @@ def hook_claude_code(
         return
     try:
         output = _decide(target, source, life)
-    except (Failure, loader.ConfigError, BadInput, OSError) as error:
+    except TROUBLE as error:
         output = {"systemMessage": f"hushgate got no answer from your phone: {error}"}
     if output:
         print(json.dumps(output))
