@@ -22,6 +22,7 @@ from protocols.advice import FEWEST_DAYS, FEWEST_PINGS, PERIOD, Advised, flow_of
 from protocols.events import Draft
 from protocols.record import GATEWAY
 from stream.reports import history
+from stream.reports.advice import days_and_pings
 
 _EVERY = timedelta(days=7)
 _LOOK_SECONDS = 3600
@@ -55,9 +56,8 @@ class Advisor(Worker):
         now, last = self.clock.now(), self.views.latest(Advised)
         if abs(now - (last.recorded_at if last else history.extent(self.views)[0])) < _EVERY:
             return False
-        sql = "SELECT count(DISTINCT CAST(pinged_at / 86400 AS INTEGER)), count(*) FROM deliveries WHERE pinged_at >= ?"
-        days, pings = self.views.db.execute(sql, [(now - PERIOD).timestamp()]).fetchone()
-        return bool(days >= FEWEST_DAYS and pings >= FEWEST_PINGS)
+        days, pings = days_and_pings(self.views, now - PERIOD)
+        return days >= FEWEST_DAYS and pings >= FEWEST_PINGS
 
     def describe(self) -> dict[str, Any]:
         return {"advising": self._running is not None}

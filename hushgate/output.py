@@ -1,5 +1,6 @@
 """Printing, for people and for programs."""
 
+import io
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -19,6 +20,17 @@ def warn(text: str) -> None:
 
 def print_json(value: object) -> None:
     sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+
+
+def yaml_text(tree: object) -> str:
+    """For pasting into a config, so no line is folded."""
+    from ruamel.yaml import YAML
+
+    yaml, written = YAML(), io.StringIO()
+    yaml.width = sys.maxsize
+    yaml.indent(sequence=4, offset=2)
+    yaml.dump(tree, written)
+    return written.getvalue()
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -13,17 +13,19 @@ from config.settings import Settings
 from hushgate.advice.finding import Finding, findings
 from hushgate.advice.outcome import Occurrence, Outcome, read_outcome
 from hushgate.advice.thinning import thinned
+from hushgate.replay.from_file import counted
 from hushgate.replay.from_history import Period, Recall, period_of, simulated
 from policy.severity import before_rules
 from protocols.advice import Advice, Effect, Proposal
 from protocols.inbound import AskWithdrawal
-from protocols.incidents import Incident, IncidentAction, Key
+from protocols.incidents import IncidentAction, Key
 from protocols.label_view import label_view, rule_view
 from protocols.matchers import Labels, Matchers
 from protocols.messages import Message, Severity
 from protocols.text import plural, span
 from replay.batching import Arrival
 from stream.reports import history
+from stream.reports.advice import incident_rates
 from stream.reports.queries import trace
 from stream.store import Store
 from stream.views.reader import Views
@@ -53,12 +55,12 @@ def advise(live: Views, since: datetime, now: datetime | None, settings: Setting
         return Findings(period, None, [])
     with closing(Store("")) as start:
         history.restore(live, period.cut, start, _counting(progress, 0, 0.15, period.cut))
-        before = {i.key: i.rate for i in Views(start.db).states(Incident, "SELECT state FROM incidents") if i.rate}
+        before = incident_rates(Views(start.db))
         reading = _counting(progress, 0.15, 0.4, period.head - period.cut)
         arrivals = thinned(lambda: Recall(live).arrivals(period.cut, period.head, reading), settings, before)
 
         def replayed(added: list[Proposal], low: float, high: float) -> Outcome:
-            fed = _counted(arrivals, _counting(progress, low, high, len(arrivals)))
+            fed = counted(arrivals, _counting(progress, low, high, len(arrivals)), history.PAGE)
             with closing(Store("")) as store:
                 start.db.backup(store.db)
                 store.head, store.backlog = start.head, start.backlog
@@ -158,9 +160,3 @@ def _counting(progress: Progress, low: float, high: float, total: int) -> Callab
         progress(low + (high - low) * min(1, done / max(total, 1)))
 
     return advance
-
-
-def _counted(arrivals: list[Arrival], advance: Callable[[int], None]) -> Iterable[Arrival]:
-    for start in range(0, len(arrivals), history.PAGE):
-        yield from arrivals[start : start + history.PAGE]
-        advance(history.PAGE)

@@ -1,17 +1,16 @@
 """Runs the advisor behind a progress bar, and prints what it found."""
 
-import io
 import sys
 import textwrap
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 import typer
-from ruamel.yaml import YAML
 
 from config.settings import Settings
 from hushgate.advice.advisor import SHORTEST_HISTORY, advise
-from hushgate.client import Failure, Target
-from hushgate.output import print_json, say
+from hushgate.client import Target
+from hushgate.output import print_json, say, yaml_text
+from hushgate.replay.report import stored_history
 from protocols.advice import Effect, Proposal
 from protocols.record import Report
 from protocols.text import plural, span
@@ -46,22 +45,16 @@ class AdviceReport(Report, frozen=True):
     applied: list[ShownApplied]
 
 
-def of_history(length: timedelta, target: Target, settings: Settings, as_json: bool) -> None:
-    now = datetime.now(UTC)
-    with target.open_store() as live:
-        if not live.head():
-            raise Failure("the store holds no history yet")
+def of_history(since: str, target: Target, settings: Settings, as_json: bool) -> None:
+    with (
+        stored_history(since, target) as (live, start_at, now),
+        typer.progressbar(length=_STEPS, label="Replaying", file=sys.stderr, hidden=not sys.stderr.isatty()) as bar,
+    ):
         applied = applied_advice(live)
-        with typer.progressbar(
-            length=_STEPS, label="Replaying", file=sys.stderr, hidden=not sys.stderr.isatty()
-        ) as bar:
-            period, pings, found = advise(
-                live,
-                now - length,
-                now if target.folder().running() else None,
-                settings.with_advice(applied.proposals),
-                lambda share: bar.update(max(0, int(share * _STEPS) - bar.pos)),
-            )
+        advised = settings.with_advice(applied.proposals)
+        period, pings, found = advise(
+            live, start_at, now, advised, lambda share: bar.update(max(0, int(share * _STEPS) - bar.pos))
+        )
     report = AdviceReport(
         period.since,
         period.until,
@@ -94,8 +87,4 @@ def _shown(proposal: Proposal) -> tuple[str, str, str, dict[str, object], str]:
 
 
 def as_yaml(proposal: Proposal) -> str:
-    yaml, written = YAML(), io.StringIO()
-    yaml.width = sys.maxsize
-    yaml.indent(sequence=4, offset=2)
-    yaml.dump({proposal.section: [proposal.written()]}, written)
-    return written.getvalue()
+    return yaml_text({proposal.section: [proposal.written()]})

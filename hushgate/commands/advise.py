@@ -6,8 +6,7 @@ import msgspec
 from typer import Option
 
 from config import loader
-from config.values import Duration
-from hushgate.client import Failure, Target
+from hushgate.client import Target
 from hushgate.commands import options
 from hushgate.output import say
 from protocols.advice import PERIOD
@@ -25,10 +24,6 @@ def advise(
         target.client().call("POST", "/v1/advice/undo", dict[str, str], msgspec.json.encode({"name": undo}))
         say(f"Undone: {undo}")
         return
-    try:
-        length = Duration.parse(since).length
-    except ValueError as error:
-        raise Failure(f"--since: {error}") from None
     from hushgate.advice import report
 
-    report.of_history(length, target, loader.load(loader.find(config)), as_json)
+    report.of_history(since, target, loader.load(loader.find(config)), as_json)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from config import loader
 from hushgate.client import Failure
-from hushgate.output import warn
+from hushgate.output import warn, yaml_text
 
 
 def import_alertmanager(
@@ -17,8 +17,6 @@ def import_alertmanager(
     _config: Annotated[Path | None, Option("--config", hidden=True)] = None,
 ) -> None:
     """Print the rules that do what an alertmanager.yml does, and list what cannot be carried over."""
-    from ruamel.yaml import YAML
-
     from hushgate.alertmanager_import.convert import convert
 
     try:
@@ -29,10 +27,7 @@ def import_alertmanager(
         raise Failure(f"{file}: the file is nested too deeply") from None
     print("# Imported from Alertmanager." if config else "# Alertmanager's config needs no rules here.", flush=True)
     if config:
-        yaml = YAML()
-        yaml.width = sys.maxsize
-        yaml.indent(sequence=4, offset=2)
-        yaml.dump(config, sys.stdout.buffer)
+        sys.stdout.buffer.write(yaml_text(config).encode())
         sys.stdout.buffer.flush()
     for note in notes:
         warn(note)

@@ -56,7 +56,7 @@ def replay(
     deciders = {"agent": judge} if judge else {}
     simulation = Simulation(replace(settings, checks={}), arrivals[0].at, deciders=deciders, edits=edits)
     with closing(simulation):
-        simulation.feed(_counted(arrivals, advance))
+        simulation.feed(counted(arrivals, advance, len(arrivals) // 500 + 1))
         simulation.run_out()
     messages, days = simulation.recorder.messages, days_between(arrivals[0].at, arrivals[-1].at)
     return Replay(len(arrivals), sum(message.ping for message in messages), days, messages)
@@ -67,8 +67,7 @@ def days_between(start: datetime, end: datetime) -> float:
     return round(max(1.0, (end - start) / timedelta(days=1)), 2)
 
 
-def _counted(arrivals: list[Arrival], advance: Advance) -> Iterator[Arrival]:
-    step = len(arrivals) // 500 + 1
+def counted(arrivals: list[Arrival], advance: Advance, step: int) -> Iterator[Arrival]:
     for start in range(0, len(arrivals), step):
         yield from arrivals[start : start + step]
         advance(step)

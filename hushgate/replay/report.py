@@ -21,6 +21,7 @@ from protocols.reports import ReplayedMessage
 from protocols.text import plural
 from replay.deciders import Decider
 from replay.model_judge import ModelDown, ModelJudge
+from stream.views.reader import Views
 
 
 @contextmanager
@@ -60,16 +61,8 @@ def of_messages(file: Path | None, settings: Settings, judge: Decider | None, as
 
 
 def of_history(since: str, target: Target, settings: Settings, judge: Decider | None, as_json: bool) -> None:
-    try:
-        length = Duration.parse(since).length
-    except ValueError as error:
-        raise Failure(f"--since: {error}") from None
-    folder, now = target.folder(), datetime.now(UTC)
-    with target.open_store() as live:
-        if not live.head():
-            raise Failure("the store holds no history yet")
-        with _progress(live.head()) as advance:
-            report = compare(live, now - length, now if folder.running() else None, settings, judge, advance)
+    with stored_history(since, target) as (live, start_at, now), _progress(live.head()) as advance:
+        report = compare(live, start_at, now, settings, judge, advance)
     if as_json:
         print_json(report)
         return
@@ -82,6 +75,20 @@ def of_history(since: str, target: Target, settings: Settings, judge: Decider | 
         say(f"{who}: {plural(pings, 'ping')} ({pings / report.days:.1f} a day)")
     held = f"; {report.still_held:,} would still be held" * bool(report.still_held)
     say(f"It adds {len(report.added):,} and removes {len(report.removed):,}{held}." if changes else "Nothing changes.")
+
+
+@contextmanager
+def stored_history(since: str, target: Target) -> Iterator[tuple[Views, datetime, datetime | None]]:
+    """The store, the time that `--since` means, and the present, which is None if no gateway is running."""
+    try:
+        length = Duration.parse(since).length
+    except ValueError as error:
+        raise Failure(f"--since: {error}") from None
+    now = datetime.now(UTC)
+    with target.open_store() as live:
+        if not live.head():
+            raise Failure("the store holds no history yet")
+        yield live, now - length, now if target.folder().running() else None
 
 
 @contextmanager
