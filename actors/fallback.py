@@ -37,10 +37,8 @@ class Fallback(Worker):
                 claim(builder, event)
 
         with self.views.snapshot():
-            read_at, builder = (
-                self.views.head(),
-                DecisionBuilder(self.views, self.settings, self.clock.now(), "fallback"),
-            )
+            read_at = self.views.head()
+            builder = DecisionBuilder(self.views, self.settings, self.clock.now(), "fallback")
             builder.rationale = why
             oldest = self.views.undecided("agent", 1)
             overdue_in = oldest[0].recorded_at + FALLBACK_AFTER - builder.now if oldest else FALLBACK_AFTER

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from actors.runtime import program
 from actors.runtime.jobs import JobRunner
+from actors.runtime.loop import call_on
 from config import settings
 from config.state.source_tokens import SourceTokens
 from protocols.events import KINDS, Draft
@@ -54,7 +55,7 @@ class Workers(JobRunner[_Result]):
 
     async def _run(self, worker: settings.WorkerCommand, task: str, secrets: list[str]) -> _Result:
         loop, late = asyncio.get_running_loop(), asyncio.Event()
-        cancel_alarm = self.clock.alarm(worker.timeout_s, lambda: _set(loop, late))
+        cancel_alarm = self.clock.alarm(worker.timeout_s, lambda: call_on(loop, late.set))
         environment = _without(secrets, os.environ, _ALWAYS_KEPT + worker.keep_env)
         try:
             cwd = worker.cwd and os.path.expanduser(worker.cwd)
@@ -81,11 +82,6 @@ def _finished(job: Job, result: _Result) -> list[Draft]:
     title = f"{request.worker} failed: {result.error}" if result.error else f"{request.worker} finished"
     reply = Reply(result.output.strip() or "(no output)", title=title, platform=request.platform, in_conversation=True)
     return [Draft(event.source, event.flow_id, each) for each in (JobFinished(event.sequence, result.error), reply)]
-
-
-def _set(loop: asyncio.AbstractEventLoop, event: asyncio.Event) -> None:
-    if not loop.is_closed():
-        loop.call_soon_threadsafe(event.set)
 
 
 def _without(secrets: list[str], environment: Mapping[str, str], kept: tuple[str, ...]) -> dict[str, str]:

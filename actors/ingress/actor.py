@@ -4,7 +4,6 @@ import asyncio
 import socket
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import uvloop
@@ -16,6 +15,7 @@ from actors.ingress.connections import Connections
 from actors.ingress.phones import Phones
 from actors.ingress.reception import Reception, TreeControl
 from actors.runtime.actor import Actor, StartContext
+from actors.runtime.loop import call_on
 from actors.runtime.services import Services
 from actors.runtime.signal import Signal
 from actors.runtime.writer import Writer
@@ -90,11 +90,11 @@ class Ingress(Actor[Serve]):
 
     def probe(self) -> None:
         self.probed = True
-        self._on_loop(lambda: setattr(self, "probed", False))
+        call_on(self._loop, lambda: setattr(self, "probed", False))
 
     def request_stop(self) -> None:
         super().request_stop()
-        self._on_loop(self._stop_serving.set)
+        call_on(self._loop, self._stop_serving.set)
 
     def stack(self) -> list[str]:
         calls = super().stack()
@@ -103,8 +103,3 @@ class Ingress(Actor[Serve]):
 
     def describe(self) -> dict[str, Any]:
         return {"port": self._listener.getsockname()[1], "connections": len(self._connections)}
-
-    def _on_loop(self, callback: Callable[[], None]) -> None:
-        if self._loop:
-            with suppress(RuntimeError):  # The loop has closed.
-                self._loop.call_soon_threadsafe(callback)

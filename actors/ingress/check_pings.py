@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
+from itertools import product
 from typing import cast
 
 from aiohttp import web
@@ -63,11 +64,6 @@ class Pings:
 
 def add_routes(app: web.Application, reception: Reception) -> None:
     handler = reception.gate.guard_sender(Pings(reception).ping, refusal=refuse_in_text)
-    for path in (
-        "/ping/{key}/{slug}",
-        "/ping/{key}/{slug}/",
-        "/ping/{key}/{slug}/{signal}",
-        "/ping/{key}/{slug}/{signal}/",
-    ):
-        for method in ("HEAD", "GET", "POST", "PUT"):
-            app.router.add_route(method, path, handler)
+    paths = "/ping/{key}/{slug}", "/ping/{key}/{slug}/{signal}"
+    for path, slash, method in product(paths, ("", "/"), ("HEAD", "GET", "POST", "PUT")):
+        app.router.add_route(method, path + slash, handler)

@@ -2,9 +2,17 @@
 
 import asyncio
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
+
+
+def call_on(loop: asyncio.AbstractEventLoop | None, callback: Callable[[], object]) -> None:
+    """From any thread. It does nothing if the loop has yet to be made, or has closed."""
+    if loop:
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(callback)
 
 
 class SideLoop:

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from actors.runtime.loop import call_on
+
 
 class Signal:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -13,8 +15,7 @@ class Signal:
 
     def fire(self) -> None:
         """From any thread."""
-        with suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(self._release)
+        call_on(self._loop, self._release)
 
     def close(self) -> None:
         """Ends every wait, so that none holds up a restart."""

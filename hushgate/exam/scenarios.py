@@ -76,10 +76,8 @@ def stage(scenario: Scenario, settings: Settings, policy: str) -> tuple[Briefing
             simulation.receive([submission(body)])
             simulation.run_until(clock.now() + _PAUSE)
         if scenario.held:
-            members, builder = (
-                _arrive(simulation, scenario.held, settings),
-                DecisionBuilder(views, settings, clock.now()),
-            )
+            members = _arrive(simulation, scenario.held, settings)
+            builder = DecisionBuilder(views, settings, clock.now())
             ids = tuple(member.sequence for member in members)
             verdict = Verdict(ids, "aggregate", "more is likely", "open", minutes=_HELD_MINUTES)
             guard.enact(builder, ModelAnswer((verdict,)), members)
