@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from datetime import datetime, timedelta
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
@@ -261,15 +262,8 @@ class Gateway:
 
     def reload(self, settings: Settings) -> None:
         live = self.services.settings
-        fixed = {
-            "data_dir": settings.data_dir == live.current.data_dir,
-            "http.listen": settings.http.listen == live.current.http.listen,
-            "redis": settings.redis == live.current.redis,
-            "bridge": settings.bridge == live.current.bridge,
-            "stream": settings.stream == live.current.stream,
-            "platforms": settings.platforms == live.current.platforms,
-        }
-        if changed := [key for key, same in fixed.items() if not same]:
+        fixed = "data_dir", "http.listen", "redis", "bridge", "stream", "platforms"
+        if changed := [key for key in fixed if attrgetter(key)(settings) != attrgetter(key)(live.current)]:
             raise NeedsRestart(f"a change to `{changed[0]}` takes effect only when the gateway is started again")
         self._secrets += settings.secrets()
         live.replace(settings)

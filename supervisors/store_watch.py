@@ -192,8 +192,7 @@ class StoreWatch:
         self._folder.create()
         write_durably(self._folder.token_file, f"{self._token}\n".encode())
         for source, token in self._tokens.items():
-            self._source_tokens.file(source).parent.mkdir(mode=0o700, exist_ok=True)
-            write_durably(self._source_tokens.file(source), f"{token}\n".encode())
+            self._source_tokens.save(source, token)
         self._gateway.lock_again()
         self._lock_inode = self._inode_of_lock()
 

@@ -31,11 +31,14 @@ class SourceTokens:
         return self._folder / f"{source}{_SUFFIX}"
 
     def make(self, source: str, *, like_gotifys: bool = False) -> str:
-        self._folder.mkdir(mode=0o700, exist_ok=True)
         # Shoutrrr takes only 15 characters that start with A. The other 14 hold 83 random bits.
         token = "A" + "".join(choice(ascii_letters + digits) for _ in range(14)) if like_gotifys else token_hex(24)
-        write_durably(self.file(source), f"{token}\n".encode())
+        self.save(source, token)
         return token
+
+    def save(self, source: str, token: str) -> None:
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        write_durably(self.file(source), f"{token}\n".encode())
 
     def grant(self, source: str, rights: set[Right]) -> None:
         file = self.file(source).with_suffix(".can")

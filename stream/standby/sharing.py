@@ -61,12 +61,10 @@ def share_tokens(folder: DataFolder, log: RedisLog) -> None:
 def _write(files: SourceTokens, source: str, shared: str) -> None:
     """`shared` is a token and then its rights, a line each."""
     token, *rights = shared.split("\n")
-    file = files.file(source)
     if token == _REVOKED:
-        file.unlink(missing_ok=True)
+        files.file(source).unlink(missing_ok=True)
     else:
-        file.parent.mkdir(mode=0o700, exist_ok=True)
-        write_durably(file, f"{token}\n".encode())
+        files.save(source, token)
     files.grant(source, {right for right in RIGHTS if right in rights})
 
 
