@@ -9,6 +9,7 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from actors import scheduler
+from actors.executor.channel import Channel
 from actors.executor.delivery import Deliverer
 from actors.runtime.clock import SimulatedClock
 from config.settings import LiveSettings, Settings
@@ -97,10 +98,9 @@ class Simulation:
         self.views = (Views if edits else _NeverOutdated)(self._store.db)
         self._edits, self._lookahead = edits, LatchLookahead(self.views, settings)
         self._generation = Generation("replay")
+        platform, live = platform or self.recorder, LiveSettings(settings)
         self._deliverers = {
-            name: Deliverer(
-                name, platform or self.recorder, self.views, self.append, LiveSettings(settings), self.clock, set()
-            )
+            name: Deliverer(Channel(name, platform, self.views, self.append, live, self.clock), set())
             for name in settings.platforms.configured
         }
         self._deciders = {**_DECIDERS, **(deciders or {})}

@@ -43,11 +43,11 @@ class Channel:
         append: Append,
         settings: LiveSettings,
         clock: Clock,
-        files: FileStore | None,
+        files: FileStore | None = None,
     ) -> None:
         self.name, self.platform, self.views, self.settings, self.clock = name, platform, views, settings, clock
         self.chat = settings.current.platforms.chat_of(name)
-        self.link = Link()
+        self.append, self.link = append, Link()
         self.pacer = Pacer(platform.limits, clock.monotonic())
         self.attempts = AttemptLog(append)
         self.attacher = Attacher(name, platform.limits, files, settings)

@@ -8,19 +8,15 @@ its queue moves to the next.
 from datetime import datetime
 
 from actors.executor import catch_up
-from actors.executor.attempts import Append, about
+from actors.executor.attempts import about
 from actors.executor.building import SetAside
 from actors.executor.channel import Channel
 from actors.executor.editing import Editor
 from actors.executor.sending import Sending
 from actors.executor.uploading import Uploader
-from actors.runtime.clock import Clock
-from config.settings import LiveSettings
-from platforms.base import Platform, PlatformError
+from platforms.base import PlatformError
 from protocols.aggregates import GAP_SECONDS
 from protocols.deliveries import Delivery
-from stream.files import FileStore
-from stream.views.reader import Views
 
 _MOVED_AT_ONCE = 10_000
 _SETTLE_SECONDS = 2.0
@@ -28,21 +24,10 @@ _SETTLE_SECONDS = 2.0
 
 
 class Deliverer:
-    def __init__(
-        self,
-        name: str,
-        platform: Platform,
-        views: Views,
-        append: Append,
-        settings: LiveSettings,
-        clock: Clock,
-        down: set[str],
-        files: FileStore | None = None,
-    ) -> None:
+    def __init__(self, channel: Channel, down: set[str]) -> None:
         """`down` is shared by all deliverers: the platforms that have been given up on for now."""
-        self._channel = channel = Channel(name, platform, views, append, settings, clock, files)
-        self._uploader = Uploader(channel)
-        self._name, self._views, self._append, self._clock, self._down = name, views, append, clock, down
+        self._channel, self._down, self._uploader = channel, down, Uploader(channel)
+        self._name, self._views, self._clock = channel.name, channel.views, channel.clock
         self._sending, self._editor, self._attempts = Sending(channel, down), Editor(channel), channel.attempts
         self.link = channel.link
         self.explained = False
@@ -132,7 +117,7 @@ class Deliverer:
                 return self._settled_at - monotonic
             if merged := catch_up.merge(self._views, delivery, now):
                 if not self._attempts.close_attempt():  # If that wrote a failure, the merge is out of date.
-                    self._append([merged])
+                    self._channel.append([merged])
                 return 0
         self._sending.send_next_part(delivery, now)
         return 0

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from actors.executor import reroute
+from actors.executor.channel import Channel
 from actors.executor.delivery import Deliverer
 from actors.executor.unfetched import Unfetched
 from actors.runtime.actor import StartContext
@@ -48,16 +49,8 @@ class Executor(Worker):
             self._platform = self.resources.enter_context(closing(open_platform(self._name, host)))
             if isinstance(self._platform, HostedPlatform):
                 self._unfetched = Unfetched(self._platform, views, self.append, self.services)
-            self._deliverer = Deliverer(
-                self._name,
-                self._platform,
-                views,
-                self.append,
-                self.services.settings,
-                self.clock,
-                self.services.platforms_down,
-                self.services.files,
-            )
+            channel = Channel(self._name, self._platform, views, self.append, *host, self.services.files)
+            self._deliverer = Deliverer(channel, self.services.platforms_down)
         waits = self._deliverer.step(), self._unfetched.step() if self._unfetched else None
         self._tell_owner(self._deliverer)
         assert self._platform is not None

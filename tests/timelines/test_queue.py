@@ -6,6 +6,7 @@ import tracemalloc
 import pytest
 
 from actors.executor import building
+from actors.executor.channel import Channel
 from actors.executor.delivery import Deliverer
 from config.settings import LiveSettings
 from platforms.base import Limits, PlatformError
@@ -32,9 +33,8 @@ def deliverer_of(day):
 def restart_sender(day):
     simulation = day.simulation
     settings = LiveSettings(day.settings)
-    simulation._deliverers["console"] = Deliverer(
-        "console", day.phone, day.views, simulation.append, settings, simulation.clock, set()
-    )
+    channel = Channel("console", day.phone, day.views, simulation.append, settings, simulation.clock)
+    simulation._deliverers["console"] = Deliverer(channel, set())
     simulation._woken.add("console")
 
 
