@@ -16,6 +16,8 @@ from protocols.messages import Severity
 from stream.store import Unavailable
 
 SILENT, CRITICAL = 2, 5
+_TITLE_LINE = 45
+"""About what a phone shows of a title. The end of a question must not be cut off above its buttons."""
 _PRIORITIES = {Severity.HIGH: 4, Severity.CRITICAL: CRITICAL}
 
 
@@ -55,7 +57,7 @@ def title_and_body(part: Part) -> tuple[str, str]:
     if part.file:
         return "", "The whole text is attached."
     title, body = part.text[: part.bold], part.text[part.bold :].lstrip("\n")
-    return (title, body) if body and len(title) <= 120 and "\n" not in title else ("", part.text)
+    return (title, body) if body and len(title) <= _TITLE_LINE and "\n" not in title else ("", part.text)
 
 
 @contextmanager

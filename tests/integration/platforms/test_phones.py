@@ -164,6 +164,13 @@ def test_a_flood_of_questions_leads_to_the_page_and_not_to_a_chat_command(phone_
     assert phone_app.pings[-1].text.endswith("Answer them on the page: https://gate.example/")
 
 
+def test_a_question_too_long_for_a_title_is_whole_in_the_body(phone_app, start_listening):
+    question = "Drop the old tables in staging, and then those in production?"
+    start_listening(phone_app).send(ASK | {"text": question})
+    (shown,) = phone_app.received
+    assert question in shown.get("message", shown.get("body"))
+
+
 def test_a_token_expires(phone_app, start_listening, clock):
     gateway = start_listening(phone_app)
     gateway.send(observation("disk"))
