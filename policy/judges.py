@@ -8,13 +8,13 @@ from typing import Literal
 
 from policy.decisions import DecisionBuilder
 from policy.pipeline import silence_on
-from policy.questions import announces_unsent
 from policy.release import hold_on_whole
 from policy.severity import settled
 from protocols.aggregates import GAP_SECONDS, AggregateDeadline
 from protocols.events import AgentInput, Event
 from protocols.inbound import OwnerMessage
 from protocols.incidents import Notice
+from protocols.label_view import announces_unsent
 from protocols.messages import Message, Severity
 from protocols.record import GATEWAY
 from protocols.triage import is_private

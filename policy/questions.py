@@ -66,10 +66,6 @@ def _open_until_answered(builder: DecisionBuilder, event: Event[Message]) -> Hol
     return Hold("ask", "ask", event.payload.expires_at or builder.now + _LIFE, builder.subject(event).platforms)
 
 
-def announces_unsent(payload: object) -> bool:
-    return type(payload) is DueMessage and payload.topic == UNSENT_QUESTIONS
-
-
 def _leave_unsent(builder: DecisionBuilder, event: Event[Message], how: Hold, severity: Severity) -> None:
     severity = Severity.NORMAL if severity is Severity.LOW else severity
     announce = builder.first_in(_HOUR, event.source, f"questions-{severity}")

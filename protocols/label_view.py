@@ -12,13 +12,13 @@ UNSENT_QUESTIONS = "unsent questions"
 """The topic of the notice that stands for a flood of questions."""
 
 
+def announces_unsent(payload: object) -> bool:
+    return type(payload) is DueMessage and payload.topic == UNSENT_QUESTIONS
+
+
 def is_protected(source: str, message: Message) -> bool:
     """Only a rule or silence that names its source may quieten it, lest an agent wait or a fault be hidden."""
-    return (
-        source == GATEWAY
-        or message.kind == "ask"
-        or (type(message) is DueMessage and message.topic == UNSENT_QUESTIONS)
-    )
+    return source == GATEWAY or message.kind == "ask" or announces_unsent(message)
 
 
 def label_view(source: str, message: Message) -> dict[str, str]:

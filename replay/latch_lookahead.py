@@ -35,8 +35,8 @@ class LatchLookahead:
             return None
         key = key_of(event)
         stored = self._incidents.get(key)
-        if stored is None and (found := self._views.incidents([key])):
-            stored = found[key].incident
+        if stored is None:
+            stored = self._views.incident(key)
         holds = None
         if self._settings.rules or self._settings.inhibit_rules or (stored and (stored.ruling or stored.roles)):
             holds = Holds(self._views, self._settings, event.recorded_at)

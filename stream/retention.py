@@ -34,8 +34,7 @@ def view_tables(db: sqlite3.Connection) -> list[str]:
 
 
 def last_snapshot(views: Views) -> Event[Snapshot] | None:
-    sql = f"SELECT body {_OF_KIND} ORDER BY sequence DESC LIMIT 1"
-    return next(iter(views.select_events(sql, KINDS[Snapshot])), None)
+    return views.first_event(f"SELECT body {_OF_KIND} ORDER BY sequence DESC", KINDS[Snapshot])
 
 
 def believed_time(views: Views, now: datetime) -> datetime:

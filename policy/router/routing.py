@@ -16,7 +16,6 @@ from msgspec.structs import replace
 
 from policy.answers import send_to_flows, where_it_went
 from policy.decisions import DecisionBuilder
-from policy.questions import announces_unsent
 from policy.router import acknowledging, advice, commands, feedback, silence_commands
 from policy.router.choices import Chosen, read_choice
 from policy.wording.commands import command_mark
@@ -24,6 +23,7 @@ from protocols.aggregates import ANSWERED, Aggregate
 from protocols.events import Decision, Draft, Event, Verb, key_of
 from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data
 from protocols.incidents import IncidentAction, Notice
+from protocols.label_view import announces_unsent
 from protocols.messages import Message
 from protocols.page import PAGE, subject_of
 from protocols.record import GATEWAY

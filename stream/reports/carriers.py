@@ -53,7 +53,7 @@ class Carriers:
         self.views, self.now = views, now
         self.aggregate = cache(views.aggregate)
         self.sent = cache(self._sent)
-        self._deliveries = cache(self._read_deliveries)
+        self._deliveries = cache(views.deliveries_of)
         self._failure = cache(partial(last_failure, views))
         self._doubted = cache(self._read_doubt)
         self._jam = cache(self._read_jam)
@@ -153,9 +153,8 @@ class Carriers:
         merged = self._event(catch_up)
         if merged is None or not isinstance(merged.payload, CatchUp):
             return None
-        found: int | None = self.views.value(
-            "SELECT aggregate FROM deliveries WHERE id = ?", merged.payload.replaces[0]
-        )
+        sql = "SELECT aggregate FROM deliveries WHERE id = ?"
+        found: int | None = self.views.value(sql, merged.payload.replaces[0])
         return found
 
     def _in_queue(self, delivery: Delivery) -> Fate:
@@ -212,9 +211,6 @@ class Carriers:
         since = min((each.id for each in deliveries), default=None)
         before = sent.as_of if sent else self.views.head()
         return since is not None and bool(self.views.value(f"{sql} AND sequence > ?", aggregate, before, since))
-
-    def _read_deliveries(self, aggregate: int) -> list[Delivery]:
-        return self.views.states(Delivery, "SELECT state FROM deliveries WHERE aggregate = ? ORDER BY id", aggregate)
 
     def _sent(self, aggregate: int) -> Sent | None:
         """The copy that reached the owner first."""

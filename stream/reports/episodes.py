@@ -35,7 +35,6 @@ def episodes(views: Views, incident: Incident, limit: int) -> list[Episode]:
 
 def _before(views: Views, run: Incident) -> Incident | None:
     sql = "SELECT body FROM receipts CROSS JOIN events ON sequence = receipt WHERE input = ?"
-    for receipt in views.select_events(sql, run.follows):
-        states = (receipt.payload.incident, *receipt.payload.incidents)
-        return next((each for each in states if each and each.key == run.key), None)
-    return None
+    receipt = views.first_event(sql, run.follows)
+    states = (receipt.payload.incident, *receipt.payload.incidents) if receipt else ()
+    return next((each for each in states if each and each.key == run.key), None)

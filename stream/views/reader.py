@@ -346,7 +346,7 @@ class Views:
         return self.state(Delivery, sql, aggregate, platform)
 
     def deliveries_of(self, aggregate: int) -> list[Delivery]:
-        return self.states(Delivery, "SELECT state FROM deliveries WHERE aggregate = ?", aggregate)
+        return self.states(Delivery, "SELECT state FROM deliveries WHERE aggregate = ? ORDER BY id", aggregate)
 
     def deliveries_with(self, inputs: Iterable[int], status: str) -> list[Delivery]:
         """The deliveries, in this status, of the messages that these inputs are in."""
