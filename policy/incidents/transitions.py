@@ -297,6 +297,7 @@ def _opened(
         opened_at=now,
         closed_at=None,
         closing=None,
+        check_at=None,  # The wait for its recovery to hold is over.
         pulse=None,
         outage=outage,
         flickering=False,
