@@ -46,11 +46,6 @@ def summary(source: str, message: Message) -> str:
     return first_line(telling_title(source, message) or message.text)
 
 
-def card_title(anomaly_id: str, source: str, message: Message) -> str:
-    """For a screen that shows the message's text beneath."""
-    return telling_title(source, message) or subject(source, anomaly_id, message) or summary(source, message)
-
-
 def alert_name(source: str, anomaly_id: str, labels: Mapping[str, str]) -> str:
     """Empty if it has none that a person would know. Our own incidents are named for code."""
     name, marked = _MARK.subn("", anomaly_id)
