@@ -14,9 +14,10 @@ from protocols.messages import Message, Severity
 from protocols.rulings import Held
 from stream.views.inhibition import key_text
 from stream.views.reader import Views
+from stream.views.tallies import HUSHED
 
 WINDOW = 1000
-_AT_ONCE = 250
+_AT_ONCE = 125
 
 _OUTLINES = f"""
 SELECT json_array(
@@ -27,7 +28,7 @@ SELECT json_array(
         'severity', coalesce(body ->> '$.payload.severity', 'normal'),
         'labels', json(coalesce(body -> '$.payload.labels', '{{}}')),
         'evidence', json_object('anomalyId', anomaly))) AS state
-FROM (SELECT source, anomaly FROM open_incidents ORDER BY place, opened_by DESC LIMIT ? OFFSET ?)
+FROM (SELECT source, anomaly FROM open_incidents WHERE place >= ? ORDER BY place, opened_by DESC LIMIT ? OFFSET ?)
     CROSS JOIN incidents USING (source, anomaly) LEFT JOIN events ON sequence = state ->> 'firing'"""
 
 
@@ -44,9 +45,15 @@ class Outline(NamedTuple):
 def outlines(views: Views, start: int = 0) -> Iterator[Outline]:
     """One window, read as far as it is consumed."""
     for offset in range(start, start + WINDOW, _AT_ONCE):
-        yield from (some := views.states(Outline, _OUTLINES, _AT_ONCE, offset))
+        yield from (some := views.states(Outline, _OUTLINES, 0, _AT_ONCE, offset))
         if len(some) < _AT_ONCE:
             return
+
+
+def snooze_ended(views: Views, now: datetime) -> list[Outline]:
+    """The worst first. They keep their place among the snoozed for as long as their ping is held."""
+    sql = f"{_OUTLINES} WHERE unixepoch(state ->> 'snoozedUntil', 'subsec') <= ?"
+    return views.states(Outline, sql, HUSHED, WINDOW, 0, now.timestamp())
 
 
 def inhibited_by(views: Views, inhibitor: Key, limit: int) -> list[Key]:

@@ -22,7 +22,7 @@ def count_waiting(visit: Visit) -> int:
 
 def inbox(visit: Visit) -> dict[str, Any]:
     views, open_ = visit.views, visit.views.count_open_incidents()
-    worst = sorted(visit.waiting_incidents(), key=lambda each: -each.severity.rank)[:_INCIDENTS]
+    worst = islice(visit.waiting_incidents(), _INCIDENTS)
     cards = list(visit.cards(each.key for each in worst).values())
     asks, sent = listings.questions(views, visit.now, _QUESTIONS), listings.last_sent(views, _SENT)
     critical = Severity.CRITICAL

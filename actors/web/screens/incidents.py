@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from datetime import timedelta
+from functools import cache
 from typing import Any, NamedTuple
 
 from actors.ingress.gate import NotFound
@@ -13,10 +14,10 @@ from protocols.label_view import host_of, label_view
 from protocols.matchers import BadMatcher, Matcher, Matchers, format_matchers, matches, parse_matchers
 from protocols.silences import HOST_LABEL
 from stream.reports.episodes import episodes
-from stream.reports.open_list import WINDOW, Outline, inhibited_by, outlines
+from stream.reports.open_list import WINDOW, Outline, inhibited_by
 from stream.reports.verdicts import of_flow
 
-_OF_A_GROUP = 3
+_GROUPS, _OF_A_GROUP = 10, 3
 _EPISODES = 50
 
 
@@ -39,7 +40,7 @@ def read_matchers(written: str) -> Matchers:
 def incidents(visit: Visit) -> dict[str, Any]:
     start, skip, total = visit.number("start"), visit.number("skip"), visit.views.count_open_incidents()
     matchers = read_matchers(visit.query.get("match", ""))
-    found = [each for each in outlines(visit.views, start) if not matchers or _matches(matchers, each)]
+    found = [each for each in visit.outlines(start) if not matchers or _matches(matchers, each)]
     found.sort(key=lambda each: (bool(visit.hushed(each)), -each.severity.rank))
     groups = _grouped(found)
     if len(groups) == 1:
@@ -47,9 +48,10 @@ def incidents(visit: Visit) -> dict[str, Any]:
         pages = visit.pages(len(found))
     else:
         shown = [each._replace(shown=each.shown[:_OF_A_GROUP]) for each in groups] if len(found) > PAGE else groups
-        shown = shown[skip : skip + PAGE // _OF_A_GROUP] if len(found) > PAGE else shown
+        shown = shown[skip : skip + _GROUPS] if len(found) > PAGE else shown
         pages = visit.pages(len(groups), len(shown))
 
+    @cache
     def narrowed(*more: Matcher) -> str:
         return visit.here(match=format_matchers(tuple(dict.fromkeys((*matchers, *more)))), skip=None, start=None)
 

@@ -13,7 +13,7 @@ from protocols.intake import BadInput
 from protocols.matchers import format_matchers
 from protocols.silences import Silence
 from protocols.times import parse_period
-from stream.reports.open_list import WINDOW, outlines
+from stream.reports.open_list import WINDOW
 from stream.views import silences as stored
 from stream.views.reader import Views
 
@@ -26,7 +26,7 @@ def silences(visit: Visit) -> dict[str, Any]:
     skip, unexpired = visit.number("skip"), stored.unexpired(visit.views, visit.now)
     listed = unexpired[skip : skip + PAGE]
     index, covered = Silences(listed), dict.fromkeys((each.id for each in listed), 0)
-    for outline in outlines(visit.views) if listed else ():
+    for outline in visit.outlines() if listed else ():
         for each in index.covering(outline.key[0], outline.message, visit.now):
             covered[each.id] += 1
 
@@ -52,7 +52,7 @@ def silence(visit: Visit) -> dict[str, Any]:
     except BadInput as error:
         return {"fields": fields, "complaint": str(error)}
     index = Silences([asked])
-    covered = [each for each in outlines(visit.views) if index.covering(each.key[0], each.message, asked.starts_at)]
+    covered = [each for each in visit.outlines() if index.covering(each.key[0], each.message, asked.starts_at)]
     covered.sort(key=lambda each: -each.severity.rank)
     return {
         "fields": fields,

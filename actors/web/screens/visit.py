@@ -1,10 +1,12 @@
 """What every screen is given."""
 
+import heapq
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from itertools import takewhile, tee
 from urllib.parse import urlencode
 
 from actors.ingress.reception import Reception
@@ -14,7 +16,7 @@ from policy.silences import Silences, current_silences
 from policy.wording.items import Style
 from protocols.incidents import Key
 from protocols.intake import BadInput
-from stream.reports.open_list import Outline, outlines
+from stream.reports.open_list import Outline, outlines, snooze_ended
 from stream.views.reader import Views
 
 NEWEST = 10**18
@@ -50,8 +52,19 @@ class Visit:
     def hushed(self, outline: Outline) -> str:
         return cards.hushed(outline, self.silences, self.style)
 
+    @cached_property
+    def _first_window(self) -> Iterator[Outline]:
+        return tee(outlines(self.views), 1)[0]
+
+    def outlines(self, start: int = 0) -> Iterator[Outline]:
+        """The frame and the screen both want the first window, which is read once."""
+        return outlines(self.views, start) if start else tee(self._first_window, 1)[0]
+
     def waiting_incidents(self) -> Iterator[Outline]:
-        return (each for each in outlines(self.views) if not self.hushed(each))
+        """The worst first, read as far as they are consumed."""
+        untouched = takewhile(lambda each: not (each.acknowledged or each.snoozed_until), self.outlines())
+        merged = heapq.merge(untouched, snooze_ended(self.views, self.now), key=lambda each: -each.severity.rank)
+        return (each for each in merged if not self.hushed(each))
 
     def cards(self, keys: Iterable[Key]) -> dict[Key, cards.Card]:
         return cards.cards_of(self.views, keys, self.silences, self.style)
