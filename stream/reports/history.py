@@ -32,15 +32,15 @@ class Ping(NamedTuple):
 
 def extent(views: Views) -> tuple[datetime, datetime]:
     """From when to when the log is whole."""
-    return _time_after(views, _pruned_through(views)), _time_after(views, views.head() - 1)
+    return time_after(views, _pruned_through(views)), time_after(views, views.head() - 1)
 
 
 def last_before(views: Views, at: datetime) -> int:
     """The sequence after which everything was recorded at this time or later."""
-    return bisect_left(range(views.head()), at, _pruned_through(views), key=partial(_time_after, views))
+    return bisect_left(range(views.head()), at, _pruned_through(views), key=partial(time_after, views))
 
 
-def _time_after(views: Views, sequence: int) -> datetime:
+def time_after(views: Views, sequence: int) -> datetime:
     sql = "SELECT body FROM events WHERE sequence > ? ORDER BY sequence LIMIT 1"
     return views.select_events(sql, sequence)[0].recorded_at
 

@@ -34,6 +34,7 @@ class Entry(Report, frozen=True):
     severity: str | None
     anomaly_id: str | None
     state: str | None
+    labels: dict[str, str]
 
 
 class Window(NamedTuple):
@@ -85,7 +86,7 @@ SELECT json_object(
     'title', body ->> '$.payload.title',
     'text', substr(coalesce(body ->> '$.payload.text', body ->> '$.payload.message.text', ''), 1, 300),
     'severity', body ->> '$.payload.severity', 'anomalyId', body ->> '$.payload.evidence.anomalyId',
-    'state', body ->> '$.payload.evidence.state') AS state
+    'state', body ->> '$.payload.evidence.state', 'labels', json(coalesce(body -> '$.payload.labels', '{}'))) AS state
 FROM json_each(?) CROSS JOIN events ON sequence = value"""
 
 

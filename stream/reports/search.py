@@ -4,6 +4,7 @@ The index is a cache in a file of its own, filled from the log after the fact, s
 """
 
 import sqlite3
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,8 +19,15 @@ INDEXED_CHARACTERS = 4000
 """Of a message's text, and as many again of its link, labels, evidence and files' names."""
 _MAX_WORDS = 12
 _MAX_ENDINGS = 48
-_VERSION = 2
+_VERSION = 3
 """Raise it when what is indexed changes, and the index is made afresh."""
+
+# FTS5 looks for words that occur together until it finds them, whatever range of rows is asked for. So each message is
+# also indexed under a word for its block of events, and a search asks for one block at a time, and can stop after any.
+BLOCK = 200_000
+_BLOCK_MARK = "\ue000"  # For private use: a letter to the tokenizer, and on no keyboard.
+CPU_SECONDS = 0.03
+"""After this much work, a search begins no further block."""
 
 # By flow first, so that the large bodies of a snapshot are not even read. A message that a decider hands on is new,
 # such as a check's, unless it is one that has waited for its time.
@@ -73,6 +81,8 @@ class Found(NamedTuple):
     """How many of the newest events the index has yet to read."""
     too_short: tuple[str, ...] = ()
     """Typed words that begin too many others for all to be tried."""
+    stopped_at: int | None = None
+    """If it ran out of time, the `before` from which to go on."""
 
 
 class Index:
@@ -90,7 +100,7 @@ class Index:
     def close(self) -> None:
         self._db.close()
 
-    def find(self, query: str, before: int, limit: int) -> Found:
+    def find(self, query: str, before: int, limit: int, after: int = 0) -> Found:
         """Messages that have each of the words, whole or as the start of a longer one."""
         if 0 < self.unread() <= STEP:
             self.read_on()
@@ -99,9 +109,28 @@ class Index:
         meanings = {word: self._meanings(word) for word in printable(query).split()[:_MAX_WORDS]}
         # In quotes, nothing that a person types is query syntax.
         match = " AND ".join(f'("{'" OR "'.join(each)}")' for each in meanings.values() if each) or '""'
-        sql = "SELECT rowid FROM words WHERE words MATCH ? AND rowid < ? ORDER BY rowid DESC LIMIT ?"
-        found = [sequence for (sequence,) in self._db.execute(sql, (match, before, limit))]
-        return Found(found, self.unread(), tuple(word for word, each in meanings.items() if len(each) > _MAX_ENDINGS))
+        too_short = tuple(word for word, each in meanings.items() if len(each) > _MAX_ENDINGS)
+        if len(meanings) == 1:
+            return Found(self._matching(match, after, before, limit), self.unread(), too_short)
+        found, stopped_at = self._matching_by_block(match, after, min(before, self._head() + 1), limit)
+        return Found(found, self.unread(), too_short, stopped_at)
+
+    def _matching(self, match: str, after: int, before: int, limit: int) -> list[int]:
+        sql = "SELECT rowid FROM words WHERE words MATCH ? AND rowid > ? AND rowid < ? ORDER BY rowid DESC LIMIT ?"
+        return [sequence for (sequence,) in self._db.execute(sql, (match, after, before, limit))]
+
+    def _matching_by_block(self, match: str, after: int, before: int, limit: int) -> tuple[list[int], int | None]:
+        found: list[int] = []
+        deadline = time.thread_time() + CPU_SECONDS
+        while True:
+            block = (before - 1) // BLOCK
+            start = max(block * BLOCK, after + 1)
+            found += self._matching(f'"{_BLOCK_MARK}{block}" AND {match}', start - 1, before, limit - len(found))
+            if len(found) == limit or start == after + 1:
+                return found, None
+            if time.thread_time() >= deadline:
+                return found, start
+            before = start
 
     def _meanings(self, word: str) -> list[str]:
         """The phrases that it stands for. FTS5's own `word*` would read every message that has one of them."""
@@ -138,7 +167,8 @@ class Index:
             if last[0] is None:
                 return
             self._db.execute(
-                f"""INSERT INTO words (rowid, text) SELECT sequence, {_INDEXED}
+                f"""INSERT INTO words (rowid, text)
+                    SELECT sequence, {_INDEXED} || ' {_BLOCK_MARK}' || (sequence / {BLOCK})
                     FROM events WHERE sequence > ? AND sequence <= ? AND {IS_MESSAGE}""",
                 (start or 0, last[0]),
             )

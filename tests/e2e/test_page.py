@@ -156,7 +156,7 @@ def test_history_is_searched_and_each_trace_gives_the_reason(gateway, page):
     page.get_by_role("link", name="the backup finished").click()
     expect(page.get_by_role("list", name="Step by step")).to_contain_text("it waits for the digest; until 5 Jan, 07:30")
     page.reload()
-    expect(page.get_by_role("article")).to_contain_text("Not told yet")
+    expect(page.locator("#verdict")).to_contain_text("Not told yet")
 
 
 def test_hostile_text_stays_text_on_every_screen_and_fits_a_phone(gateway, page):

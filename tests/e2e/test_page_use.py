@@ -1,5 +1,7 @@
 """Using the page in real Chromium: nothing moves under a finger, no place is lost, and all of it can be reached."""
 
+from datetime import timedelta
+
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
@@ -14,6 +16,9 @@ SMALL_TARGETS = """() => [
     ...document.querySelectorAll("button, select, summary, input, a:not(.said, .note a, .empty a)")]
     .filter(each => each.checkVisibility())
     .filter(each => Math.min(each.getBoundingClientRect().width, each.getBoundingClientRect().height) < 43.5)
+    .map(each => each.outerHTML).slice(0, 3)"""
+CRAMPED_BUTTONS = """() => [...document.querySelectorAll(".card button")]
+    .filter(each => each.closest(".card").getBoundingClientRect().bottom - each.getBoundingClientRect().bottom < 10)
     .map(each => each.outerHTML).slice(0, 3)"""
 
 
@@ -164,6 +169,59 @@ def test_a_picture_shows_and_a_file_that_could_run_is_only_saved(gateway, page):
     with page.expect_download() as saving:
         page.get_by_role("link", name="Save drawing.svg").click()
     assert saving.value.path().read_bytes() == drawing
+    page.get_by_role("link", name="Why?").click()
+    expect(page.locator("#message img")).to_have_js_property("width", 12)
+
+
+def tab_to(page, target):
+    expect(target).to_be_visible()
+    for _ in range(60):
+        if target.evaluate("each => each === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    pytest.fail(f"Tab does not reach {target}")
+
+
+def test_a_plain_critical_is_acknowledged_by_keyboard(gateway, page):
+    gateway.send({"source": "hall", "text": "Smoke", "severity": "critical"})
+    enter(page, gateway)
+    tab_to(page, page.get_by_role("button", name="Ack"))
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("All quiet")).to_be_visible()
+
+
+def test_the_keyboard_finds_why_each_message_was_not_heard(start_gateway, telegram, page):
+    gateway = start_gateway(heartbeat=LONG_LEASE, **BAD_DAY)
+    gateway.request("POST", "/silences", {"match": "env=qa", "start": "", "end": "2h", "comment": "New disks"})
+    gateway.send(alert("HostDown", "db1", "critical"))
+    gateway.send(alert("Slow", "db2", text="silenced", env="qa"))
+    gateway.send(alert("Slow", "db3", text="ruled", job="service-10"))
+    gateway.send(alert("ServiceDown", "db1", text="inhibited"))
+    for _ in range(2):
+        gateway.send({"source": "cron", "text": "folded"})
+        gateway.advance(60)
+    telegram.go_down()
+    soon = (gateway.clock.now() + timedelta(seconds=30)).isoformat()
+    gateway.send([{"source": "ci", "text": "failed"}, {"source": "door", "text": "expired", "expiresAt": soon}])
+    for _ in range(4):
+        gateway.advance(30)
+    causes = {
+        "silenced": '(env="qa"), until 11:00',
+        "ruled": "slow-starters",
+        "inhibited": "HostDown",
+        "folded": "repeats",
+        "expired": "it expired",
+        "failed": "a failure to reach Telegram",
+    }
+    enter(page, gateway)
+    for word, cause in causes.items():
+        go(page, "History")
+        tab_to(page, page.get_by_role("searchbox"))
+        page.keyboard.type(f"{word}\n")
+        expect(page.locator("#entries li")).to_have_count(1)
+        tab_to(page, page.locator(".said"))
+        page.keyboard.press("Enter")
+        expect(page.locator("#verdict")).to_contain_text(cause)
 
 
 def test_on_a_bad_day_every_screen_fits_a_phone_and_a_finger_and_passes_axe(gateway, page):
@@ -174,6 +232,7 @@ def test_on_a_bad_day_every_screen_fits_a_phone_and_a_finger_and_passes_axe(gate
         page.evaluate("address => go(address)", address)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, name
         assert page.evaluate(SMALL_TARGETS) == [], name
+        assert page.evaluate(CRAMPED_BUTTONS) == [], name
         # The rest of a long list is more of the same, and axe takes its time.
         page.evaluate("""() => {
             clearTimeout(nextRefresh);

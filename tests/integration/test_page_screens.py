@@ -11,7 +11,7 @@ import pytest
 from config.state.folder import DataFolder
 from protocols.advice import Advised
 from protocols.inbound import Answer
-from stream.reports import open_list
+from stream.reports import open_list, search
 from stream.reports.advice import weeks_advice
 from tests.support.browser import BAD_DAY, live_a_bad_day
 from tests.support.chats import stored
@@ -78,6 +78,21 @@ def test_cards_show_what_tells_them_apart_and_all_of_their_facts(gateway):
     assert "the cause" in shown
 
 
+def test_history_tells_alerts_that_read_the_same_apart_and_a_trace_has_their_labels(gateway):
+    gateway.send([alert("DiskFull", "db1", mountpoint=at) for at in ("/var", "/srv", "/srv")])
+    history = read(gateway, "/history")
+    assert "DiskFull on db1 (mountpoint: /var)" in history and "DiskFull on db1 (mountpoint: /srv)" in history
+    assert "db1 (" not in read(gateway, link_to(gateway, "/history", "2 reports"))
+    assert "mountpoint: /srv" in read(gateway, link_to(gateway, "/history", "DiskFull")).partition("Step by step")[0]
+
+
+def test_an_incident_that_the_owner_closed_says_so(gateway):
+    gateway.send(observation("disk", text="97% full"))
+    gateway.advance(360)
+    assert tap(gateway, ["monitor", "disk"], "close").body["done"]
+    assert "closed by you" in (shown := read(gateway, "/").lower()) and "resolved" not in shown
+
+
 def test_a_recovery_shows_its_own_words(gateway):
     gateway.send(observation("disk", text="97% full"))
     gateway.advance(360)
@@ -108,6 +123,29 @@ def test_search_reads_evidence_links_and_labels(gateway):
     gateway.send([{"source": "ci", "text": "wanted", **facts}, {"source": "ci", "text": "other"}])
     for word in ("osprey", "heron", "wren"):
         assert "wanted" in (found := read(gateway, f"/history?q={word}")) and "other" not in found
+
+
+def test_a_search_that_stopped_early_says_so_and_offers_to_go_on(start_gateway, monkeypatch):
+    monkeypatch.setattr(search, "BLOCK", 40)
+    monkeypatch.setattr(search, "CPU_SECONDS", 0)
+    gateway = start_gateway(platforms={})
+    gateway.send([{"source": "ci", "text": text} for text in ("red fox", *(f"red {n}" for n in range(50)))])
+    path = "/history?q=red+fox"
+    assert "Nothing since 09:00" in (first := read(gateway, path)) and "Nothing matches" not in first
+    while "The search stopped" in (found := read(gateway, path)):
+        path = link_to(gateway, path, "Search further back")
+    assert "red fox" in found
+
+
+def test_a_snooze_that_has_ended_waits_however_many_lesser_incidents_are_open(gateway, monkeypatch):
+    monkeypatch.setattr(open_list, "WINDOW", 125)
+    gateway.send(alert("DiskFull", "db1", "high"))
+    assert tap(gateway, ["prometheus", "DiskFull/db1:9100"], "snooze 1h").body["done"]
+    gateway.advance(3500)
+    gateway.send([alert("Slow", f"host{n}") for n in range(130)])
+    assert "DiskFull" not in waiting(gateway)
+    gateway.advance(200)
+    assert waiting(gateway).index("DiskFull on db1") < waiting(gateway).index("Slow on")
 
 
 def test_every_source_can_be_reached(gateway):

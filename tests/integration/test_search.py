@@ -49,6 +49,21 @@ def test_a_word_that_is_whole_in_one_message_still_finds_a_longer_one_in_another
         assert index.find("x tape", NEWEST, 100).too_short == ("x",)
 
 
+@pytest.mark.parametrize("seconds", [0, 60])
+def test_a_search_that_stops_early_goes_on_from_there_and_misses_nothing(path, monkeypatch, seconds):
+    monkeypatch.setattr(search, "BLOCK", 4)
+    monkeypatch.setattr(search, "CPU_SECONDS", seconds)
+    write(path, *["red fox", "red", "fox \ue0000 \ue0001 red", "fox"] * 4)
+    found, before, searches = [], NEWEST, 0
+    with closing(search.Index(path)) as index:
+        while before:
+            some = index.find("fox red", before, 100)
+            found, before, searches = found + some.sequences, some.stopped_at, searches + 1
+        assert index.find("fox red", NEWEST, 100, after=15)[::3] == ([], None)
+
+    assert found == [15, 13, 11, 9, 7, 5, 3, 1] and searches == (1 if seconds else 5)
+
+
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.sampled_from(['"', "*", "(", ")", " OR ", "NEAR", "text:", "^", "-", "\0", "'", "%", "x", " "])))
 def test_nothing_that_is_typed_is_query_syntax(path, pieces):
