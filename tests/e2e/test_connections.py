@@ -85,7 +85,9 @@ def test_a_low_soft_limit_is_raised_so_that_no_connection_need_be_closed(hushgat
 def test_an_idle_gateway_on_telegram_has_at_most_36_threads(hushgate, live_telegram):
     hushgate.configure(platforms={"telegram": live_telegram.settings})
     gateway = hushgate.start()
-    gateway.wait_for_receipt(gateway.post("hello"))
+    gateway.post("hello")
+    # Not through the API, whose reads start a pool of their own.
+    wait_until(lambda: live_telegram.pings)
 
     threads = psutil.Process(gateway.process.pid).num_threads
     wait_until(lambda: threads() <= 36, threads)

@@ -175,7 +175,8 @@ def test_nul_is_kept_and_tells_names_apart(gateway, telegram):
     flows = gateway.send([{**observation(f"a\0{n}", source="s\0", text=f"x\0{n}"), "id": f"\0{n}"} for n in "12"])
     assert [gateway.trace(flow)[0]["payload"]["text"] for flow in flows] == ["x\x001", "x\x002"]
     assert len(gateway.request("GET", "/v1/incidents").body) == 2
-    assert ["2 alerts" in ping.text for ping in telegram.pings] == [True]
+    (ping,) = telegram.pings
+    assert "x\N{REPLACEMENT CHARACTER}1" in ping.text and "x\N{REPLACEMENT CHARACTER}2" in ping.text, ping.text
     assert_unharmed(gateway)
 
 
