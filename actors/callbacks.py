@@ -68,7 +68,7 @@ class Callbacks(JobRunner[Failure | None]):
         if failure is not _NO_URL and now - event.recorded_at < patience:
             retry_at = now + timedelta(seconds=backoff(job.tries + 1, 1, 600))
             return [Draft(event.source, event.flow_id, JobTried(event.sequence, failure.why, retry_at))]
-        text = f"Your answer did not reach {event.source}: {failure.why}. See: hushgate trace {event.flow_id}"
+        text = f"Your answer did not reach {event.source}: {failure.why}. The page's history shows each try."
         return [
             Draft(event.source, event.flow_id, JobFinished(event.sequence, failure.why)),
             once_a_day(f"callback-{event.source}", local_day(self.settings, now), text),

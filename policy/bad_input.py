@@ -30,7 +30,7 @@ def isolate_bad_input[E: Event](
             raise
         if len(inputs) > 1:
             return isolate_bad_input(decider, inputs[: len(inputs) // 2], decide, salvage, today)
-        log.exception("the %s failed on input %s", decider, inputs[0].sequence)
+        log.exception("the %s failed on input %s of flow %s", decider, inputs[0].sequence, inputs[0].flow_id)
         return _give_up(decider, inputs[0], type(error).__name__, salvage, today), inputs
 
 
@@ -45,5 +45,5 @@ def _give_up(decider: str, event: Event, cause: str, salvage: Salvage, today: da
         drafts = []
     if not any(type(draft.payload) is Decision for draft in drafts):
         drafts.insert(0, Draft(event.source, event.flow_id, Decision([event.sequence], decider, "observe", reason)))
-    text = f"The {decider} failed on an input from {event.source} ({cause}). `hushgate trace {event.flow_id}` shows it."
+    text = f"The {decider} failed on an input from {event.source} ({cause}). The gateway's log has the details."
     return [*drafts, once_a_day(f"{decider}-failed", today, text, Severity.HIGH)]

@@ -76,9 +76,6 @@ def _leave_unsent(builder: DecisionBuilder, event: Event[Message], how: Hold, se
         if traits_of(platform).hosted:  # Nothing can be typed there.
             page = builder.settings.public_url
             where = f"Answer them on the page: {page}/" if page else "Answer them on the page (hushgate open)."
-        text = (
-            f"It has asked more questions, starting with “{one_line(event.payload.text, 120)}”\n"
-            f"They are not sent one by one. {where}"
-        )
+        text = f"Too many questions are unanswered to send more, such as “{one_line(event.payload.text, 120)}”\n{where}"
         notice = DueMessage(text, severity=severity, topic=UNSENT_QUESTIONS)
         builder.receipts.derive(Draft(event.source, new_flow_id(), notice))

@@ -40,7 +40,7 @@ def _check_message(world, body, verdict, about):
         assert any(mark in text for text in _sent_then(world, verdict, about)), f"{about}, but it was left out"
     else:
         # The notice of unsent questions quotes the first of them.
-        texts = (shown.first.text for shown in world.messages if "asked more questions" not in shown.first.text)
+        texts = (shown.first.text for shown in world.messages if "Too many questions" not in shown.first.text)
         arrived = any(mark in text for text in texts)
         assert not arrived or "may have arrived" in verdict["sentence"], f"{about}, but it arrived"
         assert verdict["outcome"] == "not-told" or body.get("kind") == "ask", f"{about}, though all is over"

@@ -203,7 +203,7 @@ def test_a_broad_silence_or_rule_does_not_hide_that_more_questions_are_waiting(b
     for number in range(7):
         day.say(f"Deploy {number}?", source="ci", kind="ask")
     day.wait(10 * MINUTE)
-    day.expect(*(f"Deploy {number}?" for number in range(5)), "It has asked more questions")
+    day.expect(*(f"Deploy {number}?" for number in range(5)), "Too many questions")
 
 
 def test_regexes_on_a_messages_words_are_bounded_in_each_silence_and_in_all(day):

@@ -25,4 +25,4 @@ def test_after_a_busy_spell_the_prompt_that_nobody_settles_still_reaches_the_pho
 def test_asking_and_withdrawing_without_end_cannot_nag(day):
     for n in range(30):
         settled_at_the_terminal(day, f"Run step {n}?", after=90)
-    day.expect(*(f"Run step {n}?" for n in range(10)), "more questions")
+    day.expect(*(f"Run step {n}?" for n in range(10)), "Too many questions")
