@@ -114,7 +114,10 @@ class Observation:
         if state.held and state.held.cause == "digest":
             return carriers.digest_after(receipt.sequence)._replace(cause=quiet.cause)
         # Between the runs of a crash loop, a message goes on saying that it is open.
-        own = () if self._then.between_runs else self._then.shown_in
+        then = self._then
+        # Those about an earlier run only point to the newer message.
+        run = then.told.aggregate_id if then.told else 0
+        own = () if then.between_runs else [id_ for id_ in then.shown_in if id_ >= run or id_ == then.newest]
         messages = (id_ for id_ in receipt.payload.edits if id_ in own)
         edits = list(filter(None, (carriers.edit(id_, receipt.sequence) for id_ in messages)))
         if edit := min((each for each in edits if each.at), key=lambda each: each.as_of, default=None):
