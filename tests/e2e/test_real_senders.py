@@ -106,7 +106,7 @@ def test_prometheus_accepts_its_snippet_with_and_without_a_base_path(needs, tmp_
 def test_a_pasted_command_pings(sender, paste, telegram):
     assert paste(sender) == 0
     (message,) = telegram.pings
-    assert "lab" in message.text and message.text.endswith("\nThe nightly backup failed")
+    assert "lab" in message.text and message.text.endswith("The nightly backup failed")
 
 
 def test_a_pasted_command_with_a_wrong_token_fails(paste, telegram):

@@ -189,7 +189,9 @@ def test_the_model_judges_only_when_asked_and_behind_the_guard(hushgate, model):
 
     by_model = hushgate.ok("replay", "--file", "-", "--json", "--spend-tokens", stdin=lines)
     said = "\n".join(each["text"] for each in by_model.json["messages"])
-    assert "chatter" not in said and "fire" in said and "disk — open" in read(said) and "tokens spent" in by_model.err
+    before_digest, _, digest = said.partition("Digest, ")
+    assert "chatter" not in before_digest and "chatter" in digest
+    assert "fire" in said and "disk — open" in read(said) and "tokens spent" in by_model.err
     assert not any("fire" in json.dumps(call.turn["inputs"]) for call in model.calls)
 
     model.policy = lambda turn: Raw(401, "{}")

@@ -46,13 +46,13 @@ def never_fall_back(monkeypatch):
     monkeypatch.setattr(fallback, "claim", lambda builder, event: None)
 
 
-def say_nothing_after_the_first_ping(monkeypatch):
+def say_nothing_of_a_recovery(monkeypatch):
     monkeypatch.setattr(transitions, "_edits", lambda incident: ())
-    monkeypatch.setattr(transitions, "_notice", _only_the_first_notice(transitions._notice))
+    monkeypatch.setattr(transitions, "next_notice", _only_while_open(transitions.next_notice))
 
 
-def _only_the_first_notice(notice):
-    return lambda before, incident, since: (incident, None) if incident.pings else notice(before, incident, since)
+def _only_while_open(notice):
+    return lambda before, incident, *times: notice(before, incident, *times) if incident.ongoing else (incident, None)
 
 
 def take_the_other_choice(monkeypatch):
@@ -76,7 +76,7 @@ def fall_silent_past_the_cap(monkeypatch):
     [
         (1, accept_before_storing),
         (3, never_fall_back),
-        (5, say_nothing_after_the_first_ping),
+        (5, say_nothing_of_a_recovery),
         (6, take_the_other_choice),
         (8, allow_any_link),
         (9, fall_silent_past_the_cap),

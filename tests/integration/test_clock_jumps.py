@@ -180,7 +180,8 @@ def test_what_waited_for_a_decision_is_decided_by_the_new_clock(gateway, clock):
 def test_every_table_with_a_state_follows_the_clock():
     store = Store("")
     sql = "SELECT t.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.name = 'state'"
-    assert {name for (name,) in store.db.execute(sql)} == set(STATES)
+    # A silence's start and end are dates that the owner gave.
+    assert {name for (name,) in store.db.execute(sql)} == {*STATES, "silences"}
     store.close()
 
 
