@@ -136,7 +136,7 @@ def _fill(config: Path, store: Path, events: int, incidents: int) -> tuple[str, 
     """Returns the flow of the oldest message, and the last report of a lasting incident."""
     chance, step, rounds = random.Random(1), timedelta(days=1) / _ROUNDS_A_DAY, _DAYS * _ROUNDS_A_DAY
     with closing(
-        Simulation(replace(loader.load(config), burst=Burst()), datetime.now(UTC) - step * rounds)
+        Simulation(replace(loader.load(config), burst=Burst()), datetime.now(UTC) - step * (rounds + 1))
     ) as simulation:
         simulation.receive([Submission("shell", Message(f"The first of all, from {_NEEDLE}"))])
         oldest = simulation.views.select_events("SELECT body FROM events WHERE body LIKE ?", f"%{_NEEDLE}%")[0]
@@ -150,7 +150,8 @@ def _fill(config: Path, store: Path, events: int, incidents: int) -> tuple[str, 
             simulation.receive(batch)
             simulation.run_until(simulation.clock.now() + step)
         simulation.receive([Submission(f"agent-{n % 6}", Message(f"Run step {n}?", kind="ask")) for n in range(60)])
-        simulation.settle()
+        # Their notices are a storm, whose hold would take in the pings that are timed.
+        simulation.run_until(simulation.clock.now() + step)
         report = simulation.views.incidents([key := ("monitor-0", "load/host-0")])[key].incident.firing
         with closing(sqlite3.connect(store)) as copy:
             simulation.views.db.backup(copy)

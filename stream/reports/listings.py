@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from protocols.aggregates import Aggregate
-from protocols.deliveries import Delivery, PartConfirmed
+from protocols.deliveries import Delivery
 from protocols.events import KINDS, Event
 from protocols.incidents import Incident
 from protocols.messages import Message
@@ -146,9 +146,10 @@ def _contents(views: Views, aggregate: Aggregate, delivery: Delivery) -> tuple[M
         for incident in views.incidents_of(members):
             for words in views.events([incident.firing]):
                 return incident.worded(words.payload), incident
-    sql = """SELECT body FROM events WHERE aggregate = ?1 AND sequence > ?2
+    # Only the text is taken out, since the first part's event also holds the attached list, which can be megabytes.
+    sql = """SELECT coalesce(body ->> '$.payload.text', '') FROM events WHERE aggregate = ?1 AND sequence > ?2
              AND json_extract(body, '$.payload.delivery') = ?2 AND json_extract(body, '$.payload.messageId') NOT NULL
-             AND json_extract(body, '$.kind') != 'fallback.delivered' LIMIT ?3"""
-    events = views.select_events(sql, aggregate.id, delivery.id, len(delivery.posted))
-    title, _, text = "\n".join(e.payload.text for e in events if isinstance(e.payload, PartConfirmed)).partition("\n")
+             AND json_extract(body, '$.kind') IN ('delivery.confirmed', 'delivery.part.confirmed') LIMIT ?3"""
+    parts = views.db.execute(sql, (aggregate.id, delivery.id, sum(not part.file for part in delivery.posted)))
+    title, _, text = "\n".join(text for (text,) in parts).partition("\n")
     return Message(text.strip(), title=title), None
