@@ -131,6 +131,11 @@ INCIDENT_BUTTONS = {"ack": "Ack", "snooze": "Snooze 1 h", "close": "Close"}
 SILENCE_BUTTON = {"silence": "Silence…"}
 
 
+def sequence_in(part: str) -> int:
+    """Reads a number from a tap's data, which may be anything. Anything else gives 0, which no event has."""
+    return int(part) if part.isdecimal() and len(part) < 18 else 0
+
+
 def button_data(aggregate: Aggregate, action: str, seen: int = 0) -> str:
     """The flow's end is there so that a button from another data folder means nothing in this one.
 

@@ -3,7 +3,7 @@
 from policy.decisions import DecisionBuilder
 from protocols.advice import Advised, Applied, AppliedAdvice
 from protocols.events import Configured, Draft, Event
-from protocols.inbound import Inbound
+from protocols.inbound import Inbound, sequence_in
 from protocols.record import GATEWAY
 from stream.reports.advice import applied_advice, digests_offering
 
@@ -32,7 +32,7 @@ def tapped(builder: DecisionBuilder, event: Event[Inbound], action: str) -> None
 
 
 def _apply(builder: DecisionBuilder, state: AppliedAdvice, which: str) -> tuple[AppliedAdvice, str]:
-    found = builder.views.events([int(which)]) if which.isdecimal() and len(which) < 18 else []
+    found = builder.views.events([sequence_in(which)])
     if not (found and isinstance(offer := found[0].payload, Advised) and offer.advice):
         return state, "That button no longer works."
     proposal = offer.advice.proposal

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from policy.decisions import DecisionBuilder
+from protocols.inbound import sequence_in
 from protocols.triage import Correction, Preference
 from stream.views.chatter import channel_messages
 
@@ -15,7 +16,7 @@ class Lesson(NamedTuple):
 def read(builder: DecisionBuilder, action: str) -> Lesson | None:
     """An action is a word, a dot, and the sequence of a channel message."""
     word, _, number = action.partition(".")
-    sequence = int(number) if number.isdecimal() and len(number) < 18 else 0
+    sequence = sequence_in(number)
     if (message := channel_messages(builder.views, [sequence]).get(sequence)) is None:
         return None
     match word:

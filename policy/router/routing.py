@@ -21,7 +21,7 @@ from policy.router.choices import Chosen, read_choice
 from policy.wording.commands import command_mark
 from protocols.aggregates import ANSWERED, Aggregate
 from protocols.events import Decision, Draft, Event, Verb, key_of
-from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data
+from protocols.inbound import INCIDENT_BUTTONS, Answer, Inbound, OwnerMessage, Via, button_data, sequence_in
 from protocols.incidents import IncidentAction, Notice
 from protocols.label_view import announces_unsent
 from protocols.messages import Message
@@ -150,8 +150,8 @@ def _tap(builder: DecisionBuilder, event: Event[Inbound]) -> None:
     # A tap's data need not be that of any button that we made.
     id_, _, action = event.payload.text.partition(":")
     *marks, action = action.split(":")
-    seen = int(marks[1]) if len(marks) == 2 and marks[1].isdecimal() and len(marks[1]) < 18 else 0
-    target = builder.aggregate(int(id_)) if id_.isdecimal() and len(id_) < 18 else None
+    seen = sequence_in(marks[1]) if len(marks) == 2 else 0
+    target = builder.aggregate(sequence_in(id_))
     genuine = target is not None and event.payload.text == button_data(target, action, seen)
     choices = {str(n): choice for n, choice in enumerate(_choices(builder, target))} if target and genuine else {}
     if target and action in choices:
